@@ -1,0 +1,9 @@
+name: "check"
+directory: ".."
+base:
+  model: "plain.py:fixed"
+  args.jitter: 0.01
+measure:
+  rounds: 4
+  min_time: 0.1
+  confirm: false

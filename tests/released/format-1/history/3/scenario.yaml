@@ -1,0 +1,10 @@
+name: "nightly"
+directory: "../.."
+base:
+  model: "plain.py:fixed"
+  args.jitter: 0.01
+  args.ms: 15
+measure:
+  rounds: 4
+  min_time: 0.1
+  confirm: false

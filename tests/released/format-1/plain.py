@@ -1,0 +1,160 @@
+"""Workloads without TensorFlow. Most keep a clock of their own, so no test depends on speed."""
+
+import ctypes
+import itertools
+import json
+import os
+import random
+import re
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+
+def _ticking(durations_ms, effect=lambda index: None):
+    now_ns, indices = 0, itertools.count()
+    time.perf_counter_ns = lambda: now_ns
+
+    def step():
+        nonlocal now_ns
+        index = next(indices)
+        effect(index)
+        now_ns += int(1e6 * durations_ms(index))
+
+    return step
+
+
+def fixed(ms=10, per_item_ms=0, jitter=0, hold_mib=0, batch=1):
+    held = b"x" * (hold_mib << 20)
+    luck = 1 + jitter * random.SystemRandom().uniform(-1, 1)
+    return _ticking(lambda _: luck * (ms + per_item_ms * batch), lambda _: len(held))
+
+
+def hungry(batch, item_mib=1, most=None):
+    """Holds memory for each item, and cannot take more than `most` of them."""
+    if most and batch > most:
+        raise ValueError("too many")
+    held = b"x" * (batch * item_mib << 20)
+    return _ticking(lambda _: 10, lambda _: len(held))
+
+
+def on_mock_gpu(batch, mib=100, item_mib=0, ms=10, use=True):
+    """For `support.driver`. Its clock moves only when something waits for the device."""
+    cuda = ctypes.CDLL("libcuda.so.1")
+    if use and cuda.mockAllocate(mib + batch * item_mib):
+        raise RuntimeError("CUDA error: out of memory")
+    cuda.mockClock.restype = ctypes.c_longlong
+    time.perf_counter_ns = cuda.mockClock
+    return lambda: cuda.mockLaunch(ms) or None
+
+
+def stalling(every=0):
+    return _ticking(lambda index: 60 if every and index % every == 0 else 10)
+
+
+def warming(steps=0):
+    return _ticking(lambda index: 10 * (1 + 2 * max(0, 1 - index / steps)) if steps else 10)
+
+
+def slowing(rate=0):
+    return _ticking(lambda index: 10 * (1 + rate * index))
+
+
+def leaking(kib=0):
+    kept = []
+    return _ticking(lambda _: 10, lambda _: kept.append(b"x" * (kib << 10)))
+
+
+def faulty(how=None, at=5):
+    def effect(index):
+        if index == at and how:
+            print(f"about to {how}")
+            _FAULTS[how]()
+
+    effect(-1)
+    return _ticking(lambda _: 10, effect)
+
+
+_FAULTS = {
+    "raise": lambda: 1 / 0,
+    "segfault": lambda: ctypes.string_at(0),
+    "hang": lambda: time.sleep(10**6),
+    "crawl": lambda: sum(itertools.repeat(0)),
+    "exit": lambda: sys.exit(0),
+    "_exit": lambda: os._exit(0),
+}
+
+
+def gated(after=0, then="wait"):
+    """Trials past number `after` wait, raise or fill the disk, unless the file `open` exists."""
+    with Path("pids").open("a") as file:
+        file.write(f"{os.getpid()}\n")
+    held = len(Path("pids").read_text().split()) > after and not Path("open").exists()
+
+    def effect(index):
+        if held and index == 20:
+            if then == "raise":
+                raise RuntimeError("not this time")
+            if then == "fill":
+                subprocess.run(["sh", "-c", "cat /dev/zero >disk/filler"], check=False)
+                return
+            child = subprocess.Popen(["sleep", "1000"], start_new_session=True)
+            Path("waiting").write_text(f"{child.pid}\n")
+            time.sleep(10**6)
+
+    return _ticking(lambda _: 10, effect)
+
+
+def logging(name, background=False):
+    """Writes its name to a shared file in each step, and if asked, all the time besides."""
+    log = os.open("order", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+
+    def chatter():
+        while True:
+            os.write(log, b"!")
+            time.sleep(0.0002)
+
+    def effect(index):
+        os.write(log, name.encode())
+        time.sleep(0.001)
+
+    if background:
+        threading.Thread(target=chatter, daemon=True).start()
+        daemon = "setsid sh -c 'while :; do printf ! >>order; sleep 0.002; done' &"
+        subprocess.run(["sh", "-c", daemon], check=True)
+    return _ticking(lambda _: 10, effect)
+
+
+def stamping():
+    """Writes the true time of each step to a file of its own."""
+    log = Path(f"stamps-{os.getpid()}").open("w", buffering=1)  # noqa: SIM115
+    cpu = min(os.sched_getaffinity(0))
+
+    def effect(index):
+        began = time.monotonic()
+        time.sleep(0.001)
+        log.write(f"{cpu} {began} {time.monotonic()}\n")
+
+    return _ticking(lambda _: 10 + 10 * (cpu % 2), effect)
+
+
+def placed(name="", mib=32, rebind=None, mempolicy=None):
+    """Reports where the kernel says that it is, for comparison with what numabench says."""
+    if rebind is not None:
+        os.sched_setaffinity(0, {rebind})
+    if mempolicy is not None:
+        ctypes.CDLL("libnuma.so.1").numa_set_preferred(mempolicy)
+    held = b"x" * (mib << 20)
+    lines = Path("/proc/self/numa_maps").read_text().splitlines()
+    largest = max(lines, key=lambda line: sum(map(int, re.findall(r"anon=(\d+)", line))))
+    view = {
+        "cpus": sorted(os.sched_getaffinity(0)),
+        "policy": largest.split()[1],
+        "mib": {node: int(pages) / 256 for node, pages in re.findall(r"N(\d+)=(\d+)", largest)},
+        "tensorflow": "tensorflow" in sys.modules,
+        "libraries": sorted({"numpy", "psutil", "pydantic", "yaml"} & sys.modules.keys()),
+    }
+    Path(f"view-{name}-{view['cpus'][0]}.json").write_text(json.dumps(view))
+    return _ticking(lambda _: 25, lambda _: len(held))
