@@ -11,7 +11,7 @@ from benchmarks.harness import PLANTED, run
 
 CHANGES = {
     "ten": ({"extra": 0.1}, {"budget": "1m"}),
-    "two": ({"extra": 0.02}, {"budget": "5m", "threshold": "1%"}),
+    "two": ({"extra": 0.02}, {"budget": "1m", "threshold": "1%"}),
     "stall": ({"extra": 10, "every": 25}, {"budget": "1m"}),
     "memory": ({"hold_mib": 300}, {"budget": "1m", "rounds": 3}),
 }

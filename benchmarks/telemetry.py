@@ -17,7 +17,7 @@ from statistics import fmean
 from numabench.analysis.intervals import RISK, ratio_of_means
 from numabench.machine.sysfs import read_topology
 from numabench.runner import telemetry
-from numabench.runner.turns import TURN_S
+from numabench.runner.turns import WARMUP_S
 from numabench.worker import gpus
 from numabench.workloads.spec import import_file
 
@@ -80,7 +80,7 @@ def main():
     step = getattr(import_file(path), name)()
     step()
     wait = gpus.waiter()
-    steps = min(1000, max(1, round(TURN_S / turn(step, wait, 10))))
+    steps = min(1000, max(1, round(WARMUP_S / turn(step, wait, 10))))
     times = defaultdict(list)
     end = time.monotonic() + options.seconds
     while time.monotonic() < end or len(times["none"]) < 3:

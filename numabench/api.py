@@ -18,7 +18,7 @@ from numabench.errors import NumabenchError
 from numabench.experiment.run import Options, run_scenario
 from numabench.machine.sysfs import read_topology
 from numabench.plan.records import Notice
-from numabench.report import words
+from numabench.report import decision, words
 from numabench.runner.group import Request
 from numabench.scenario.reading import read_mapping
 from numabench.scenario.starter import read_source
@@ -71,7 +71,7 @@ class Results:
                     yield frame.assign(phase=np.array(["warm-up", "aside", counted], object)[phase])
 
     def __repr__(self) -> str:
-        sentences = (sentence for sentence, _ in words.conclusions(self._summary))
+        sentences = (sentence for sentence, _ in decision.conclusions(self._summary))
         return f"<numabench run in {self.folder}: {' '.join(sentences)}>"
 
 

@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../docs/scenario.schema.json
-# Which binding, thread counts, Grappler passes and compiler serve ResNet-50 best on this machine?
+# Which binding, instances, threads, graph and precision serve ResNet-50 best on this machine?
 name: resnet50
 
 base:
@@ -13,6 +13,9 @@ sweep:
   memory: [local, remote, interleave]
 
 vary:
+  instances: [2]
+  freeze: [true]
+  precision: [native-bfloat16]  # skipped on a CPU without bfloat16 instructions
   intra_op: [1, cores]
   inter_op: [1]
   onednn: [true, false]
@@ -21,7 +24,8 @@ vary:
   device: ["gpu:*"]
 
 variants:
-  frozen-jit: {freeze: true, xla: jit}
+  frozen-instances: {freeze: true, instances: 2}
+  four-cores-each: {instances: fill, cores: 4, memory: local}  # skipped with fewer cores
 
 measure:
   budget: 9m

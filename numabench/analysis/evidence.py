@@ -1,8 +1,10 @@
 """Reducing each trial to one sample, and each trial beside its baseline's to one pair."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
@@ -13,8 +15,8 @@ from numabench.analysis.intervals import (
     pooled_figure,
     ratio_of_means,
     steps_needed,
-    with_least_scatter,
 )
+from numabench.analysis.pooling import PooledVariance, moderated, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run, Seconds, turn_of_each_step
 
@@ -24,6 +26,8 @@ QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 @dataclass(frozen=True)
 class Sample:
     trial: Trial
+    round: int
+    host: str | None
     items: float
     step_s: list[float]
     """The mean steady step of each instance."""
@@ -57,6 +61,20 @@ class Pair:
     turn_variance: float | None = None
     """How much of the variance of their log ratio is due to the scatter between turns."""
 
+    @property
+    def speedup(self) -> float:
+        return self.item_s[0] / self.item_s[1]
+
+    def reversed(self) -> "Pair":
+        return Pair(self.own, self.baseline, self.item_s[::-1], self.turn_variance)
+
+    def against(self, other: "Pair") -> "Pair":
+        """This variant beside another of the same round, by way of the baseline that both met."""
+        drift = self.item_s[0] / other.item_s[0]
+        variances = [pair.turn_variance for pair in (self, other) if pair.turn_variance is not None]
+        item_s = (other.item_s[1] * drift, self.item_s[1])
+        return Pair(other.own, self.own, item_s, max(variances, default=None))
+
 
 class Evidence:
     """What the main rounds of a run have shown, or else the rounds that confirm its winner."""
@@ -76,21 +94,27 @@ class Evidence:
                 self._add(group)
         self._seen = len(self.run.groups)
 
+    @property
+    def wall_s_per_trial(self) -> float:
+        """What a trial has cost on average, with its start."""
+        trials = sum(len(group.trials) for group in self.groups)
+        return sum(group.wall_s for group in self.groups) / max(trials, 1)
+
     def _add(self, group: Group) -> None:
         self.groups.append(group)
-        samples = {trial.variant: self._sample(trial) for trial in group.trials}
+        samples = {trial.variant: self._sample(trial, group) for trial in group.trials}
         for name, sample in samples.items():
             self.samples[name].append(sample)
             baseline = self.run.variants[name].baseline
             if baseline != name:
                 self.pairs[name].append(_pair(samples[baseline], sample, group.schedule))
 
-    def _sample(self, trial: Trial) -> Sample:
+    def _sample(self, trial: Trial, group: Group) -> Sample:
         start = trial.steady_from
         step_s = [sum(s.seconds[start:]) / sum(s.steps[start:]) for s in trial.instances]
         times = self.steady_steps(trial, trial.instances[int(np.argmax(step_s))])
         items = items_per_step(self.run.variants[trial.variant], trial)
-        return Sample(trial, items, step_s, _percentiles(times))
+        return Sample(trial, group.round, group.host, items, step_s, _percentiles(times))
 
     def steady_steps(self, trial: Trial, series: Series) -> Seconds:
         turn, aside = turn_of_each_step(series)
@@ -109,20 +133,36 @@ class Evidence:
     def answers(self, name: str) -> list[dict[str, Output]]:
         return [sample.trial.answer for sample in self.samples[name] if sample.trial.answer]
 
+    def pairs_between(self, reference: str, name: str) -> list[Pair]:
+        """Two variants with one baseline may never have met in a group, but each met that."""
+        baseline = self.run.variants[name].baseline
+        if reference == baseline:
+            return self.pairs.get(name, [])
+        bridges = {pair.own.round: pair for pair in self.pairs.get(reference, [])}
+        if name == baseline:
+            return [pair.reversed() for pair in bridges.values()]
+        pairs = [pair for pair in self.pairs.get(name, []) if pair.own.round in bridges]
+        return [pair.against(bridges[pair.own.round]) for pair in pairs]
+
+    def pooled_variance(self, baseline: str) -> PooledVariance:
+        family = [
+            {id(pair.baseline): math.log(pair.speedup) for pair in pairs}
+            for name, pairs in self.pairs.items()
+            if self.run.variants[name].baseline == baseline
+        ]
+        return pool_variance(family)
+
     def speedups(self) -> dict[str, Estimate]:
-        families: dict[str, dict[str, Estimate]] = defaultdict(dict)
-        for name, pairs in self.pairs.items():
-            sides = zip(*(pair.item_s for pair in pairs), strict=True)
-            families[self.run.variants[name].baseline][name] = ratio_of_means(*sides)
+        baselines = {name: self.run.variants[name].baseline for name in self.pairs}
+        pools = {baseline: self.pooled_variance(baseline) for baseline in set(baselines.values())}
         return {
-            name: estimate
-            for family in families.values()
-            for name, estimate in zip(family, with_least_scatter([*family.values()]), strict=True)
+            name: speedup_of(pairs, pools[baselines[name]])
+            for name, pairs in self.pairs.items()
+            if pairs
         }
 
-    def percentile_gain(self, name: str, key: str) -> Estimate | None:
+    def percentile_gain(self, pairs: list[Pair], key: str) -> Estimate | None:
         """The baseline's percentile over the variant's, if both have enough steps behind them."""
-        pairs = self.pairs[name]
         sides = [self._pooled(p.baseline for p in pairs), self._pooled(p.own for p in pairs)]
         if min(map(len, sides)) < steps_needed(QUANTILES[key]):
             return None
@@ -150,6 +190,11 @@ class Evidence:
         others = [sample for sample in self.samples[name] if not sample.trial.answer]
         samples = others if others[1:] else self.samples[name]
         return mean_of([sample.total_mib("peak_rss_mib") for sample in samples])
+
+
+def speedup_of(pairs: list[Pair], pool: PooledVariance) -> Estimate:
+    own = ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
+    return moderated(own, pool, fmean(pair.turn_variance or 0 for pair in pairs))
 
 
 def _percentiles(times: Seconds) -> dict[str, float]:

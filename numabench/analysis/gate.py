@@ -96,6 +96,8 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
 
 def to_stop(evidence: Evidence) -> list[str]:
     """After a round: the pairs that have passed, or all of them once one has regressed."""
+    if evidence.run.current_measure.rounds:
+        return []
     run, judgement = evidence.run, judge_check(evidence, looking=True)
     findings = [
         finding
@@ -159,5 +161,5 @@ def _ratio(evidence: Evidence, name: str, metric: Metric) -> Estimate | None:
         pairs = [p for p in pairs if p.own.trial.answer or not p.baseline.trial.answer] or pairs
         new = [pair.own.total_mib("peak_rss_mib") for pair in pairs]
         return ratio_of_means(new, [pair.baseline.total_mib("peak_rss_mib") for pair in pairs])
-    gain = evidence.percentile_gain(name, metric)
+    gain = evidence.percentile_gain(pairs, metric)
     return gain and Estimate(1 / gain.value, gain.error, gain.rounds)

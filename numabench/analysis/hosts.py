@@ -47,16 +47,15 @@ def host_warnings(evidence: Evidence) -> Iterator[Notice]:
 
 def _figures(evidence: Evidence) -> dict[str, ByHost]:
     """The speed of each baseline, and the speed-up of each other variant."""
-    host_of = {id(trial): group.host or "" for group in evidence.groups for trial in group.trials}
     figures: dict[str, ByHost] = defaultdict(lambda: defaultdict(list))
     for name, variant in evidence.run.variants.items():
         if variant.is_baseline:
             speeds = [(sample, 1 / sample.item_s) for sample in evidence.samples[name]]
         else:
             pairs = evidence.pairs.get(name, [])
-            speeds = [(pair.own, pair.item_s[0] / pair.item_s[1]) for pair in pairs]
+            speeds = [(pair.own, pair.speedup) for pair in pairs]
         for sample, speed in speeds if evidence.run.is_ok(name) else []:
-            figures[name][host_of[id(sample.trial)]].append(math.log(speed))
+            figures[name][sample.host or ""].append(math.log(speed))
     return figures
 
 

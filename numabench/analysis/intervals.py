@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from statistics import median_low
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -12,7 +11,10 @@ from scipy.special import stdtrit
 
 RISK = 0.05
 FIRST_LOOK = 4
-"""The round after which a variant may first be stopped. Three fall the same way too often."""
+"""The round after which a lone variant may first be stopped. Three fall the same way too often."""
+_FREEDOM_TO_LOOK = 6
+_END_SHARE, _LOOKS_SHARE, _EXTENSIONS_SHARE = 1 / 2, 1 / 3, 1 / 6
+_MOST_OWN_RISK, _OWN_RISK_FACTOR = 0.02, 12
 _WIDEST_LOG = math.log(1000)
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
@@ -28,17 +30,33 @@ class Interval:
 
 
 @dataclass(frozen=True)
+class Pooled:
+    """An estimate's error and degrees of freedom, given what other variants have shown."""
+
+    error: float
+    freedom: float
+
+
+@dataclass(frozen=True)
 class Estimate:
     """A positive figure from `rounds` independent samples; `error` is that of its logarithm."""
 
     value: float
     error: float
     rounds: int
+    pooled: Pooled | None = None
 
     def half_width(self, risk: float) -> float:
         if self.rounds < 2:
             return math.inf
-        return float(-stdtrit(self.rounds - 1, risk / 2)) * self.error
+        if self.pooled is None:
+            return _t_multiplier(self.rounds - 1, risk) * self.error
+        # A few rounds can hide that a variant is noisier than the pool, so its own still count.
+        own_risk = max(risk, min(_MOST_OWN_RISK, _OWN_RISK_FACTOR * risk))
+        return max(
+            _t_multiplier(self.pooled.freedom, risk) * self.pooled.error,
+            _t_multiplier(self.rounds - 1, own_risk) * self.error,
+        )
 
     def interval(self, risk: float) -> Interval:
         half = self.half_width(risk)
@@ -53,15 +71,32 @@ class Risk:
 
     comparisons: int
     fixed_rounds: bool = False
+    extensions: int = 0
+    """How often `--more` has added to the run. Each time is one more chance to be wrong."""
+
+    @property
+    def first_look(self) -> int:
+        """The round after which a variant may first be stopped; sooner where many share noise."""
+        return min(FIRST_LOOK, 1 + math.ceil(_FREEDOM_TO_LOOK / max(self.comparisons, 1)))
 
     def at_end(self) -> float:
         """For a variant that was measured until the rounds or the budget ran out."""
-        return RISK / max(self.comparisons, 1) / (1 if self.fixed_rounds else 2)
+        if self.extensions:
+            return self._each * _EXTENSIONS_SHARE / (self.extensions * (self.extensions + 1))
+        return self._each if self.fixed_rounds else self._each * _END_SHARE
 
     def at_look(self, rounds: int) -> float:
-        """For deciding to stop after this round. Over all rounds, these add up to `at_end`."""
-        rounds = max(rounds, FIRST_LOOK)
-        return self.at_end() * (FIRST_LOOK - 1) / (rounds * (rounds - 1))
+        """For deciding to stop after this round. Over all rounds, these add up to their share."""
+        rounds = max(rounds, self.first_look)
+        return self._each * _LOOKS_SHARE * (self.first_look - 1) / (rounds * (rounds - 1))
+
+    @property
+    def _each(self) -> float:
+        return RISK / max(self.comparisons, 1)
+
+
+def _t_multiplier(freedom: float, risk: float) -> float:
+    return float(-stdtrit(freedom, risk / 2))
 
 
 def ratio_of_means(above: ArrayLike, below: ArrayLike) -> Estimate:
@@ -69,17 +104,6 @@ def ratio_of_means(above: ArrayLike, below: ArrayLike) -> Estimate:
     top, bottom = np.asarray(above, float), np.asarray(below, float)
     residuals = top / top.mean() - bottom / bottom.mean()
     return Estimate(float(top.mean() / bottom.mean()), _standard_error(residuals), len(top))
-
-
-def with_least_scatter(estimates: Sequence[Estimate]) -> list[Estimate]:
-    """Credit none with less than half the scatter that is usual among them.
-
-    Where processes are either lucky or not, a few rounds can all fall the same way, and would
-    look like a precise difference.
-    """
-    scatters = [one.error * math.sqrt(one.rounds) for one in estimates if one.rounds > 1]
-    least = median_low(scatters or [0]) / 2
-    return [replace(one, error=max(one.error, least / math.sqrt(one.rounds))) for one in estimates]
 
 
 def mean_of(samples: Sequence[float]) -> Estimate:
@@ -121,7 +145,8 @@ def rounds_to_settle(speedup: Estimate, threshold: float, risk: float) -> int:
     rounds = speedup.rounds
     while rounds < 10**6:
         rounds = math.ceil(rounds * 1.1)
-        later = Estimate(speedup.value, speedup.error * math.sqrt(speedup.rounds / rounds), rounds)
+        shrink = math.sqrt(speedup.rounds / rounds)
+        later = Estimate(speedup.value, (speedup.pooled or speedup).error * shrink, rounds)
         if verdict_of(later.interval(risk), threshold) != "unclear":
             break
     return rounds

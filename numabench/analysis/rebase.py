@@ -5,35 +5,29 @@ from copy import copy
 from dataclasses import replace
 
 from numabench.analysis.answers import check_output
-from numabench.analysis.evidence import Evidence, Pair
+from numabench.analysis.evidence import Evidence
 from numabench.errors import NumabenchError, unknown
 from numabench.plan.records import Notice, Planned
 from numabench.store.run import Run
 
 
 def rebased(run: Run, name: str) -> Evidence:
-    """Only variants that shared its baseline are affected.
-
-    Two variants may never have met in a group, but each met that baseline. So they are compared
-    through it, round by round.
-    """
+    """Only variants that shared its baseline are affected."""
     evidence = Evidence(run)
     reference = _reference(evidence, name)
     old = reference.baseline
     if reference.is_baseline:
         return evidence
 
-    bridge = _by_round(evidence, reference.name)
     pairs = defaultdict(list, evidence.pairs)
-    pairs[old] = [Pair(p.own, p.baseline, (p.item_s[1], p.item_s[0])) for p in bridge.values()]
     del pairs[reference.name]
     variants = dict(run.variants)
     for variant in [variant for variant in variants.values() if variant.baseline == old]:
         variants[variant.name] = _against(variant, reference)
-        if variant.name in (old, reference.name) or not pairs.pop(variant.name, None):
+        if variant.name == reference.name or not evidence.samples[variant.name]:
             continue
-        own = _by_round(evidence, variant.name)
-        if shared := [_through(bridge[number], own[number]) for number in own if number in bridge]:
+        pairs.pop(variant.name, None)
+        if shared := evidence.pairs_between(reference.name, variant.name):
             pairs[variant.name] = shared
         else:
             reason = f"it was in no round with {reference.name}"
@@ -66,17 +60,6 @@ def _reference(evidence: Evidence, name: str) -> Planned:
     if fault:
         raise NumabenchError(f"{run.folder}: --baseline: {name} {fault}; choose another variant")
     return variant
-
-
-def _by_round(evidence: Evidence, name: str) -> dict[int, Pair]:
-    rounds = [g.round for g in evidence.groups if any(t.variant == name for t in g.trials)]
-    return dict(zip(rounds, evidence.pairs[name], strict=True))
-
-
-def _through(reference: Pair, own: Pair) -> Pair:
-    """The reference's time is scaled by how the old baseline drifted between the two groups."""
-    drift = own.item_s[0] / reference.item_s[0]
-    return Pair(reference.own, own.own, (reference.item_s[1] * drift, own.item_s[1]))
 
 
 def _against(variant: Planned, reference: Planned) -> Planned:

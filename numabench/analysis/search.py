@@ -96,15 +96,14 @@ class Scores:
 
     def _times(self, name: str) -> dict[int, float]:
         """For each round, its time as a share of the baseline's beside it."""
-        rounds = [g.round for g in self._evidence.groups for t in g.trials if t.variant == name]
         if name == BASELINE:
-            return dict.fromkeys(rounds, 1.0)
+            return {sample.round: 1.0 for sample in self._evidence.samples[name]}
         key = self._run.header.goal.optimize
         return {
-            number: pair.item_s[1] / pair.item_s[0]
+            pair.own.round: 1 / pair.speedup
             if key == "throughput"
             else pair.own.percentiles_s[key] / pair.baseline.percentiles_s[key]
-            for number, pair in zip(rounds, self._evidence.pairs[name], strict=True)
+            for pair in self._evidence.pairs[name]
         }
 
     def advantage(self, name: str, other: str, rounds: Collection[int]) -> Estimate | None:
@@ -154,7 +153,7 @@ def _candidate(evidence: Evidence, scores: Scores, name: str) -> Candidate:
         return Candidate(name, None, 0, None, None, None, None, scores.out(name))
     return Candidate(
         name=name,
-        round=next(g.round for g in evidence.groups for t in g.trials if t.variant == name),
+        round=samples[0].round,
         rounds=len(samples),
         gain=scores.gain(name),
         items_per_s=evidence.items_per_s(name).value,

@@ -1,14 +1,14 @@
-"""Where each variant stands against its baseline and the goal, and so which one wins."""
+"""Where each variant stands against its baseline and the goal."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numabench.analysis.answers import OutputCheck, check_output
+from numabench.analysis.duplicates import find_duplicates
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.graphs import GraphSummary, summarise_graphs
-from numabench.analysis.intervals import FIRST_LOOK, Estimate, Interval, Risk, Verdict, verdict_of
+from numabench.analysis.intervals import Estimate, Interval, Risk, Verdict, verdict_of
 from numabench.analysis.placement import judge_placement
-from numabench.store.run import Run
 
 _PAR = Interval(1, 1, 1)
 
@@ -30,15 +30,21 @@ class Standing:
     misplaced: bool
     output: OutputCheck
     graph: GraphSummary | None
+    same_as: str | None = None
+    """The variant that it turned out to be. It then has that variant's speed-up."""
 
     @property
     def inert(self) -> bool:
         return self.graph is not None and self.graph.inert
 
     @property
+    def trusted(self) -> bool:
+        return not self.misplaced and self.output.check != "failed"
+
+    @property
     def barred(self) -> bool:
-        """However fast it is."""
-        return self.misplaced or self.inert or self.output.check == "failed"
+        """Whether it cannot win, however fast it is."""
+        return not self.trusted or self.inert or self.same_as is not None
 
     @property
     def eligible(self) -> bool:
@@ -51,15 +57,28 @@ class Standing:
         return self.inert or (self.verdict != "unclear" and (out or decided))
 
 
-def risk_of(run: Run) -> Risk:
-    planned = [v for v in run.header.variants if v.status == "ok" and not v.is_baseline]
-    return Risk(len(planned), fixed_rounds=run.header.measure.rounds is not None)
+def compared_variants(evidence: Evidence) -> list[str]:
+    """Those that share the run's risk: all but baselines, duplicates and those that never ran."""
+    run, duplicates = evidence.run, find_duplicates(evidence)
+    return [
+        variant.name
+        for variant in run.header.variants
+        if not variant.is_baseline and variant.name not in duplicates
+        if run.is_ok(variant.name) or evidence.samples[variant.name]
+    ]
+
+
+def risk_of(evidence: Evidence) -> Risk:
+    run = evidence.run
+    return Risk(
+        len(compared_variants(evidence)), run.current_measure.rounds is not None, run.extensions
+    )
 
 
 def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standing]:
     """`looking` is for deciding whether to stop, which calls for wider intervals."""
     run = evidence.run
-    risk, speedups = risk_of(run), evidence.speedups()
+    risk, speedups = risk_of(evidence), evidence.speedups()
     graphs = summarise_graphs(evidence)
     result = {}
     for name, variant in run.variants.items():
@@ -69,7 +88,22 @@ def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standin
             rounds = len(evidence.samples[name])
             level = risk.at_look(rounds) if stopped else risk.at_end()
             result[name] = _standing(evidence, name, speedups.get(name), graphs.get(name), level)
+    for name, original in find_duplicates(evidence).items():
+        result[name] = _as_duplicate(result[name], result[original])
     return result
+
+
+def _as_duplicate(own: Standing, original: Standing) -> Standing:
+    return replace(
+        own,
+        same_as=original.name,
+        estimate=None,
+        speedup=original.speedup,
+        verdict=original.verdict or "same",
+        gain=original.gain,
+        gain_verdict=original.gain_verdict or "same",
+        meets_limits=original.meets_limits,
+    )
 
 
 def _standing(
@@ -90,7 +124,7 @@ def _standing(
     if estimate:
         speedup = gain = estimate.interval(risk)
         if metric != "throughput":
-            percentile = evidence.percentile_gain(name, metric)
+            percentile = evidence.percentile_gain(evidence.pairs[name], metric)
             gain = percentile.interval(risk) if percentile else None
 
     def verdict(interval: Interval | None) -> Verdict | None:
@@ -129,49 +163,3 @@ def _meets(figure: Estimate | None, limit: float, risk: float) -> bool | None:
     if interval.low is None or interval.high is None or interval.low <= limit < interval.high:
         return None
     return interval.high <= limit
-
-
-def winners(table: dict[str, Standing]) -> dict[str, str | None]:
-    """For each baseline: itself if nothing clearly beats it, `None` if nothing is eligible."""
-    result: dict[str, str | None] = {}
-    for baseline, family in _families(table).items():
-        eligible = [standing for standing in family if standing.eligible and standing.gain]
-        if table[baseline].eligible:
-            eligible = [s for s in eligible if s.gain_verdict == "faster"] or [table[baseline]]
-        best = max(eligible, key=lambda s: s.gain.value if s.gain else 0, default=None)
-        result[baseline] = best.name if best else None
-    return result
-
-
-def to_stop(evidence: Evidence) -> list[str]:
-    """After a round: the variants that are settled and cannot win; or all, once all are settled."""
-    table = standings(evidence, looking=True)
-    best = winners(table)
-    stop = []
-    for baseline, family in _families(table).items():
-        going = [standing for standing in family if standing.name not in evidence.run.stopped]
-        if any(len(evidence.samples[s.name]) < FIRST_LOOK for s in going):
-            stop += [standing.name for standing in going if standing.inert]
-        elif all(standing.settled for standing in going):
-            stop += [standing.name for standing in going]
-        elif leader := best[baseline]:
-            stop += [s.name for s in going if s.settled and _beaten(s, table[leader])]
-        else:
-            stop += [s.name for s in going if s.verdict and s.settled and not s.eligible]
-    return stop
-
-
-def _beaten(standing: Standing, leader: Standing) -> bool:
-    if standing.name in (standing.baseline, leader.name):
-        return False
-    if not standing.eligible or not standing.gain or not leader.gain:
-        return True
-    behind = (standing.gain.high or math.inf) < (leader.gain.low or 0)
-    return behind or (standing.gain_verdict != "faster" and leader.gain_verdict in (None, "faster"))
-
-
-def _families(table: dict[str, Standing]) -> dict[str, list[Standing]]:
-    families: dict[str, list[Standing]] = {}
-    for standing in table.values():
-        families.setdefault(standing.baseline, []).append(standing)
-    return families

@@ -3,13 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
+from numabench.analysis.decision import decide
 from numabench.analysis.effects import without_effect
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.gpus import gpu_warnings
 from numabench.analysis.health import health_warnings
 from numabench.analysis.intervals import RISK, Interval
 from numabench.analysis.noise import noise_warnings
-from numabench.analysis.standings import Standing, standings, winners
+from numabench.analysis.standings import Standing
+from numabench.analysis.stopping import seconds_to_decide
 from numabench.analysis.summary import Confirmation, NoiseSummary, Summary, VariantSummary
 from numabench.analysis.variant import summarise_variant
 from numabench.machine.noise import Noise
@@ -21,10 +23,10 @@ from numabench.store.run import Run
 def summarise(evidence: Evidence) -> Summary:
     run = evidence.run
     header, host = run.header, run.header.host
-    table = standings(evidence)
-    best = winners(table)
+    decision = decide(evidence)
+    table, best = decision.standings, decision.winners
     round_s = _round_s(evidence, table)
-    variants = [summarise_variant(v, evidence, table.get(v.name), round_s) for v in header.variants]
+    variants = [summarise_variant(v, evidence, decision, round_s) for v in header.variants]
     confirmations = tuple(_confirmations(run, table))
     noise = sum((group.noise for group in evidence.groups), Noise())
     clocks = [mhz for group in evidence.groups for mhz in group.clock_mhz]
@@ -58,6 +60,7 @@ def summarise(evidence: Evidence) -> Summary:
         ),
         winner=next(iter(best.values()), None),
         winners=best,
+        more_s=seconds_to_decide(evidence, decision),
         confirmations=confirmations,
         warnings=tuple(warnings),
         variants=tuple(variants),
@@ -68,8 +71,7 @@ def _round_s(evidence: Evidence, table: dict[str, Standing]) -> float:
     """The cost of a round of the unclear variants and their baselines."""
     unclear = [s for s in table.values() if s.verdict == "unclear" and not s.inert]
     trials = len(unclear) + len({standing.baseline for standing in unclear})
-    measured = sum(len(group.trials) for group in evidence.groups)
-    return trials * sum(group.wall_s for group in evidence.groups) / max(measured, 1)
+    return trials * evidence.wall_s_per_trial
 
 
 def _confirmations(run: Run, table: dict[str, Standing]) -> Iterator[Confirmation]:

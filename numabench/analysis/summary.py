@@ -62,6 +62,7 @@ class VariantSummary:
     verdict: Verdict | None = None
     settle_s: float | None = None
     gain: Interval | None = None
+    could_beat_winner_by: float | None = None
     meets_limits: bool | None = None
     output: OutputCheck = field(default_factory=OutputCheck)
     no_effect: tuple[str, ...] = ()
@@ -110,6 +111,7 @@ class Summary:
     noise: NoiseSummary
     winner: str | None
     winners: dict[str, str | None]
+    more_s: float | None
     confirmations: tuple[Confirmation, ...]
     warnings: tuple[Notice, ...]
     variants: tuple[VariantSummary, ...]

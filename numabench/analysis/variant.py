@@ -3,12 +3,13 @@
 from dataclasses import replace
 from statistics import fmean, median
 
+from numabench.analysis.decision import Decision
 from numabench.analysis.effects import without_effect
 from numabench.analysis.evidence import QUANTILES, Evidence, Sample
 from numabench.analysis.gpus import scaling_efficiency, summarise_gpus
 from numabench.analysis.intervals import rounds_to_settle
 from numabench.analysis.placement import judge_placement
-from numabench.analysis.standings import Standing, figures_of
+from numabench.analysis.standings import figures_of
 from numabench.analysis.summary import InstanceSummary, StepTimes, VariantSummary
 from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Planned, Status
@@ -16,10 +17,10 @@ from numabench.store.run import Run
 
 
 def summarise_variant(
-    variant: Planned, evidence: Evidence, standing: Standing | None, round_s: float
+    variant: Planned, evidence: Evidence, decision: Decision, round_s: float
 ) -> VariantSummary:
     """`round_s` is what one more round would cost."""
-    run = evidence.run
+    run, standing = evidence.run, decision.standings.get(variant.name)
     summary = VariantSummary(
         variant.name,
         variant.settings,
@@ -51,7 +52,8 @@ def summarise_variant(
         settle_s = (needed - speedup.rounds) * round_s
     return replace(
         summary,
-        rounds=len(samples) if not variant.is_baseline else _rounds_of(evidence, variant.name),
+        same_as=standing.same_as,
+        rounds=len({sample.round for sample in samples}),
         steps=sum(sample.steps for sample in samples),
         step_ms=StepTimes(1e3 * fmean(max(sample.step_s) for sample in samples), **percentiles),
         input_wait_ms=1e3 * fmean(map(_wait_s, samples)) or None,
@@ -70,6 +72,7 @@ def summarise_variant(
         verdict=standing.verdict,
         settle_s=settle_s,
         gain=standing.gain,
+        could_beat_winner_by=decision.could_beat_winner_by(variant.name),
         meets_limits=standing.meets_limits,
         output=standing.output,
         no_effect=tuple(dict.fromkeys([*without_effect(variant, trials[-1]), *idle])),
@@ -85,11 +88,6 @@ def _unmeasured(summary: VariantSummary, run: Run) -> VariantSummary:
     if summary.baseline in run.failures:
         return replace(summary, status="skipped", reason="its baseline failed")
     return replace(summary, status="skipped", reason="the run ended before it was measured")
-
-
-def _rounds_of(evidence: Evidence, name: str) -> int:
-    """A baseline has a trial in every group, so it may have several in a round."""
-    return len({g.round for g in evidence.groups if any(t.variant == name for t in g.trials)})
 
 
 def _wait_s(sample: Sample) -> float:

@@ -5,7 +5,6 @@ from collections import Counter
 from numabench.cli.console import BAD_INPUT, FAILED, INTERRUPTED, complain, err, say
 from numabench.cli.results import show_results
 from numabench.experiment.cluster.run import ClusterOutcome
-from numabench.store.folder import REPORT_FILE
 from numabench.store.run import Run
 
 
@@ -14,7 +13,7 @@ def show_cluster(cluster: ClusterOutcome) -> int:
     for index, outcome in enumerate(cluster.outcomes):
         if hosts := _hosts(outcome.run):
             say("\n" * bool(index) + f"{outcome.run.header.host.cpu}: {hosts}\n", "bold")
-        show_results(outcome.summary, outcome.run.folder / REPORT_FILE)
+        show_results(outcome.summary, outcome.run)
     go_on = f"to go on, add: -o {cluster.folder} --resume"
     if cluster.interrupted:
         err.print(f"interrupted, and the jobs are cancelled; {go_on}", soft_wrap=True)

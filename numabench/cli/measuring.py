@@ -7,6 +7,8 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from numabench.cli.console import BAD_INPUT, FAILED, INTERRUPTED, complain, err
+from numabench.errors import NumabenchError
+from numabench.scenario.values import DURATION
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -20,6 +22,17 @@ _IMPORTED_AT = time.monotonic()
 def spent_s() -> float:
     """How much of the budget has gone into starting up."""
     return time.monotonic() - _IMPORTED_AT
+
+
+def read_more(more: str | None, resume: bool) -> float | None:
+    if more is None:
+        return None
+    if not resume:
+        raise NumabenchError("--more adds to a stored run; add --resume, or set 'measure.budget'")
+    try:
+        return float(DURATION.read(more))
+    except ValueError as error:
+        raise NumabenchError(f"--more: {error}") from None
 
 
 @contextmanager

@@ -27,5 +27,9 @@ Sysroot = Annotated[
     Path | None,
     Option(metavar="DIR", help="Describe the machine that 'topology --save' saved here."),
 ]
+More = Annotated[
+    str | None,
+    Option(metavar="TIME", help="With --resume: measure for this much longer, as in 5m."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 AllowUnclear = Annotated[bool, Option("--allow-unclear", help="Pass if the gate cannot decide.")]

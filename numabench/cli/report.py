@@ -48,17 +48,17 @@ def report(
 def _one(run: "Run", output: Path | None, baseline: str | None) -> None:
     from numabench.cli.results import show_results
     from numabench.report.folder import write_rebased, write_results
-    from numabench.store.folder import REPORT_FILE, file_name
+    from numabench.store.folder import file_name
 
     if baseline is None:
-        show_results(write_results(run, output), output or run.folder / REPORT_FILE)
+        show_results(write_results(run, output), run, output)
     else:
         page = output or run.folder / f"report.{file_name(baseline)}.html"
-        show_results(write_rebased(run, baseline, page), page)
+        show_results(write_rebased(run, baseline, page), run, page)
 
 
 def _several(runs: list["Run"], page: Path, baseline: str | None) -> None:
-    from numabench.report import words
+    from numabench.report import decision, words
     from numabench.report.names import plain
     from numabench.report.runs import NO_TURNS, conclusion, sides_of, write_side_by_side
 
@@ -67,7 +67,7 @@ def _several(runs: list["Run"], page: Path, baseline: str | None) -> None:
     err.print(f"report: {page}", soft_wrap=True)
     for side in sides:
         tell(plain(f"{side.label}, on {side.run.header.host.cpu}:"))
-        lines = [sentence for sentence, _ in words.conclusions(side.summary)]
+        lines = [sentence for sentence, _ in decision.conclusions(side.summary)]
         if winner := side.winner:
             lines.append(f"{words.figure(winner.intervals['items_per_s'])} {winner.unit}/s")
         tell(plain("\n".join(lines)) + "\n", indent="  ")

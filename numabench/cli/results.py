@@ -1,4 +1,4 @@
-"""A summary in the terminal: the table, then the sentence, then the recipe."""
+"""A summary in the terminal: the table, then the recipe, and last the decision."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -7,11 +7,13 @@ from textwrap import indent
 from rich.table import Table
 from rich.text import Text
 
-from numabench.analysis.summary import Summary
+from numabench.analysis.summary import Summary, VariantSummary
 from numabench.cli.console import err, out, say, say_table, tell, warn
 from numabench.plan.records import Notice
-from numabench.report import table, words
+from numabench.report import decision, table, words
 from numabench.report.names import plain
+from numabench.store.folder import REPORT_FILE
+from numabench.store.run import Run
 
 _WIDE = 120
 _NAME_WIDTH = 24
@@ -19,27 +21,40 @@ _STYLES = {
     "faster": "green",
     "slower": "red",
     "unclear": "dim",
+    "no gain": "dim",
+    "ruled out": "dim",
     "no effect": "dim",
     "misplaced": "yellow",
     "wrong": "bold red",
 }
 
 
-def show_results(summary: Summary, page: Path, already_shown: Collection[Notice] = ()) -> None:
+def show_results(
+    summary: Summary, run: Run, page: Path | None = None, already_shown: Collection[Notice] = ()
+) -> None:
     for line in words.warning_lines(tuple(n for n in summary.warnings if n not in already_shown)):
         warn(plain(line))
-    err.print(f"report: {page}", soft_wrap=True)
+    err.print(f"report: {page or run.folder / REPORT_FILE}", soft_wrap=True)
     if summary.measured:
         say_table(_table(summary))
     _show_notes(summary)
-    for sentence, winner in words.conclusions(summary):
+    for sentence, winner in decision.conclusions(summary):
+        if winner and decision.has_recipe(winner):
+            _show_recipe(winner, summary)
+        if winner and (cost := decision.cost_of_winning(winner, summary)):
+            tell(cost)
         tell(plain(sentence), "bold")
-        if winner and winner.recipe:
-            say(f"\n{indent(winner.recipe.shell, '  ')}\n")
-            if changes := words.workload_changes(winner, summary):
-                say(f"with the model at {changes}\n")
-            if winner.recipe.python:
-                say(f"with these lines at the top of the script:\n\n{winner.recipe.python}\n")
+    if command := decision.more_command(summary, run):
+        say(f"{decision.MORE_ADVICE}\n  {command}")
+
+
+def _show_recipe(winner: VariantSummary, summary: Summary) -> None:
+    assert winner.recipe
+    say(f"To launch {plain(winner.name)}:\n\n{indent(winner.recipe.shell, '  ')}\n")
+    if changes := words.workload_changes(winner, summary):
+        say(f"with the model at {changes}\n")
+    if winner.recipe.python:
+        say(f"with these lines at the top of the script:\n\n{winner.recipe.python}\n")
 
 
 def _show_notes(summary: Summary) -> None:

@@ -6,8 +6,8 @@ import typer
 from typer import Option
 
 from numabench.cli.console import BAD_INPUT, FAILED, complain
-from numabench.cli.measuring import cut_short, showing_progress, spent_s
-from numabench.cli.options import Only, Output, Overrides, Source
+from numabench.cli.measuring import cut_short, read_more, showing_progress, spent_s
+from numabench.cli.options import More, Only, Output, Overrides, Source
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import Tools
 from numabench.plan.planner import make_plan
@@ -28,12 +28,13 @@ def run(
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in DIR, or this scenario's latest.")
     ] = False,
+    more: More = None,
     slurm: Annotated[
         bool, Option("--slurm", help="Measure the rounds in jobs on a Slurm cluster.")
     ] = False,
 ) -> None:
     """Measure a scenario's variants, and name the winner."""
-    topology = read_topology()
+    more_s, topology = read_more(more, resume), read_topology()
     parsed = read_source(scenario, topology, overrides or ())
     # Bad input should not wait for the imports. Some names exist only on the compute node.
     named_there = slurm and (is_workload(scenario) or parsed.has_wildcards)
@@ -45,9 +46,8 @@ def run(
 
     from numabench.cli.results import show_results
     from numabench.experiment.run import Options, run_scenario
-    from numabench.store.folder import REPORT_FILE
 
-    options = Options(output, only or (), resume)
+    options = Options(output, only or (), resume, more_s)
     if slurm:
         from numabench.cli.cluster import show_cluster
         from numabench.experiment.cluster.job import Subject
@@ -59,7 +59,7 @@ def run(
         raise typer.Exit(show_cluster(cluster) or max(_status(o, strict) for o in cluster.outcomes))
     with showing_progress(parsed.measure.rounds) as progress:
         outcome = run_scenario(parsed, topology, options, progress, spent_s())
-    show_results(outcome.summary, outcome.run.folder / REPORT_FILE, progress.warned)
+    show_results(outcome.summary, outcome.run, already_shown=progress.warned)
     raise typer.Exit(_status(outcome, strict))
 
 

@@ -6,8 +6,8 @@ import typer
 from typer import Option
 
 from numabench.cli.console import say, say_table
-from numabench.cli.measuring import cut_short, showing_progress, spent_s
-from numabench.cli.options import Output, Overrides, Source
+from numabench.cli.measuring import cut_short, read_more, showing_progress, spent_s
+from numabench.cli.options import More, Output, Overrides, Source
 from numabench.errors import NumabenchError
 from numabench.machine.sysfs import read_topology
 
@@ -25,6 +25,7 @@ def tune(
     resume: Annotated[
         bool, Option("--resume", help="Continue the search in DIR, or this scenario's latest.")
     ] = False,
+    more: More = None,
 ) -> None:
     """Search for the best launch, and prove it in fresh rounds."""
     from rich.table import Table
@@ -34,12 +35,12 @@ def tune(
     from numabench.experiment.search.tune import BEST_FILE, Tuner
     from numabench.report import search
     from numabench.report.headlines import search_of
-    from numabench.store.folder import REPORT_FILE
 
     overrides = [*(overrides or ()), *([f"measure.budget={budget}"] if budget is not None else [])]
+    options = Options(output, resume=resume, more_s=read_more(more, resume))
     tuner = Tuner(scenario, overrides, read_topology(), lower_precision=lower_precision)
     with showing_progress(None) as progress:
-        outcome = tuner.tune(Options(output, resume=resume), progress, spent_s())
+        outcome = tuner.tune(options, progress, spent_s())
     if not isinstance(outcome, Outcome):
         raise typer.Exit(cut_short(outcome, outcome.folder.parent, not outcome.halted))
 
@@ -54,7 +55,7 @@ def tune(
         for contribution in found.contributions:
             grid.add_row(*search.cells(contribution))
         say_table(grid)
-    show_results(summary, run.folder / REPORT_FILE, progress.warned)
     if (run.folder / BEST_FILE).exists():
-        say(f"As a scenario: {run.folder / BEST_FILE}")
+        say(f"The winner as a scenario: {run.folder / BEST_FILE}\n")
+    show_results(summary, run, already_shown=progress.warned)
     raise typer.Exit(cut_short(run, run.folder, outcome.interrupted))

@@ -103,6 +103,7 @@ def _old_scenario(source: str, new: Scenario, overrides: Sequence[str], old: Old
 
 
 def _sides(old: Planned | None, new: Planned, commit: str | None) -> tuple[Planned, ...]:
+    new = replace(new, generated=False)  # Each side is measured, however like the other it is.
     if old is None:
         return (replace(new, baseline=new.name),)  # It only has to run.
     name = f"{old.name} (old)"

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from numabench.analysis.evidence import Evidence
 from numabench.experiment.clock import Clock
-from numabench.experiment.pace import ROUNDS_WANTED, cost_of
+from numabench.experiment.pace import FEWEST_ROUNDS, ROUNDS_WANTED, cost_of
 from numabench.plan.records import Notice
 from numabench.runner.faults import OutOfTimeError
 from numabench.runner.group import Request
@@ -14,8 +14,6 @@ from numabench.runner.trial import LiveTrial
 from numabench.scenario.values import duration
 from numabench.store.folder import Writer
 from numabench.store.records import End, RoundEnd, Warned
-
-_FEWEST_ROUNDS = 3
 
 
 class Progress(Protocol):
@@ -64,7 +62,7 @@ class Loop:
 
     def _left_s(self, request: Request) -> float:
         run, cost = self._writer.run, cost_of(self._evidence.groups)
-        rounds = run.header.measure.rounds
+        rounds = run.current_measure.rounds
         if not rounds or not cost or request.confirming or request.stage:
             return max(0, self._clock.left_s)
         round_s = len(request.variants) * cost.of(request.length.trial_s)
@@ -73,30 +71,23 @@ class Loop:
     def started(self, trial: LiveTrial) -> None:
         """The very first trial shows roughly what a round will cost."""
         self.tick()
-        request, measure = self._request, self._writer.run.header.measure
+        request, measure = self._request, self._writer.run.current_measure
         if not request or request.stage or self._writer.run.rounds or not measure.budget_binds:
             return
         instance = trial.instances[0]
-        # The first trial of a user's function imports TensorFlow itself; later ones are forked.
-        start_s = (
-            instance.ready["first_step_s"] if instance.ready.get("forkable") else instance.start_s
-        )
-        round_s = len(request.variants) * (start_s + request.length.trial_s)
-        if (
-            round_s * (measure.rounds or _FEWEST_ROUNDS)
-            > self._clock.left_s + self._clock.elapsed_s
-        ):
+        round_s = len(request.variants) * (instance.restart_s + request.length.trial_s)
+        if round_s * (measure.rounds or FEWEST_ROUNDS) > self._clock.left_s + self._clock.elapsed_s:
             self._warn_of_budget(
                 len(request.variants) * (instance.start_s + max(1, request.length.trial_s))
             )
 
     def _check_rounds(self) -> None:
         run = self._writer.run
-        if not run.proposals and run.rounds < (run.header.measure.rounds or _FEWEST_ROUNDS):
+        if not run.proposals and run.rounds < (run.current_measure.rounds or FEWEST_ROUNDS):
             self._warn_of_budget(self._clock.elapsed_s / (run.rounds or 0.5))
 
     def _warn_of_budget(self, round_s: float) -> None:
-        run, measure = self._writer.run, self._writer.run.header.measure
+        run, measure = self._writer.run, self._writer.run.current_measure
         if any(notice.code == "short-budget" for notice in run.notices):
             return
         enough_s = max(1.2 * round_s * (measure.rounds or ROUNDS_WANTED), 2 * measure.budget_s)

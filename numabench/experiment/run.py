@@ -9,12 +9,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.stopping import variants_to_stop
 from numabench.analysis.summary import Summary
 from numabench.errors import NumabenchError
 from numabench.experiment.choice import rounds_of_a_run
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import make_header, refuse_changes
 from numabench.experiment.loop import Loop, Progress
+from numabench.experiment.pace import least_round_s
 from numabench.experiment.prepare import prepare
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
@@ -22,6 +24,7 @@ from numabench.plan.planner import Plan, make_plan
 from numabench.runner.group import Request
 from numabench.runner.round import Runner
 from numabench.scenario.reading import Scenario
+from numabench.scenario.values import duration
 from numabench.store import folder as folders
 from numabench.store.folder import Writer
 from numabench.store.jobs import MANIFEST_FILE
@@ -30,6 +33,7 @@ from numabench.store.run import Run, read_run
 
 # Time kept back for the report, and more for each variant in its plots.
 _REPORT_S, _REPORT_VARIANT_S = 1.5, 0.05
+_STARTING_S = 3
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Options:
     output: Path | None = None
     only: Sequence[str] = ()
     resume: bool = False
+    more_s: float | None = None
+    """What `--more` adds to the run that is resumed."""
     searched: bool = False
     """Whether the folder holds the search that this run proves."""
 
@@ -85,10 +91,13 @@ def conduct(
     with ThreadPoolExecutor() as pool:  # py-cpuinfo takes a second, and so does matplotlib.
         header = pool.submit(make_header, scenario, plan, topology)
         from numabench.report.folder import write_results
-    writer = open_folder(scenario, replace(header.result(), check=experiment.check), options)
+    writer = open_folder(
+        scenario,
+        replace(header.result(), check=experiment.check, only=tuple(options.only)),
+        options,
+    )
     folder = writer.run.folder
-    reserve_s = _REPORT_S + _REPORT_VARIANT_S * sum(v.status == "ok" for v in plan.variants)
-    clock = Clock(scenario.measure, began - writer.run.elapsed_s, reserve_s)
+    clock = Clock(writer.run.current_measure, began - writer.run.elapsed_s, _report_s(writer.run))
     try:
         with closing(writer):
             interrupted = _measure(
@@ -114,18 +123,41 @@ def refuse_without_baseline(plan: Plan) -> None:
 def open_folder(scenario: Scenario, header: Header, options: Options) -> Writer:
     if not options.resume:
         folder = options.output or folders.new_folder(scenario.name)
-        return Writer.create(folder, header, scenario.as_yaml(folder), searched=options.searched)
+        writer = Writer.create(folder, header, scenario.as_yaml(folder), searched=options.searched)
+        if options.more_s:  # The proof of a search that was resumed before it had begun.
+            writer.resume(writer.run.budget_with(options.more_s))
+        return writer
     folder = options.output or folders.latest_folder(scenario.name)
     if (folder / MANIFEST_FILE).exists():
         raise NumabenchError(f"{folder}: this run is measured by Slurm jobs; add --slurm")
     writer = Writer.reopen(folder)
     try:
         refuse_changes(writer.run.folder, writer.run.header, header)
-        writer.resume()
+        writer.resume(raised_budget(writer.run, options.more_s))
     except BaseException:
         writer.close()
         raise
     return writer
+
+
+def raised_budget(run: Run, more_s: float | None) -> float | None:
+    """The budget under `--more`, which must have room for a round that is worth adding."""
+    if more_s is None:
+        return None
+    budget_s, evidence = run.budget_with(more_s), Evidence(run)
+    unfinished = set(filter(run.is_ok, run.variants)) - set(variants_to_stop(evidence))
+    trials = max(2, len(unfinished - run.stopped))
+    needed_s = least_round_s(evidence, trials) + _report_s(run) + _STARTING_S
+    if budget_s - run.elapsed_s < needed_s:
+        raise NumabenchError(
+            f"--more {duration(more_s)}: that is too short for one more round of this run; give "
+            f"at least --more {duration(needed_s)}"
+        )
+    return budget_s
+
+
+def _report_s(run: Run) -> float:
+    return _REPORT_S + _REPORT_VARIANT_S * sum(map(run.is_ok, run.variants))
 
 
 def _measure(

@@ -19,6 +19,8 @@ ALLOCATORS = {
         "libtcmalloc-minimal4",
     ),
 }
+# The instruction sets that compute in bfloat16, as /proc/cpuinfo names them on x86 and Arm.
+_BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16", "bf16"}
 
 
 class Tools:
@@ -36,6 +38,9 @@ class Tools:
         return True
 
     def tensorflow_has_cuda(self) -> bool:
+        return True
+
+    def cpu_has_bfloat16(self) -> bool:
         return True
 
 
@@ -65,6 +70,9 @@ class LocalTools(Tools):
             return True  # The trial will say that it is missing.
         about = Path(spec.origin).parent / "python/platform/build_info.py"
         return bool(runpy.run_path(str(about))["build_info"]["is_cuda_build"])
+
+    def cpu_has_bfloat16(self) -> bool:
+        return not _BFLOAT16_FLAGS.isdisjoint(Path("/proc/cpuinfo").read_text().split())
 
     @cached_property
     def _cpu_fault(self) -> str | None:

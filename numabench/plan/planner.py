@@ -55,7 +55,9 @@ def _plan(
 ) -> Planned:
     settings = _size_triad(variant.settings, topology)
     planned = Planned(variant.name, settings, variant.baseline, variant.changed, variant.base_batch)
+    planned = replace(planned, generated=variant.generated)
     try:
+        settings = _with_native_precision(settings, tools)
         gpus = select_gpus(settings, topology)
         instances = plan_instances(settings, topology)
         refuse_uncompilable(settings, tools)
@@ -66,7 +68,7 @@ def _plan(
         return planned.without(baseline)
 
     env = plan_env(settings, topology, tools)
-    planned = replace(planned, instances=instances, env=env, gpus=gpus)
+    planned = replace(planned, settings=settings, instances=instances, env=env, gpus=gpus)
     launch = launch_key(planned, topology)
     if variant.generated and (twin := launches.get(launch)):
         reason_text = f"the same launch as {twin} on this machine"
@@ -89,6 +91,14 @@ def launch_key(planned: Planned, topology: Topology) -> Hashable:
     idle |= set() if settings.batch == "max" else {"memory_cap_mib"}
     rest = settings.model_dump_json(exclude=_PLACING | idle)
     return planned.baseline, places, planned.gpus, settings.replicas, rest
+
+
+def _with_native_precision(settings: Settings, tools: Tools) -> Settings:
+    if settings.precision != "native-bfloat16":
+        return settings
+    if not settings.on_gpu and not tools.cpu_has_bfloat16():
+        raise ImpossibleError("this CPU has no bfloat16 instructions")
+    return settings.model_copy(update={"precision": "bfloat16"})
 
 
 def _size_triad(settings: Settings, topology: Topology) -> Settings:

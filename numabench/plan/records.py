@@ -66,6 +66,8 @@ class Planned:
     gpus: tuple[Gpu, ...] = ()
     largest: Largest | None = None
     """For `batch: max`, once `settings` holds the batch that was found."""
+    generated: bool = False
+    """Whether `sweep` or `vary` made it. A variant that the user named is always measured."""
 
     @property
     def asked(self) -> Settings:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary import Summary, VariantSummary
-from numabench.report import cards, drawing, facts, table, words
+from numabench.report import cards, decision, drawing, facts, table, words
 from numabench.report.html import Cell, Tone, render
 from numabench.report.plots.plot import Plot
 from numabench.report.timeline.sequence import sequence_of
@@ -23,6 +23,8 @@ TONES: dict[str, Tone] = {
     "failed": "bad",
     "misplaced": "doubtful",
     "unclear": "faint",
+    "no gain": "faint",
+    "ruled out": "faint",
     "no effect": "faint",
     "unchecked": "faint",
 }
@@ -49,7 +51,7 @@ def render_page(
 ) -> str:
     run, variants = evidence.run, table.rows(summary)
     scenario = run.folder / SCENARIO_FILE
-    answers = list(words.conclusions(summary))
+    answers = list(decision.conclusions(summary))
     if headline:
         answers = [
             (headline.answer, next((v for v in variants if v.name == headline.recipe_of), None))
@@ -79,9 +81,11 @@ def render_page(
         timeline=as_svg(sequence_of(run)).encode(),
         schedules={group.schedule for group in evidence.groups},
         command=(headline and headline.command) or f"numabench run {shlex.quote(str(scenario))}",
-        folder=shlex.quote(str(run.folder)),
+        resume=shlex.join(decision.resume_command(run)),
+        more=decision.more_command(summary, run),
         scenario=scenario.read_text(encoding="utf-8") if scenario.exists() else None,
         cards=cards,
+        decision=decision,
         facts=facts,
         words=words,
     )

@@ -9,7 +9,7 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.rebase import rebased
 from numabench.analysis.summarise import summarise
 from numabench.analysis.summary import Summary, VariantSummary
-from numabench.report import drawing, facts, table, words
+from numabench.report import decision, drawing, facts, table, words
 from numabench.report.html import Cell, render
 from numabench.report.names import listed
 from numabench.report.page import TONES, caveats
@@ -80,6 +80,7 @@ def write_side_by_side(sides: Sequence[Side], page: Path) -> None:
         caveats=caveats,
         drawing=drawing,
         facts=facts,
+        decision=decision,
         words=words,
     )
     write_whole(page, html.encode())

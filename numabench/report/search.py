@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from numabench.analysis.search import Contribution, SearchSummary
 from numabench.analysis.summary import Summary
-from numabench.report import words
+from numabench.report import decision, words
 from numabench.report.html import render
 from numabench.report.page import Headline
 from numabench.report.plots.plot import draw
@@ -39,7 +39,7 @@ def remarks(search: SearchSummary, summary: Summary) -> Iterator[str]:
 
 
 def headline_of(search: SearchSummary, summary: Summary, folder: Path) -> Headline:
-    sentence, winner = next(words.conclusions(summary))
+    sentence, winner = next(decision.conclusions(summary))
     won = winner is not None and winner.name != winner.baseline
     plots = [
         draw("search", _progress, search, summary),

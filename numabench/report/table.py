@@ -60,14 +60,24 @@ def columns(summary: Summary) -> list[Column]:
         Column("CPUs", lambda v: f"{v.cpu_use or 0:.1f}", essential=False),
         Column("start s", lambda v: number(v.startup_s), essential=False),
         *([Column("local", _local_share)] if several_nodes else []),
+        Column("over winner", _over_winner, essential=False),
         Column("output", words.output, numeric=False, essential=False),
         Column("speed-up", _speedup, numeric=False),
-        Column("verdict", words.verdict, numeric=False),
+        Column("verdict", lambda v: words.label(v, summary.threshold), numeric=False),
     ]
 
 
 def _speedup(variant: VariantSummary) -> str:
+    if variant.same_as:
+        return f"as {variant.same_as}"
     return words.ratio(variant.speedup) if variant.speedup and variant.verdict else "1"
+
+
+def _over_winner(variant: VariantSummary) -> str:
+    bound = variant.could_beat_winner_by
+    if bound is None:
+        return UNKNOWN
+    return f"≤ {words.percent_up(bound)}" if bound > 0 else "no better"
 
 
 def _efficiency(variant: VariantSummary) -> str:

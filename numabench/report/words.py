@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from numabench.analysis.evidence import QUANTILES
-from numabench.analysis.intervals import Interval, steps_needed, verdict_of
+from numabench.analysis.intervals import Interval, steps_needed
 from numabench.analysis.summary import Summary, VariantSummary
 from numabench.plan.records import Notice
 from numabench.report.names import listed, plain
 from numabench.scenario.changes import spell
-from numabench.scenario.values import duration
 
 UNKNOWN = "–"
 
@@ -19,7 +18,8 @@ def number(value: float | None) -> str:
     """Three significant digits, or all those before the point."""
     if value is None:
         return UNKNOWN
-    return f"{value:.{max(0, 2 - math.floor(math.log10(value))) if value > 0 else 0}f}"
+    magnitude = math.floor(math.log10(float(f"{value:.3g}"))) if value > 0 else 2
+    return f"{value:.{max(0, 2 - magnitude)}f}"
 
 
 def seconds(value: float) -> str:
@@ -56,6 +56,22 @@ def verdict(variant: VariantSummary) -> str:
     return "no effect" if _inert(variant) else variant.verdict or ""
 
 
+def label(variant: VariantSummary, threshold: float) -> str:
+    """The verdict, or where that is unclear, what is known all the same."""
+    found = verdict(variant)
+    if found != "unclear":
+        return found
+    if variant.gain and variant.gain.high and variant.gain.high <= 1 + threshold:
+        return "no gain"
+    ruled_out = variant.could_beat_winner_by is not None and variant.could_beat_winner_by <= 0
+    return "ruled out" if ruled_out else found
+
+
+def percent_up(share: float) -> str:
+    """A bound as a percentage, rounded so that it still holds."""
+    return f"{math.ceil(round(1000 * share, 6)) / 10:g}%"
+
+
 def _inert(variant: VariantSummary) -> bool:
     return variant.graph is not None and variant.graph.inert
 
@@ -83,85 +99,12 @@ def idle_lines(summary: Summary) -> Iterator[str]:
         yield f"No effect on the graph that ran: {'; '.join(idle)}"
 
 
-def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]:
-    """For each baseline, the sentence that the user came for, and the winner that it names."""
-    by_name = {variant.name: variant for variant in summary.variants}
-    if not summary.winners:
-        yield "Nothing was measured, so there is no winner.", None
-    for baseline, name in summary.winners.items():
-        others = [v for v in summary.measured if v.baseline == baseline != v.name]
-        title = "the baseline" if baseline == "baseline" else baseline
-        if name is None:
-            reason = (
-                "meet the goal's limits" if summary.goal.stated_limits else "be placed as asked"
-            )
-            if by_name[baseline].output.check == "failed":
-                reason = "give a right answer"
-            yield f"There is no winner: neither {title} nor a variant is shown to {reason}.", None
-        elif name == baseline:
-            yield _baseline_stands(title, others, summary), by_name[name]
-        else:
-            yield _variant_wins(by_name[name], title, others, summary), by_name[name]
-
-
-def _gain_verdict(variant: VariantSummary, summary: Summary) -> str:
-    if _inert(variant):
-        return "same"
-    return verdict_of(variant.gain or Interval(1), summary.threshold)
-
-
-def _within(summary: Summary) -> str:
-    return " within the limits" if summary.goal.stated_limits else ""
-
-
-def _at_metric(summary: Summary) -> str:
-    return "" if summary.goal.optimize == "throughput" else f" at {summary.goal.optimize}"
-
-
-def _baseline_stands(title: str, others: list[VariantSummary], summary: Summary) -> str:
-    if not others:
-        return f"Only {title} was measured, so there is nothing to compare it with."
-    sentence = f"Keep {title}: no variant clearly beats it{_at_metric(summary)}{_within(summary)}"
-    unclear = [v for v in others if v.trusted and _gain_verdict(v, summary) == "unclear"]
-    if not unclear:
-        return f"{sentence}."
-    count = f"{len(unclear)} {'are' if unclear[1:] else 'is'}"
-    return f"{sentence}, though {count} still unclear."
-
-
-def _variant_wins(
-    winner: VariantSummary, title: str, others: list[VariantSummary], summary: Summary
-) -> str:
-    gain = winner.gain or Interval(1)
-    scope, within = _at_metric(summary), _within(summary)
-    value, _, bounds = ratio(gain).partition(" (")
-    interval = f"95% interval {bounds}" if gain.low else bounds
-    sentence = f"{winner.name} wins{within}: {value} times as fast as {title}{scope} ({interval}"
-    if gain.value < 1 and within:
-        sentence = (
-            f"{title.capitalize()} is not shown to meet the limits, and {winner.name} is, at "
-            f"{value} times its speed{scope} ({interval}"
-        )
-    rivals = [
-        other.name
-        for other in others
-        if other is not winner and _gain_verdict(other, summary) == "faster" and other.meets_limits
-        if other.trusted
-        if other.gain and (other.gain.high or 0) > gain.value
-    ]
-    if rivals:
-        sentence += f", with {' and '.join(rivals[:2])} too close to tell apart"
-    for confirmation in summary.confirmations:
-        if confirmation.variant == winner.name:
-            sentence += f"; alone under sustained load, {ratio(confirmation.speedup)}"
-    return f"{sentence}."
-
-
 def costs(variant: VariantSummary, summary: Summary) -> str:
     """What a reader weighs the speed-up against."""
     baseline = next(v for v in summary.variants if v.name == variant.baseline)
     figures = {
         f"{variant.unit}/s": (variant.items_per_s, baseline.items_per_s),
+        "ms a step": (variant.step_ms.mean, baseline.step_ms.mean),
         "MiB at the peak": (variant.peak_rss_mib, baseline.peak_rss_mib),
         "MiB on the GPU": (variant.peak_gpu_mib, baseline.peak_gpu_mib),
         "s to start": (variant.startup_s, baseline.startup_s),
@@ -191,10 +134,12 @@ def remarks(summary: Summary) -> Iterator[str]:
     """What a reader of the table should know besides."""
     if not summary.complete:
         yield unfinished(summary)
-    waits = [(v.settle_s, v.name) for v in summary.measured if v.settle_s and v.trusted]
-    if waits:
-        waiting = listed([f"{duration(s)} for {name}" for s, name in sorted(waits)], ", ")
-        yield f"Settling what is unclear would take a run longer by about {waiting}."
+    for variant in summary.measured:
+        if variant.same_as and not _inert(variant):
+            yield (
+                f"{variant.name} ran with the same settings and graph as {variant.same_as}, so it "
+                "was measured only once."
+            )
     for key in summary.goal.percentiles:
         if few := [v.name for v in summary.measured if getattr(v.step_ms, key) is None]:
             needed = steps_needed(QUANTILES[key])

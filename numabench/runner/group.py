@@ -6,11 +6,10 @@ import os
 import random
 import shutil
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from numabench.machine.noise import Noise, read_clock_mhz, read_noise
@@ -25,14 +24,13 @@ from numabench.runner.faults import (
 from numabench.runner.instance import LiveInstance
 from numabench.runner.launcher import Launcher
 from numabench.runner.trial import LiveTrial
-from numabench.runner.turns import TURN_S, Length, take_turns
+from numabench.runner.turns import WARMUP_S, Length, take_turns
 from numabench.runner.worker import LEAST_WAIT_S, Patience
 from numabench.store.folder import Writer, graph_files
 from numabench.store.records import Failure, Group, Stage, Trial
 
 _CLOCK_EVERY_S = 1
 _DISK_FULL_BYTES = 4096
-_DISTURBING_CPUS = 0.1
 _SLOWER_START, _COMPILING_START = 5, 20
 
 
@@ -77,6 +75,7 @@ class LiveGroup:
     ) -> None:
         self.live: list[LiveTrial] = []
         self._request = request
+        self._length = request.length
         self._launcher = launcher
         self._writer = writer
         self._observer = observer
@@ -88,22 +87,27 @@ class LiveGroup:
 
     def start(self, variants: list[Planned]) -> None:
         """Start as many at a time as there are CPUs, and leave each paused after its first step."""
-        if variants[1:]:
+        start_s = self._launcher.start_s
+        if len(variants) > 1:
             self._launcher.start_parents(variants)
-        starting: deque[LiveTrial] = deque()
-        for variant in variants:
+        # Those that take far longer begin first, so that no CPU stands idle while they finish.
+        slow = [v for v in variants if start_s.get(v.name, 0) > 2 * start_s.get(v.baseline, 0)]
+        starting: dict[LiveTrial, float] = {}
+        for variant in [*slow, *(variant for variant in variants if variant not in slow)]:
             if sum(len(trial.instances) for trial in starting) >= len(self._cpus):
-                self._await(starting.popleft())
+                self._await_earliest(starting)
             baseline_s = self._launcher.start_s.get(variant.baseline, math.inf)
             patience = self._request.patience.tightened(baseline_s)
             with self._failing(variant):
                 trial = self._launcher.start(variant, patience, alone=not variants[1:])
                 self.live.append(trial)
-                starting.append(trial)
+                starting[trial] = time.monotonic() + start_s.get(variant.name, 0)
         while starting:
-            self._await(starting.popleft())
+            self._await_earliest(starting)
 
-    def _await(self, trial: LiveTrial) -> None:
+    def _await_earliest(self, expected_at: dict[LiveTrial, float]) -> None:
+        trial = min(expected_at, key=expected_at.__getitem__)
+        del expected_at[trial]
         baseline_s = self._launcher.start_s.get(trial.variant.baseline, math.inf)
         settings = trial.variant.settings
         factor = _COMPILING_START if settings.freeze or settings.xla != "off" else _SLOWER_START
@@ -125,9 +129,8 @@ class LiveGroup:
         trials = list(self.live)
         self._each(self._warm_up)
         if self.live:
-            lately = sum((group.noise for group in self._writer.run.groups[-3:]), Noise())
-            disturbed = lately.other_load > _DISTURBING_CPUS
-            take_turns(self.live, self._each, self._request.length, self._after_cycle, disturbed)
+            self._fit_length_to_start()
+            take_turns(self.live, self._each, self._length, self._after_cycle)
         noise = read_noise(self._cpus) - before
         self._read_from_outside()  # First, since a probe's CPU time is not the workload's.
         self._each(LiveTrial.probe)
@@ -138,6 +141,12 @@ class LiveGroup:
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
         self.close()
 
+    def _fit_length_to_start(self) -> None:
+        if fitting_s := self._length.once_started:
+            start_s = min(trial.instances[0].restart_s for trial in self.live)
+            trial_s = max(self._length.trial_s, fitting_s(start_s))
+            self._length = replace(self._length, trial_s=trial_s, once_started=None)
+
     def _read_from_outside(self) -> None:
         """Side by side, since the kernel takes 40 ms to list the pages of a TensorFlow process."""
         instances = [instance for trial in self.live for instance in trial.instances]
@@ -147,7 +156,7 @@ class LiveGroup:
     def _warm_up(self, trial: LiveTrial) -> None:
         if not trial.instances[0].whole:
             with trial.awake("warm-up"):
-                trial.warm_up(TURN_S, self._launcher.warmup_steps(trial.variant))
+                trial.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
 
     def _load_cards(self, trial: LiveTrial) -> None:
         in_time = time.monotonic() < self._request.length.deadline
@@ -197,7 +206,7 @@ class LiveGroup:
             round=self._request.number,
             schedule=schedule,
             confirming=self._request.confirming,
-            trial_s=self._request.length.trial_s,
+            trial_s=self._length.trial_s,
             wall_s=time.monotonic() - self._began,
             noise=self._noise,
             clock_mhz=tuple(self._clocks),

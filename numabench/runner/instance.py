@@ -45,6 +45,12 @@ class LiveInstance:
         """From the fork to the end of the first step."""
         return float(self.ready["at"] - self.worker.started["at"])
 
+    @property
+    def restart_s(self) -> float:
+        """What starting a later trial will take. That one is forked with TensorFlow imported."""
+        imported_here = self.ready.get("forkable") and not self.worker.parent.preloads
+        return float(self.ready["first_step_s"]) if imported_here else self.start_s
+
     def await_ready(self, limit_s: float) -> None:
         def watch() -> None:
             if self._is_command:
@@ -119,9 +125,8 @@ class LiveInstance:
 
     def startup(self) -> Startup:
         started, ready = self.worker.started, self.ready
-        import_s = (
-            0 if self._is_command else started["parent_ready_at"] - self.worker.parent.launched_at
-        )
+        launch_s = started["parent_ready_at"] - self.worker.parent.launched_at
+        import_s = 0 if self._is_command else launch_s - started["parent_queued_s"]
         first_s, trace_s = ready["first_step_s"], ready["traced_s"]
         return Startup(
             import_s=import_s,

@@ -39,10 +39,12 @@ class Launcher:
         self._folders: list[Path] = []
 
     def start_parents(self, variants: list[Planned]) -> None:
-        """So that their imports overlap. Each of these variants has started before."""
+        """Start them side by side. If one cannot start, its variant's own start will say why."""
+        self._trials.mkdir(exist_ok=True)
         for variant in filter(self._preloads, variants):
             for instance in variant.instances:
-                self.parents.get(variant, instance, True, self._trials / "parents.log")
+                with contextlib.suppress(FileNotFoundError, PermissionError):
+                    self.parents.get(variant, instance, True, self._trials / "parents.log")
 
     def start(
         self, variant: Planned, patience: Patience, *, alone: bool, limit_mib: float | None = None

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,8 @@ class Launch:
 class Parent:
     def __init__(self, launch: Launch, directory: Path, log: Path) -> None:
         self.log = log
+        self.preloads = launch.preload
+        self.has_forked = False
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         command = [*launch.prefix, launch.python, str(_ENTRY)]
         command[0] = shutil.which(command[0]) or command[0]  # The variant may set another PATH.
@@ -50,6 +53,7 @@ class Parent:
             )
 
     def fork(self) -> Channel:
+        self.has_forked = True
         ours, theirs = socket.socketpair()
         # If the parent is gone, the first read from the channel will show it.
         with theirs, suppress(ConnectionError):
@@ -69,34 +73,44 @@ class Parents:
         self._directory = directory
         self._shared: dict[Launch, Parent] = {}
         self._private: list[Parent] = []
-        self._launches: set[Launch] = set()
 
-    def get(self, variant: Planned, instance: Instance, preload: bool, log: Path) -> Parent:
+    def _launch(self, variant: Planned, instance: Instance, preload: bool) -> Launch:
         python = variant.settings.python if variant.settings.model else None
-        launch = Launch(
+        return Launch(
             instance.command,
             locate(python, self._directory) if python else sys.executable,
             tuple(sorted(variant.env.items())),
             preload,
         )
+
+    def get(self, variant: Planned, instance: Instance, preload: bool, log: Path) -> Parent:
+        launch = self._launch(variant, instance, preload)
         if not preload:
             self._private.append(Parent(launch, self._directory, log))
             return self._private[-1]
-        self._launches.add(launch)
         if launch not in self._shared or self._shared[launch].process.poll() is not None:
             self._shared[launch] = Parent(launch, self._directory, log)
         return self._shared[launch]
 
-    def end_group(self, *, reuse: bool) -> None:
+    def begin_group(self, variants: list[Planned], *, reuse: bool) -> None:
         """Trials inherit their parent's memory layout, and its luck with it.
 
         That cancels out if all variants share one parent. Otherwise it would pass for a
         difference between them, so each group gets new parents. A search can `reuse` them, since
         it measures its winner anew.
         """
-        self.release_private()
-        if len(self._shared) > _MOST_REUSED if reuse else len(self._launches) > 1:
-            self.close()
+        launches = {self._launch(v, one, preload=True) for v in variants for one in v.instances}
+        if reuse and len(self._shared) <= _MOST_REUSED:
+            return
+        self._release(self._shared.keys() - launches if len(launches) == 1 else self._shared)
+
+    def release_unused(self) -> None:
+        """One that was started for a trial which did not fit must not import during the turns."""
+        self._release(launch for launch, parent in self._shared.items() if not parent.has_forked)
+
+    def _release(self, launches: Iterable[Launch]) -> None:
+        for launch in list(launches):
+            self._shared.pop(launch).close()
 
     def release_private(self) -> None:
         while self._private:
@@ -104,5 +118,4 @@ class Parents:
 
     def close(self) -> None:
         self.release_private()
-        while self._shared:
-            self._shared.popitem()[1].close()
+        self._release(self._shared)

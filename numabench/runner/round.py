@@ -55,6 +55,7 @@ class Runner:
     ) -> None:
         dealt = list(waiting)
         self._warn_of_strangers([baseline, *dealt])
+        self._launcher.parents.begin_group([baseline, *dealt[:size]], reuse=bool(request.stage))
         group = LiveGroup(request, self._launcher, self._writer, self._observer)
         try:
             if request.schedule == "interleaved" and self._admit(group, baseline, waiting, size):
@@ -72,7 +73,6 @@ class Runner:
             return
         finally:
             group.close()
-            self._launcher.parents.end_group(reuse=request.stage is not None)
             self._launcher.tidy()
         self._writer.append(record)
         self._refuse_unlike_steps(record, baseline)
@@ -84,6 +84,7 @@ class Runner:
     ) -> bool:
         """Start the trials that fit. False if not even one fits beside the baseline."""
         room, gpu_room = read_room(), read_gpu_room(_cards_of([baseline, *waiting]))
+        self._launcher.start_parents([baseline, *list(waiting)[:size]])
         members, known = [baseline], []
         while True:
             if members[-1].name in self._needs:
@@ -105,9 +106,11 @@ class Runner:
                 break
             members.append(waiting.popleft())
         if waiting and not members[1:]:
+            self._launcher.parents.release_unused()
             self._warn_of_no_room(waiting[0])
             return False
         group.start(random.sample(known, len(known)))
+        self._launcher.parents.release_unused()
         return True
 
     def _one_at_a_time(self, group: LiveGroup, members: list[Planned]) -> None:

@@ -108,7 +108,7 @@ class LiveTrial:
             turns = [(times[: asides[0]], times[asides[0] :], reply)]
         else:
             # Each keeps stepping between orders, so no step counts unless all are running.
-            lead_ins = self._ask(list(asides), spin=True)
+            lead_ins = self._ask(list(asides), spin=any(asides))
             replies = self._ask(list(steps), spin=True)
             turns = [(lead[0], *reply) for lead, reply in zip(lead_ins, replies, strict=True)]
             ran_out = self.exhausted

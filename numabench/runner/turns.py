@@ -8,15 +8,15 @@ from dataclasses import dataclass
 
 from numabench.runner.trial import MOST_STEPS_IN_TURN, LiveTrial
 
-# Short turns leave drift no time to act; long ones lose less to cold caches. docs/benchmarks.md
-# has the measurements behind these.
-TURN_S = 0.05
+# The shorter the turns, the less the machine drifts between them. docs/benchmarks.md has the
+# measurements behind these.
+WARMUP_S = 0.05
+_TURN_S = 0.03
 _SUSTAINED_TURN_S = 0.2
 _COLD_S = 0.003
+"""About how long caches take to refill after a pause."""
+_COLD_MATTERS_BELOW_S = 0.05
 _LONG_STEP_S = 0.25
-_STEPS_IN_TURN = 10
-_DISTURBED_TURN = (0.03, 3)
-_DRIFT_S = 0.15
 _MOST_CYCLES = 200
 _PATIENCE = 3
 
@@ -28,38 +28,33 @@ class Length:
     least_s: float
     """What `min_time` insists on."""
     deadline: float
+    once_started: Callable[[float], float] | None = None
+    """In a first round: the length that suits a trial which takes so many seconds to start."""
 
 
 Each = Callable[[Callable[[LiveTrial], None]], None]
 """Does something to each live trial in shuffled order, and drops those that fail at it."""
 
 
-def turn_seconds(slowest_s: float, trial_s: float, *, shared: bool, disturbed: bool) -> float:
-    """`disturbed` says that other programs are at work; short turns share their bursts out."""
-    turn_s = min(_SUSTAINED_TURN_S, trial_s / 8)
-    if shared:
-        turn_s, steps = _DISTURBED_TURN if disturbed else (TURN_S, _STEPS_IN_TURN)
-        if slowest_s < _LONG_STEP_S:
-            # Enough steps that setting the first aside wastes little, unless drift would cost more.
-            turn_s = max(turn_s, 2 * slowest_s, min(steps * slowest_s, _DRIFT_S))
-    return max(turn_s, slowest_s, trial_s / _MOST_CYCLES)
+def turn_seconds(slowest_s: float, trial_s: float, *, shared: bool, cold: bool) -> float:
+    """`cold` says that each turn begins with steps that are set aside."""
+    turn_s = _TURN_S if shared else min(_SUSTAINED_TURN_S, trial_s / 8)
+    steps = 2 if cold and slowest_s < _LONG_STEP_S else 1
+    return max(turn_s, steps * slowest_s, trial_s / _MOST_CYCLES)
 
 
 def take_turns(
-    trials: list[LiveTrial],
-    each: Each,
-    length: Length,
-    after_cycle: Callable[[], None],
-    disturbed: bool,
+    trials: list[LiveTrial], each: Each, length: Length, after_cycle: Callable[[], None]
 ) -> None:
-    shared = len(trials) > 1
-    slowest_s = max(trial.step_s for trial in trials)
-    turn_s = turn_seconds(slowest_s, length.trial_s, shared=shared, disturbed=disturbed)
+    shared, steps_s = len(trials) > 1, [trial.step_s for trial in trials]
+    # All trials are treated alike, or cold caches would count against some of them only.
+    cold = shared and min(steps_s) < _COLD_MATTERS_BELOW_S
+    turn_s = turn_seconds(max(steps_s), length.trial_s, shared=shared, cold=cold)
     wanted = max(1, round(length.trial_s / turn_s))
 
     cycles = 0
     while trials and not _enough(trials, cycles, wanted, length):
-        counts = step_counts(turn_s, shared)
+        counts = step_counts(turn_s, cold)
         each(lambda trial, counts=counts: _turn(trial, counts, shared))  # type: ignore[misc]
         cycles += 1
         after_cycle()
@@ -75,7 +70,7 @@ def _turn(trial: LiveTrial, counts: Callable[[float], tuple[int, int]], shared: 
             trial.turn(counts)
 
 
-def step_counts(turn_s: float, shared: bool) -> Callable[[float], tuple[int, int]]:
+def step_counts(turn_s: float, cold: bool) -> Callable[[float], tuple[int, int]]:
     """The number of steps is fixed before a turn, and at random.
 
     Were turns ended by the clock, a stall would always end one, and which steps are set aside
@@ -86,7 +81,7 @@ def step_counts(turn_s: float, shared: bool) -> Callable[[float], tuple[int, int
     def counts(step_s: float) -> tuple[int, int]:
         if step_s >= _LONG_STEP_S:  # None is set aside, and one more may cost minutes.
             return 0, max(1, round(turn_s / step_s))
-        aside = min(math.ceil(_COLD_S / step_s), MOST_STEPS_IN_TURN // 10) if shared else 0
+        aside = min(math.ceil(_COLD_S / step_s), MOST_STEPS_IN_TURN // 10) if cold else 0
         return aside, max(1, int(min(turn_s / step_s, MOST_STEPS_IN_TURN) * stretch + rounding))
 
     return counts

@@ -23,6 +23,7 @@ from numabench.scenario.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
 
 MOST_BATCH = 2**24
 _THREADS = count("auto", "cores", most=8192)
+_PRECISION = choice("float32", "bfloat16", "float16", "native-bfloat16")
 _INSTANCES = count("per-socket", "per-node", "per-l3", "fill", most=8192)
 
 
@@ -63,9 +64,9 @@ class Settings(Section):
     """`false` lets Keras load a model that holds Python code, such as a `Lambda` layer."""
     shapes: Annotated[str, choice("static", "dynamic")] = "static"
     """`static`, or `dynamic`: the batch dimension is unknown when the graph is optimised."""
-    precision: Annotated[str, choice("float32", "bfloat16", "float16")] = "float32"
+    precision: Annotated[str, _PRECISION] = "float32"
     """`float32`, `bfloat16` or `float16`, for a Keras model. Its weights and its last layer stay
-    float32."""
+    float32. `native-bfloat16` is `bfloat16` that is skipped on a CPU which would emulate it."""
     freeze: Annotated[bool, SWITCH] = False
     """`true` turns the variables into constants, for inference."""
     device: Annotated[str, DEVICE] = "cpu"
@@ -162,6 +163,10 @@ class Measure(Section):
     def budget_binds(self) -> bool:
         """Only a stated budget cuts a fixed number of rounds short."""
         return bool(self.budget or not self.rounds)
+
+    def with_budget(self, budget_s: float) -> "Measure":
+        """Rounds go on for that long, even if their number was fixed."""
+        return self.model_copy(update={"budget": budget_s, "rounds": None})
 
     @property
     def timeout_s(self) -> float:

@@ -109,11 +109,11 @@ class Writer:
         records = lock(folder, RECORDS_FILE, "ab")
         return cls(read_run(folder), records)
 
-    def resume(self) -> None:
+    def resume(self, budget_s: float | None = None) -> None:
         """Cut off whatever was half written, and the round that it belonged to."""
         self._records.truncate((self.run.folder / RECORDS_FILE).read_bytes().rfind(b"\n") + 1)
         self._steps.truncate(self._steps.tell() // STEP.itemsize * STEP.itemsize)
-        self.append(Resumed())
+        self.append(Resumed(budget_s))
 
     def append(self, record: Record) -> None:
         os.fsync(self._steps.fileno())

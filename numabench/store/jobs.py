@@ -27,6 +27,8 @@ class Manifest:
     """In the names of this run's jobs, and of no others."""
     subject: dict[str, str]
     """What must be the same to resume."""
+    arguments: tuple[str, ...] = ()
+    """The scenario and its `--set` options, as they were typed."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Orders:
     """The part of the budget that is kept for confirming the winner."""
     still_open: dict[str, list[str]] = field(default_factory=dict)
     """The variants to go on with, for each kind of machine that has reported."""
+    budget_s: float | None = None
+    """The budget that `--more` has raised."""
 
 
 @dataclass(frozen=True)

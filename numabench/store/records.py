@@ -50,6 +50,8 @@ class Header:
     uncommitted: bool = False
     """Whether tracked files differed from that commit."""
     check: Check | None = None
+    only: tuple[str, ...] = ()
+    """The variants that `--only` chose."""
 
 
 @dataclass(frozen=True)
@@ -312,6 +314,8 @@ class Proposal:
 class Resumed:
     """Discards the groups of the round that was cut short."""
 
+    budget_s: float | None = None
+    """After `--more`: the run's new budget, from its very start. It reopens the whole run."""
     kind: Literal["resumed"] = "resumed"
 
 

@@ -54,10 +54,13 @@ class Run:
         """Finished rounds, not counting those that confirm the winner."""
         self.elapsed_s = 0.0
         self.ended = False
+        self.current_measure = header.measure
+        """The scenario's, with the budget that `--more` has raised."""
+        self.extensions = 0
         self._pending: list[Group] = []
         self._baselines = {v.name for v in header.variants if v.is_baseline and v.status == "ok"}
 
-    def add(self, record: Record) -> None:  # noqa: C901
+    def add(self, record: Record) -> None:
         match record:
             case Group():
                 self._pending.append(record)
@@ -67,10 +70,7 @@ class Run:
                 self._pending = []
                 self.elapsed_s = record.elapsed_s
             case Resumed():
-                self._pending = []
-                if self.halted:  # The baselines get another try.
-                    kept = (f for f in self.failures.values() if f.variant not in self._baselines)
-                    self.failures = {failure.variant: failure for failure in kept}
+                self._resume(record)
             case Failure():
                 self.failures.setdefault(record.variant, record)
             case Stopped():
@@ -84,6 +84,22 @@ class Run:
                 self.proposals[record.round] = record
             case End():
                 self.ended, self.elapsed_s = True, record.elapsed_s
+
+    def _resume(self, record: Resumed) -> None:
+        self._pending = []
+        if self.halted:  # The baselines get another try.
+            kept = (f for f in self.failures.values() if f.variant not in self._baselines)
+            self.failures = {failure.variant: failure for failure in kept}
+        if record.budget_s:
+            self.current_measure = self.current_measure.with_budget(record.budget_s)
+            self.extensions += 1
+            self.ended, self.stopped = False, set()
+            self.notices = [notice for notice in self.notices if notice.code != "short-budget"]
+
+    def budget_with(self, more_s: float) -> float:
+        """What is left of an unfinished run's budget is still spent, and `more_s` after it."""
+        unspent = not self.ended and not self.current_measure.rounds
+        return more_s + max(self.elapsed_s, self.current_measure.budget_s if unspent else 0)
 
     @property
     def halted(self) -> bool:

@@ -37,6 +37,12 @@ def main() -> None:
     _Parent(control, preloaded=preload == "tensorflow").serve()
 
 
+def _queued_s() -> float:
+    """How long this process has waited for a CPU, as it does while other parents import."""
+    path = Path("/proc/self/schedstat")
+    return int(path.read_text().split()[1]) / 1e9 if path.exists() else 0
+
+
 def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
@@ -44,6 +50,7 @@ def _prctl(option: int, value: int) -> None:
 class _Parent:
     def __init__(self, control: socket.socket, preloaded: bool) -> None:
         self._ready_at = time.monotonic()
+        self._queued_s = _queued_s()
         self._control = control
         self._resident = pages.resident_file_pages() if preloaded else []
         self._trials: dict[int, Channel] = {}
@@ -99,7 +106,11 @@ class _Parent:
             connection.close()
         pages.touch(self._resident)
         channel.send(
-            event="started", pid=os.getpid(), parent_ready_at=self._ready_at, at=time.monotonic()
+            event="started",
+            pid=os.getpid(),
+            parent_ready_at=self._ready_at,
+            parent_queued_s=self._queued_s,
+            at=time.monotonic(),
         )
         trial.main(channel)
 

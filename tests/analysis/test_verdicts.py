@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,9 +8,10 @@ from hypothesis import strategies as st
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.intervals import Interval, Risk, ratio_of_means, verdict_of
-from numabench.analysis.standings import to_stop
-from numabench.report.words import conclusions, remarks
-from numabench.store.records import Placement, Stopped
+from numabench.analysis.stopping import variants_to_stop as to_stop
+from numabench.report.decision import conclusions
+from numabench.report.words import label, remarks
+from numabench.store.records import Effect, GraphFacts, Placement, Stopped, TensorFlowEffect
 from tests.support.synthetic import SyntheticRun
 
 
@@ -32,10 +36,11 @@ def test_verdicts(low, high, verdict):
 
 
 @given(st.integers(1, 100))
-def test_all_looks_and_the_end_together_spend_five_percent(comparisons):
+def test_all_looks_the_end_and_all_extensions_together_spend_five_percent(comparisons):
     risk = Risk(comparisons)
-    spent = comparisons * (sum(map(risk.at_look, range(4, 4000))) + risk.at_end())
-    assert 0.0499 < spent <= 0.05
+    looks = sum(map(risk.at_look, range(risk.first_look, 4000)))
+    ends = sum(Risk(comparisons, extensions=count).at_end() for count in range(1000))
+    assert 0.0499 < comparisons * (looks + ends) <= 0.05
 
 
 @given(st.lists(st.tuples(st.floats(0.1, 10), st.floats(0.1, 10)), min_size=2, max_size=20))
@@ -88,12 +93,12 @@ def test_an_unclear_verdict_says_how_much_longer_and_that_is_about_right():
     assert (settled.verdict, settled.settle_s) == ("same", None)
 
 
-def test_settled_losers_stop_while_contenders_and_open_verdicts_go_on():
+def test_what_cannot_win_stops_while_contenders_go_on():
     run = run_with(
         {"slow": 20, "good": 8, "best": 5, "rival": 5.001, "edge": 10},
         sections={"measure": {"threshold": "0.1%"}},
     )
-    assert sorted(to_stop(Evidence(run))) == ["good", "slow"]
+    assert sorted(to_stop(Evidence(run))) == ["edge", "good", "slow"]
 
 
 def test_everything_stops_once_all_is_settled_but_never_before_four_rounds():
@@ -141,7 +146,10 @@ def test_a_percentile_goal_needs_enough_steps_on_both_sides():
         )
     summary = run.summary()
     assert (summary.winner, summary.variants[1].gain) == ("baseline", None)
-    assert "at p99, though 1 is still unclear" in next(conclusions(summary))[0]
+    assert next(conclusions(summary))[0] == (
+        "Keep the baseline: no variant is shown to beat it at p99. Too little was measured to say "
+        "how much better v could be."
+    )
     assert "p99 needs 299 steps" in next(remarks(summary))
 
 
@@ -164,8 +172,65 @@ def test_a_misplaced_variant_cannot_win():
 def test_a_misplaced_variant_is_not_counted_as_unclear():
     elsewhere = {"series": {"placement": Placement(frozenset({0}), 1, None, {})}}
     summary = run_with({"cheat": 5, "fair": 8}, rounds=1, fields={"cheat": elsewhere}).summary()
-    assert next(conclusions(summary))[0].endswith("though 1 is still unclear.")
+    assert next(conclusions(summary))[0].endswith("how much better fair could be.")
     assert not any("cheat" in remark for remark in remarks(summary))
+
+
+def test_each_rival_has_a_bound_on_how_much_better_than_the_winner_it_could_be():
+    elsewhere = {"series": {"placement": Placement(frozenset({0}), 1, None, {})}}
+    step_ms = {"best": 5, "close": 5.002, "far": 8, "cheat": 1, "large": 4}
+    summary = run_with(
+        step_ms,
+        sections={"goal": {"limits": {"peak_rss_mib": 200}}},
+        fields={"cheat": elsewhere, "large": {"peak_mib": 300}},
+    ).summary()
+    bounds = {variant.name: variant.could_beat_winner_by for variant in summary.variants}
+    [rival] = {"best", "close"} - {summary.winner}
+    assert [bounds[name] for name in (summary.winner, "cheat", "large")] == [None] * 3
+    assert 0 < bounds[rival] < 0.01
+    assert (bounds["baseline"], bounds["far"]) == pytest.approx((-1 / 2, -3 / 8), abs=0.01)
+    sentence = next(conclusions(summary))[0]
+    assert re.fullmatch(
+        r"Use \w+: [12]\.\d+× \(.+\) within the limits\. "
+        r"Nothing else measured can be more than 0\.\d% better\.",
+        sentence,
+    )
+    assert summary.more_s is None
+
+
+def test_an_unclear_variant_that_cannot_be_a_gain_or_cannot_win_reads_that_way():
+    summary = run_with({"a": 10, "best": 5}).summary()
+    unclear = replace(summary.variants[1], verdict="unclear")
+    for high, bound, text in [(1.02, 0.02, "no gain"), (1.1, -0.4, "ruled out"), (1.1, 0.1, None)]:
+        variant = replace(unclear, gain=Interval(1, 0.9, high), could_beat_winner_by=bound)
+        assert label(variant, 0.03) == (text or "unclear")
+
+
+def test_a_noisy_variant_keeps_its_wide_interval_and_leaves_the_others_narrow():
+    run = SyntheticRun({"variants": {name: {} for name in ("a", "b", "c", "lucky")}})
+    for luck in (1, 1.2, 0.9, 1.1):
+        run.measure(lambda variant, luck=luck: 10 * (luck if variant.name == "lucky" else 1), 1)
+    *quiet, lucky = (v.speedup.high / v.speedup.low for v in run.summary().variants[1:])
+    assert (max(quiet) < 1.04, lucky > 2) == (True, True)
+
+
+def test_a_variant_that_ran_as_another_did_stops_after_its_first_trial():
+    def read_back(intra_op, digest="plain"):
+        state = TensorFlowEffect("2.22", None, True, intra_op, 16, False, {})
+        effect = Effect("3.11", (), "system", False, state)
+        return {"series": {"effect": effect}, "graph": GraphFacts(digest, {}, False, None)}
+
+    fields = {
+        **dict.fromkeys(["baseline", "intra_op=16", "onednn=false", "named"], read_back(16)),
+        "intra_op=1": read_back(1),
+        "grappler=false": read_back(16, "unoptimised"),
+    }
+    vary = {"intra_op": [1, 16], "onednn": [False], "grappler": [False]}
+    run = SyntheticRun({"vary": vary, "variants": {"named": {"intra_op": 16}}})
+    run.measure(lambda _: 10, 1, fields=fields)
+    assert sorted(to_stop(Evidence(run))) == ["intra_op=16", "onednn=false"]
+    twins = {v.name: (v.same_as, v.verdict) for v in run.summary().variants if v.same_as}
+    assert twins == dict.fromkeys(["intra_op=16", "onednn=false"], ("baseline", "same"))
 
 
 def test_instances_add_their_throughput_and_share_their_libraries():

@@ -22,11 +22,12 @@ def test_run_ends_in_a_table_a_sentence_and_a_recipe(bench):
     assert lines[0] == "variant ms items/s MiB speed-up verdict"
     assert lines[2].startswith("[red]fast 8.00 125 ")
     assert lines[3] == "Skipped: far"
-    assert lines[-3:] == [
-        "[red]fast wins: 1.250 times as fast as the baseline (95% interval 1.250–1.250).",
+    assert lines[-4:-2] == [
         f"numactl --physcpubind={cpu} python your_script.py",
         "with the model at args.ms=8",
     ]
+    assert lines[-2].startswith("With it, a step takes 8.00 ms (baseline 10.0) and memory peaks at")
+    assert lines[-1] == "Use [red]fast: 1.250× (1.250–1.250). Nothing else measured can be better."
     assert "round 2 of 2: 2 variants, at most " in done.stderr
 
     summary = bench.summary()

@@ -1,11 +1,14 @@
 """Spending the budget. The runs here use invented times, so only their decisions are tested."""
 
+import shlex
+
 import pytest
 
 from numabench.analysis.evidence import Evidence
 from numabench.experiment.pace import trial_seconds
 from numabench.machine.noise import Noise
 from tests.support.bench import BRIEF, by_name, warnings_of
+from tests.support.stored import command
 from tests.support.synthetic import SyntheticRun
 
 
@@ -29,7 +32,7 @@ def spend(measure, variants=4, scatter=0.002):
 def test_rounds_fill_the_budget_and_no_more(budget, variants):
     lengths, elapsed_s = spend({"budget": budget}, variants)
     assert 0.95 * budget <= elapsed_s <= budget + 1e-6
-    assert len(lengths) >= 6
+    assert (len(lengths) - 1) * (variants - 1) >= min(10, 7 * (variants - 1))
 
 
 def test_noisy_turns_get_longer_trials_than_noisy_processes():
@@ -69,6 +72,25 @@ def test_a_budget_that_is_too_short_is_named_before_the_first_round_ends(bench):
     [warning] = warnings_of(summary, "short-budget")
     assert "--set measure.budget=20m would do" in warning["message"]
     assert '"kind":"warning"' in (bench.out / "records.jsonl").read_text().splitlines()[0]
+
+
+def test_a_run_that_is_unsure_ends_in_the_command_that_adds_more(bench, capsys):
+    scenario = bench.scenario(
+        base={"model": "plain.py:fixed"}, vary={"args.ms": [5, 6]}, measure=BRIEF | {"rounds": 1}
+    )
+    done = bench.cli("run", scenario, "-o", "out", "--only", "args.ms=5")
+    _, *arguments, more = shlex.split(done.stdout.splitlines()[-1])
+    assert (arguments[-2:], more) == (["--resume", "--more"], "30s")
+    assert "at least --more" in bench.cli(*arguments, "0.1s").stderr
+    assert "add --resume" in bench.cli("run", scenario, "--more", "1m").stderr
+
+    # However slow the machine, the added rounds are ended here by their number.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("numabench.experiment.choice.most_rounds", lambda _: 6)
+        assert command(capsys, *arguments, "10m").status == 0
+    summary = bench.summary()
+    assert (summary["rounds"], summary["complete"], summary["more_s"]) == (6, True, None)
+    assert summary["winner"] == "args.ms=5"
 
 
 def test_the_winner_is_confirmed_under_the_exclusive_schedule(bench):

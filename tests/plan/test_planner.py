@@ -109,8 +109,16 @@ def test_a_generated_duplicate_is_skipped_and_a_named_one_runs():
 def test_the_resnet_scenario_suits_a_laptop_and_a_server(sockets, bindings):
     plan = make_plan(read_file(REPOSITORY / "scenarios/resnet.yaml"), machine(sockets), Tools())
     running = [variant for variant in plan.variants if variant.status == "ok"]
-    assert sum(bool(variant.instances[0].command) for variant in running) == bindings
+    swept = [variant for variant in running if {"cpus", "memory"} >= set(variant.changed)]
+    assert sum(bool(variant.instances[0].command) for variant in swept) == bindings
     assert len(running) >= 8 + bindings
+
+
+@pytest.mark.parametrize(("native", "status"), [(True, "ok"), (False, "skipped")])
+def test_native_bfloat16_runs_only_where_the_cpu_has_it(monkeypatch, native, status):
+    monkeypatch.setattr(Tools, "cpu_has_bfloat16", lambda _: native)
+    variant = plan_of({"vary": {"precision": ["native-bfloat16"]}})["precision=native-bfloat16"]
+    assert (variant.status, variant.settings.precision == "bfloat16") == (status, native)
 
 
 @pytest.mark.parametrize(("cores", "warned"), [(2, []), (3, ["cores=3"])])

@@ -52,10 +52,14 @@ def test_a_stored_run_opens_whole(release, capsys, folder):
     assert command(capsys, "report", folder).status == 0
     now = summary_of(folder)
     assert set(json_fields(then)) - set(json_fields(now)) == set()
-    for key in ("complete", "rounds", "winner", "machine"):
+    for key in ("complete", "rounds", "machine"):
         assert now[key] == then[key], key
+    # Narrower intervals may settle what was unclear, and change nothing that was settled.
+    unclear = [old["name"] for old in then["variants"] if old["verdict"] == "unclear"]
+    assert now["winner"] in (then["winner"], *unclear)
     for old, new in zip(then["variants"], now["variants"], strict=True):
         assert {key: new[key] for key in MEASURED} == {key: old[key] for key in MEASURED}
+        assert old["verdict"] in (new["verdict"], "unclear")
         if old["speedup"]:
             assert new["speedup"]["value"] == pytest.approx(old["speedup"]["value"])
     assert len(numabench.load(folder).steps) >= sum(old["steps"] for old in then["variants"]) > 0

@@ -152,7 +152,7 @@ def test_the_machine_shows_the_variant_that_is_picked(visit):
 def test_users_text_stays_text(visit):
     page = visit("awkward")
     assert page.locator("h1").text_content() == AWKWARD[0]
-    assert page.locator(".answer").text_content().startswith(f"{AWKWARD[0]} wins")
+    assert page.locator(".answer").text_content().startswith(f"Use {AWKWARD[0]}: ")
     shown = page.locator("table").first.locator("td:first-child").all_text_contents()
     assert set(shown) == {"baseline", *AWKWARD[:-1]}
     assert page.locator("script").count() == 1

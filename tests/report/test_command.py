@@ -42,7 +42,7 @@ def test_another_baseline_adds_a_page_and_changes_nothing(bench):
     store(bench.out, {1: 5, 2: 20})
     before = contents(bench.out)
     done = bench.cli("report", "out", "--baseline", "inter_op=2")
-    assert re.search(r"inter_op=1 wins: (4\.0|3\.9)\d+ times as fast as inter_op=2", done.stdout)
+    assert re.search(r"Use inter_op=1: (4\.0|3\.9)\d+× \(.*\) over inter_op=2", done.stdout)
     after = contents(bench.out)
     assert b"is the baseline here" in after.pop(bench.out / "report.inter_op=2.html")
     assert after == before

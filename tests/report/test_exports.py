@@ -88,7 +88,7 @@ def test_csv(run, check):
 def test_markdown(run, check):
     name = "=1+1 | &lt;b&gt;*a*&lt;/b&gt; `b` [c](d) &amp; &quot;e&quot;, 模型"
     page = parsed(run, "markdown")
-    assert f"<strong>{name} wins: 1.2" in page
+    assert f"<strong>Use {name}: 1.2" in page
     assert (page.count("<tr>"), f"<td><code>{name}</code></td>" in page) == (3, True)
     assert "```\n&lt;/failure&gt;]]&gt;\n</code>" in page
     page = parsed(check, "markdown")
@@ -171,7 +171,7 @@ def test_names_stay_text(run, name):
 
 def test_a_name_mentions_nobody(tmp_path):
     page = parsed(read_run(store(tmp_path, {"baseline": 10, "@team #12": 5})), "markdown")
-    assert "<strong>@\u2060team #\u206012 wins" in page
+    assert "<strong>Use @\u2060team #\u206012" in page
 
 
 def test_the_command(run, capsys):

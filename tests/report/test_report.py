@@ -54,8 +54,8 @@ def test_a_lead_takes_the_place_of_the_answer():
     assert '<p class="answer good">No &lt;regression&gt;.</p>' in page
     assert page.index(section) < page.index("<table")
     assert "<pre>again</pre>" in page
-    assert "inter_op=1 wins" in page_of(run)
-    assert "inter_op=1 wins" not in page
+    assert "Use inter_op=1" in page_of(run)
+    assert "Use inter_op=1" not in page
 
 
 def test_a_run_without_rounds_says_how_to_go_on():

@@ -116,10 +116,10 @@ def test_each_format_runs_from_end_to_end(bench, saved):
     )
 
 
-def test_a_saved_model_gives_a_recipe_in_one_command(bench, saved):
+def test_a_saved_model_gives_a_decision_in_one_command(bench, saved):
     brief = ["--set", "measure.rounds=1", "--set", "measure.min_time=0.1", "--only", "inter_op=1"]
     done = bench.cli("run", saved / "dense.keras", *brief)
-    assert (done.returncode, "python your_script.py" in done.stdout) == (0, True)
+    assert (done.returncode, "Keep the baseline" in done.stdout) == (0, True)
     [scenario] = Path("results/dense").glob("*/scenario.yaml")
     assert "onednn=true" in by_name(json.loads(bench.cli("plan", scenario, "--json").stdout))
 

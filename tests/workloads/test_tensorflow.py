@@ -87,6 +87,7 @@ def test_a_printed_recipe_gives_the_same_affinity_and_pools_without_numabench(be
     }
     done = bench.cli("run", bench.scenario(base=base), "-o", "out")
     shell, _, lines = done.stdout.partition("with these lines at the top of the script:")
+    lines = lines.partition("Only the baseline was measured")[0]
     bench.write("code/your_script.py", lines + "\nimport spy; spy.build('../recipe')")
     env = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
     subprocess.run(

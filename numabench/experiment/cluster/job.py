@@ -15,7 +15,7 @@ from numabench.experiment.clock import Clock
 from numabench.experiment.cluster.kinds import kind_of, merged_folders
 from numabench.experiment.header import make_header
 from numabench.experiment.loop import Loop
-from numabench.experiment.pace import MOST_ROUNDS, trial_seconds
+from numabench.experiment.pace import MOST_ROUNDS
 from numabench.experiment.prepare import prepare
 from numabench.experiment.run import refuse_without_baseline
 from numabench.machine.sysfs import read_topology
@@ -66,12 +66,14 @@ def _measure(subject: Subject, folder: Path, job: JobFolder) -> None:
     variants = prepare(plan.variants, scenario.directory, topology, progress.prepare)
     plan = replace(plan, variants=variants)
     refuse_without_baseline(plan)
-    header = make_header(scenario, plan, topology)
+    header = replace(make_header(scenario, plan, topology), only=tuple(subject.only))
+    ticket, orders = read_note(job.ticket, Ticket), read_note(folder / ORDERS_FILE, Orders)
     with closing(_JobWriter.create(job.run, header, scenario.as_yaml(job.run))) as writer:
+        if orders.budget_s:
+            writer.resume(orders.budget_s)
         for notice in plan.warnings:
             writer.append(Warned(notice))
-        ticket, orders = read_note(job.ticket, Ticket), read_note(folder / ORDERS_FILE, Orders)
-        clock = Clock(scenario.measure, time.monotonic(), reserve_s=orders.spent_s)
+        clock = Clock(writer.run.current_measure, time.monotonic(), reserve_s=orders.spent_s)
         evidence = Evidence(writer.run)
         if ticket.confirming:
             requests = _confirming_rounds(evidence, clock, folder)
@@ -97,13 +99,10 @@ def _main_rounds(
         latest = next(orders)
         wanted = latest.still_open.get(kind, run.variants)
         variants = [variant for variant in choice.still_open(evidence) if variant.name in wanted]
-        if not variants:
+        request = choice.main_round(evidence, variants, clock, latest.kept_s)
+        if request is None:
             return
-        trial_s = trial_seconds(evidence, len(variants), clock.left_s - latest.kept_s)
-        if trial_s is None:
-            return
-        length, patience = clock.length(trial_s), clock.patience(len(variants))
-        yield Request(run.rounds + 1, variants, choice.schedule_of(evidence), length, patience)
+        yield request
 
 
 def _confirming_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterator[Request]:

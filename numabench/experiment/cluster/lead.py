@@ -12,7 +12,7 @@ from numabench.experiment.cluster.kinds import kind_of
 from numabench.experiment.cluster.merge import Merger, Pool, Report
 from numabench.experiment.cluster.watch import Job
 from numabench.experiment.loop import Progress
-from numabench.experiment.pace import ROUNDS_WANTED, trial_seconds
+from numabench.experiment.pace import FEWEST_ROUNDS, ROUNDS_WANTED, trial_seconds
 from numabench.plan.records import Notice
 from numabench.scenario.settings import Measure
 from numabench.scenario.values import duration
@@ -20,7 +20,6 @@ from numabench.store.jobs import ORDERS_FILE, Orders, Ticket, write_note
 from numabench.store.records import End
 
 _POLL_S = 0.5
-_FEWEST_ROUNDS = 3
 
 
 class Lead:
@@ -46,7 +45,7 @@ class Lead:
         if self._pools and all(pool.run.ended for pool in self._pools):
             return True
         self._pick_up()
-        if not any(job.ticket.confirming for job in self._fleet.jobs):
+        if not any(job.ticket.confirming for job in self._fleet.active):
             self._fleet.waiting.extend(self._main_tickets())
             self._follow(confirming=False)
             if not (self._out_of_time or self._enough_rounds()):
@@ -109,8 +108,8 @@ class Lead:
         if news := self._fleet.refresh():
             reports = [Report(job.host, job.run) for job in news if job.run]
             self._merger.take(reports, self._fleet.spent_s)
-            confirms = any(choice.to_confirm(pool.evidence) for pool in self._pools)
-            self._kept_s = confirms * choice.CONFIRMING_SHARE * self._measure.budget_s
+            reserves_s = (choice.confirmation_reserve_s(pool.evidence) for pool in self._pools)
+            self._kept_s = max(reserves_s, default=0)
 
     def _judge(self, job: Job) -> None:
         if job.finished:
@@ -153,7 +152,8 @@ class Lead:
 
     def _give_orders(self) -> None:
         still_open = {kind: pool.still_open for kind, pool in self._merger.pools.items()}
-        orders = Orders(int(self._fleet.spent_s), self._kept_s, still_open)
+        raised_s = self._measure.budget_s if self._merger.raised_measure else None
+        orders = Orders(int(self._fleet.spent_s), self._kept_s, still_open, raised_s)
         if orders != self._orders:
             write_note(self._folder / ORDERS_FILE, orders)
             self._orders = orders
@@ -171,7 +171,7 @@ class Lead:
         measure, done, spent_s = self._measure, self._merger.rounds, self._fleet.spent_s
         for notice in host_warnings(pool.evidence):
             pool.warn(notice)
-        if self._out_of_time and done < (measure.rounds or _FEWEST_ROUNDS):
+        if self._out_of_time and done < (measure.rounds or FEWEST_ROUNDS):
             needed_s = 1.2 * spent_s / max(done, 0.5) * (measure.rounds or ROUNDS_WANTED)
             aim = f"{measure.rounds} rounds" if measure.rounds else "a verdict"
             message = (

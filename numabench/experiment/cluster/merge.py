@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.standings import to_stop
+from numabench.analysis.stopping import variants_to_stop
 from numabench.experiment import choice
 from numabench.experiment.cluster.kinds import (
     OTHER_MACHINES,
@@ -15,12 +15,13 @@ from numabench.experiment.cluster.kinds import (
     kind_of,
     merged_folders,
 )
-from numabench.experiment.pace import MOST_ROUNDS
+from numabench.experiment.run import raised_budget
 from numabench.plan.records import Notice
 from numabench.scenario.reading import read_file
+from numabench.scenario.settings import Measure
 from numabench.store.folder import SCENARIO_FILE, Writer, file_name, graph_files
 from numabench.store.records import Group, RoundEnd, Stopped, Trial, Warned
-from numabench.store.run import RECORDS_FILE, Run
+from numabench.store.run import RECORDS_FILE, Run, read_run
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Pool:
 
     @property
     def still_open(self) -> list[str]:
-        if self.run.rounds >= (self.run.header.measure.rounds or 2 * MOST_ROUNDS):
+        if self.run.rounds >= choice.most_rounds(self.run):
             return []
         return [variant.name for variant in choice.still_open(self.evidence)]
 
@@ -63,7 +64,7 @@ class Pool:
             self.look()
 
     def look(self) -> None:
-        if not self.run.header.measure.rounds and (settled := to_stop(self.evidence)):
+        if settled := variants_to_stop(self.evidence):
             self.writer.append(Stopped(tuple(settled)))
 
     def _without_stopped(self, group: Group) -> Group:
@@ -103,13 +104,21 @@ class Pool:
 
 
 class Merger:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, more_s: float | None = None) -> None:
         self._folder = folder
         self.pools: dict[str, Pool] = {}
+        budget_s = raised_budget(read_run(folder), more_s) if more_s else None
         for merged in merged_folders(folder):
             writer = Writer.reopen(merged)
-            writer.resume()
+            writer.resume(budget_s)
             self.pools[kind_of(writer.run.header)] = Pool(writer)
+
+    @property
+    def raised_measure(self) -> Measure | None:
+        """The run's `measure`, if `--more` has changed it."""
+        return next(
+            (pool.run.current_measure for pool in self.pools.values() if pool.run.extensions), None
+        )
 
     @property
     def rounds(self) -> int:

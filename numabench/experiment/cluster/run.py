@@ -40,15 +40,18 @@ def run_on_cluster(
     subject: Subject, login: Topology, options: Options, progress: Progress
 ) -> ClusterOutcome:
     scenario = subject.scenario
-    folder, manifest = _open(scenario.name, _describe(subject, login), options)
-    queue = Queue(manifest.token, scenario.slurm, scenario.measure)
+    folder, manifest = _open(subject, _describe(subject, login), options)
     interrupted, finished = False, True
     with folders.lock(folder, MANIFEST_FILE, "ab"):
-        fleet = Fleet(folder, subject, queue, progress.warn)
+        merger = Merger(folder, options.more_s)
+        measure = merger.raised_measure or scenario.measure
+        fleet = Fleet(
+            folder, subject, Queue(manifest.token, scenario.slurm, measure), progress.warn
+        )
         # Any other exception, such as that of a terminal which is gone, leaves the jobs running.
         try:
-            with closing(Merger(folder)) as merger:
-                finished = Lead(folder, scenario.measure, fleet, merger, progress).run()
+            with closing(merger):
+                finished = Lead(folder, measure, fleet, merger, progress).run()
         except KeyboardInterrupt:
             interrupted = True
             fleet.cancel(fleet.active)
@@ -85,7 +88,8 @@ def _describe(subject: Subject, login: Topology) -> dict[str, str]:
     return keys | files | {"--only": json.dumps(sorted(subject.only))}
 
 
-def _open(name: str, subject: dict[str, str], options: Options) -> tuple[Path, Manifest]:
+def _open(asked: Subject, subject: dict[str, str], options: Options) -> tuple[Path, Manifest]:
+    name = asked.scenario.name
     if any(character in str((options.output or Path()).resolve()) for character in "%\\\n"):
         raise NumabenchError(
             f"{(options.output or Path()).resolve()}: Slurm cannot write to a path that holds a "
@@ -99,7 +103,9 @@ def _open(name: str, subject: dict[str, str], options: Options) -> tuple[Path, M
                 "another folder with -o"
             )
         folders.refuse_used(folder)
-        write_note(folder / MANIFEST_FILE, manifest := Manifest(secrets.token_hex(4), subject))
+        overrides = (word for override in asked.overrides for word in ("--set", override))
+        manifest = Manifest(secrets.token_hex(4), subject, (asked.source, *overrides))
+        write_note(folder / MANIFEST_FILE, manifest)
         return folder, manifest
 
     folder = options.output or folders.latest_folder(name, MANIFEST_FILE)

@@ -10,8 +10,9 @@ from functools import partial
 from itertools import chain, islice, product
 from pathlib import Path
 
+from numabench.analysis.decision import decide
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.standings import standings, to_stop, winners
+from numabench.analysis.stopping import variants_to_stop
 from numabench.errors import NumabenchError
 from numabench.experiment.choice import rounds_of_a_run
 from numabench.experiment.clock import Clock
@@ -96,7 +97,7 @@ class Tuner:
         begun = (folder / HEADER_FILE).exists()
         spent_s = time.monotonic() - began
         spent_s = spent_s if begun else max(spent_s, search.elapsed_s)
-        own = Options(folder, resume=begun, searched=True)
+        own = Options(folder, resume=begun, more_s=options.more_s, searched=True)
         outcome = conduct(proof, self.scenario, self._topology, own, progress, spent_s)
         self._write_best(outcome, search)
         return outcome
@@ -160,5 +161,5 @@ class Tuner:
 
 def _unless_winning(evidence: Evidence) -> list[str]:
     """Stopping early widens an interval, so a gain is measured for the rest of the budget."""
-    best = winners(standings(evidence, looking=True))
-    return to_stop(evidence) if best.get(BASELINE) == BASELINE else []
+    best = decide(evidence, looking=True).winners
+    return variants_to_stop(evidence) if best.get(BASELINE) == BASELINE else []

@@ -6,7 +6,7 @@ from textwrap import indent
 
 from numabench.analysis.gate import Judgement
 from numabench.analysis.summary import Summary
-from numabench.report import gate, table, words
+from numabench.report import decision, gate, table, words
 from numabench.report.exports.subject import Subject
 
 _MARKUP = re.compile(
@@ -37,9 +37,9 @@ def export(subject: Subject) -> str:
 
 
 def _run(summary: Summary) -> Iterator[str]:
-    for sentence, winner in words.conclusions(summary):
+    for sentence, winner in decision.conclusions(summary):
         yield f"**{_text(sentence)}**"
-        if winner and winner.recipe:
+        if winner and winner.recipe and decision.has_recipe(winner):
             yield _block(winner.recipe.shell, "sh")
             if changes := words.workload_changes(winner, summary):
                 yield _text(f"with the model at {changes}")

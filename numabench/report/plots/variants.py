@@ -26,6 +26,8 @@ _LOOKS = {
     "slower": (VERDICT_COLOURS["slower"], "<"),
     "same": (VERDICT_COLOURS["same"], "s"),
     "unclear": (VERDICT_COLOURS["unclear"], "o"),
+    "no gain": (VERDICT_COLOURS["same"], "o"),
+    "ruled out": (VERDICT_COLOURS["unclear"], "x"),
     "no effect": (VERDICT_COLOURS["unclear"], "s"),
     "misplaced": ("#E69F00", "P"),
     "wrong": ("#CC79A7", "X"),
@@ -69,7 +71,7 @@ def speedups(part: Part, summary: Summary) -> Figure | None:
         found = {
             row: variant.speedup
             for row, variant in enumerate(part.variants)
-            if variant.speedup and words.verdict(variant) == verdict
+            if variant.speedup and words.label(variant, margin) == verdict
         }
         if found:
             values, bars = [one.value for one in found.values()], errors(list(found.values()))

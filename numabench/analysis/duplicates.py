@@ -1,0 +1,41 @@
+"""Generated variants that turn out, once they have run, to be another variant over again."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+from numabench.analysis.evidence import Evidence
+from numabench.plan.planner import launch_key
+from numabench.plan.records import Planned
+
+
+def find_duplicates(evidence: Evidence) -> dict[str, str]:
+    """For each duplicate, the variant with the same read-back settings and the same graph."""
+    run = evidence.run
+    measured = [v for v in run.variants.values() if evidence.samples[v.name] and run.is_ok(v.name)]
+    originals: dict[Hashable, str] = {}
+    duplicates = {}
+    for variant in sorted(measured, key=lambda variant: variant.generated):
+        original = originals.setdefault(_as_it_ran(variant, evidence), variant.name)
+        if variant.generated and original != variant.name:
+            duplicates[variant.name] = original
+    return duplicates
+
+
+def _as_it_ran(variant: Planned, evidence: Evidence) -> Hashable:
+    """Its launch, with what was read back from TensorFlow in place of what was asked for."""
+    trial, graph = evidence.samples[variant.name][0].trial, evidence.graph(variant.name)
+    effects = [series.effect.tensorflow for series in trial.instances if series.effect]
+    states = [state for state in effects if state and state.ran_ops]
+    if len(states) < len(variant.instances):
+        return variant.name
+    instances = tuple(
+        replace(instance, intra_op=state.intra_op, inter_op=state.inter_op)
+        for instance, state in zip(variant.instances, states, strict=True)
+    )
+    observed = {"onednn": states[0].onednn}
+    if graph:  # All that Grappler's options did shows in the graph.
+        observed["grappler"] = True
+    ran = replace(
+        variant, instances=instances, settings=variant.settings.model_copy(update=observed)
+    )
+    return launch_key(ran, evidence.run.header.host.topology), graph.digest if graph else None
