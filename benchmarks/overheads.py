@@ -17,9 +17,9 @@ import psutil
 import numabench
 from benchmarks.harness import NUMABENCH, run, timed
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summarise import summarise
-from numabench.runner import observe
+from numabench.analysis.summary.summarise import summarise
 from numabench.runner.group import LiveGroup
+from numabench.runner.processes import procfs
 from tests.support.machines import machine, write_sysroot
 from tests.support.synthetic import SyntheticRun
 
@@ -78,7 +78,7 @@ def runner_memory(folder):
         0,
     )
     while runner.poll() is None:
-        peak_mib = max(peak_mib, observe.read_footprint([runner]).peak_mib)
+        peak_mib = max(peak_mib, procfs.read_footprint([runner]).peak_mib)
         time.sleep(0.05)
     yield (
         f"the runner, over {len(numabench.load(folder / 'out').steps):,} steps",
@@ -157,9 +157,9 @@ def triad(folder):
 def loaded_model(folder):
     import tensorflow as tf
 
-    from numabench.workloads import builtin
     from numabench.workloads.catalog import Source
     from numabench.workloads.spec import Spec, build
+    from numabench.workloads.tensorflow.models import builtin
 
     path = str(folder / "model.keras")
     builtin.build("convnet", {}).save(path)

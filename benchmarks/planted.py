@@ -3,14 +3,14 @@
 import itertools
 import time
 
-from numabench.workloads import networks
 from numabench.workloads.catalog import Source
 from numabench.workloads.spec import Spec
+from numabench.workloads.tensorflow import backend
 
 
 def convnet(batch=32):
     spec = Spec(Source.BUILTIN.value, "convnet", {}, "inference", batch, {}, None, [], True)
-    return networks.from_spec(spec, Source.BUILTIN).step
+    return backend.from_spec(spec, Source.BUILTIN).step
 
 
 def with_extra(infer, extra=0.0, every=1):

@@ -21,9 +21,9 @@ from numabench.graph.swap.options import Options
 from numabench.graph.swap.rewrite import swap_nodes
 from numabench.graph.swap.step import IN, OUT
 from numabench.graph.swap.thrift import swap_step
-from numabench.workloads import builtin
-from numabench.workloads.swapping import describe, splice
-from numabench.workloads.unet3d import unet3d
+from numabench.workloads.tensorflow.models import builtin
+from numabench.workloads.tensorflow.models.unet3d import unet3d
+from numabench.workloads.tensorflow.swapping import describe, splice
 from tests.support.swapped_training import training
 
 PAPER = {"resnet50": 4.7, "unet3d": 2}

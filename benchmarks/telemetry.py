@@ -14,9 +14,9 @@ import time
 from collections import defaultdict
 from statistics import fmean
 
-from numabench.analysis.intervals import RISK, ratio_of_means
+from numabench.analysis.stats.intervals import RISK, ratio_of_means
 from numabench.machine.sysfs import read_topology
-from numabench.runner import telemetry
+from numabench.runner.gpus import telemetry
 from numabench.runner.turns import WARMUP_S
 from numabench.worker import gpus
 from numabench.workloads.spec import import_file
@@ -42,7 +42,7 @@ def products():
 
 
 def watch(gpu, pipe):
-    meter = telemetry.Meter(gpu, alone=False)
+    meter = telemetry.GpuMeter(gpu, alone=False)
     while way := pipe.recv():
         if way == "between":
             meter.after_turn()

@@ -13,7 +13,7 @@ from statistics import fmean
 
 from benchmarks import landscape
 from benchmarks.harness import NUMABENCH, timed
-from numabench.analysis.intervals import RISK, ratio_of_means
+from numabench.analysis.stats.intervals import RISK, ratio_of_means
 
 RANDOM = [sys.executable, "-m", "benchmarks.tuning", "random"]
 PLAIN_SCRIPT = """

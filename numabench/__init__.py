@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from numabench.api import Results, load, run
     from numabench.errors import NumabenchError
     from numabench.worker.script import keras_callback, steps
-    from numabench.workloads.swapping import predict_swapping, swapped
+    from numabench.workloads.tensorflow.swapping import predict_swapping, swapped
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,9 +28,9 @@ __all__ = [
 _MODULES = {
     "NumabenchError": "errors",
     "keras_callback": "worker.script",
-    "predict_swapping": "workloads.swapping",
+    "predict_swapping": "workloads.tensorflow.swapping",
     "steps": "worker.script",
-    "swapped": "workloads.swapping",
+    "swapped": "workloads.tensorflow.swapping",
 }
 
 

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summarise import summarise
-from numabench.analysis.summary import Summary
+from numabench.analysis.summary.fields import Summary
+from numabench.analysis.summary.summarise import summarise
 from numabench.errors import NumabenchError
-from numabench.experiment.run import Options, run_scenario
+from numabench.experiment.run import RunOptions, run_scenario
 from numabench.machine.sysfs import read_topology
 from numabench.plan.records import Notice
-from numabench.report import decision, words
-from numabench.runner.group import Request
+from numabench.report.text import decision, words
+from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import read_mapping
 from numabench.scenario.starter import read_source
-from numabench.scenario.values import duration
+from numabench.scenario.values.kinds import duration
 from numabench.store.run import Run, read_run, turn_of_each_step
 
 _log = logging.getLogger("numabench")
@@ -85,10 +85,10 @@ class _Logged:
             self._doing = doing
             _log.info("%s", doing)
 
-    def show(self, request: Request, left_s: float) -> None:
-        if request.number != self._round:
-            self._round = request.number
-            _log.info("round %d, at most %s left", request.number, duration(left_s))
+    def show(self, round_plan: RoundPlan, left_s: float) -> None:
+        if round_plan.number != self._round:
+            self._round = round_plan.number
+            _log.info("round %d, at most %s left", round_plan.number, duration(left_s))
 
     def warn(self, notice: Notice) -> None:
         _log.warning("%s", notice.message)
@@ -113,17 +113,17 @@ def run(
         parsed = read_mapping(scenario, overrides)
     else:
         parsed = read_source(os.fspath(scenario), topology, overrides)
-    options = Options(None if output is None else Path(output), names, resume)
-    outcome = run_scenario(parsed, topology, options, _Logged())
-    if outcome.interrupted:
+    options = RunOptions(None if output is None else Path(output), names, resume)
+    result = run_scenario(parsed, topology, options, _Logged())
+    if result.interrupted:
         raise KeyboardInterrupt
-    if outcome.run.halted or not outcome.summary.measured:
-        first = outcome.summary.variants[0]
-        raise NumabenchError(f"{outcome.run.folder}: {first.name} {first.status}: {first.reason}")
-    late = tuple(notice for notice in outcome.summary.warnings if notice.code != "short-budget")
+    if result.run.halted or not result.summary.measured:
+        first = result.summary.variants[0]
+        raise NumabenchError(f"{result.run.folder}: {first.name} {first.status}: {first.reason}")
+    late = tuple(notice for notice in result.summary.warnings if notice.code != "short-budget")
     for line in words.warning_lines(late):
         _log.warning("%s", line)
-    return Results(outcome.run, outcome.summary)
+    return Results(result.run, result.summary)
 
 
 def load(run: str | os.PathLike[str]) -> Results:

@@ -8,15 +8,15 @@ from statistics import fmean
 
 import numpy as np
 
-from numabench.analysis.effects import items_per_step
-from numabench.analysis.intervals import (
+from numabench.analysis.setting_effects import items_per_step
+from numabench.analysis.stats.intervals import (
     Estimate,
     mean_of,
     pooled_figure,
     ratio_of_means,
     steps_needed,
 )
-from numabench.analysis.pooling import PooledVariance, moderated, pool_variance
+from numabench.analysis.stats.pooling import PooledVariance, moderated, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run, Seconds, turn_of_each_step
 

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 
 import numabench
-from numabench.cli import (
+from numabench.cli import graph
+from numabench.cli.commands import (
     check,
     compare,
     export,
-    graph,
     history,
     init,
     plan,
@@ -23,7 +23,7 @@ from numabench.cli import (
     topology,
     tune,
 )
-from numabench.cli.console import BAD_INPUT, complain
+from numabench.cli.output.console import BAD_INPUT, print_error
 from numabench.errors import NumabenchError
 
 app = typer.Typer(
@@ -69,8 +69,8 @@ def main() -> None:
     try:
         app(prog_name="numabench")
     except NumabenchError as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(BAD_INPUT)
     except OSError as error:
-        complain(f"{error.filename or 'numabench'}: {error.strerror}")
+        print_error(f"{error.filename or 'numabench'}: {error.strerror}")
         sys.exit(BAD_INPUT)

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from numabench.cli.console import BAD_INPUT, FAILED, INTERRUPTED, complain, err
+from numabench.cli.output.console import BAD_INPUT, FAILED, INTERRUPTED, err, print_error
 from numabench.errors import NumabenchError
-from numabench.scenario.values import DURATION
+from numabench.scenario.values.kinds import DURATION
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from numabench.cli.progress import ProgressLine
+    from numabench.cli.output.progress import ProgressLine
     from numabench.store.run import Run
 
 _IMPORTED_AT = time.monotonic()
@@ -39,7 +39,7 @@ def read_more(more: str | None, resume: bool) -> float | None:
 def showing_progress(rounds: int | None) -> Iterator["ProgressLine"]:
     """Within it, SIGTERM ends the trials in order, as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from numabench.cli.progress import ProgressLine
+    from numabench.cli.output.progress import ProgressLine
 
     progress = ProgressLine(rounds)
     with progress.live if err.is_terminal else nullcontext():
@@ -53,6 +53,6 @@ def cut_short(run: "Run", folder: "Path", interrupted: bool) -> int:
         return INTERRUPTED
     for failure in run.failures.values():
         if run.halted and run.variants[failure.variant].is_baseline:
-            complain(f"stopped: {failure.variant} failed: {failure.reason.splitlines()[0]}")
+            print_error(f"stopped: {failure.variant} failed: {failure.reason.splitlines()[0]}")
             return BAD_INPUT if failure.bad_input else FAILED
     return 0

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Source = Annotated[
+ScenarioArgument = Annotated[
     str,
     Argument(
         metavar="SCENARIO",
         help="A scenario file; or a model or script, for which a sweep is made up.",
     ),
 ]
-Output = Annotated[
+OutputFolder = Annotated[
     Path | None,
     Option("--output", "-o", metavar="DIR", help="The run's folder. [default: results/NAME/TIME]"),
 ]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from numabench.analysis import gate
+from numabench.analysis.regression import gate
 from numabench.errors import NumabenchError
-from numabench.experiment.choice import open_rounds
+from numabench.experiment.next_round import open_rounds
 from numabench.experiment.run import Experiment
 from numabench.machine.git import check_out, commit_of, ignored_files, repository_of
 from numabench.machine.tools import LocalTools

@@ -2,8 +2,8 @@
 
 import time
 
-from numabench.runner.turns import Length
-from numabench.runner.worker import Patience
+from numabench.runner.processes.trial_process import Timeouts
+from numabench.runner.turns import TrialLength
 from numabench.scenario.settings import Measure
 
 _GRACE = 0.02
@@ -24,16 +24,16 @@ class Clock:
     def left_s(self) -> float:
         return self._end - time.monotonic()
 
-    def length(self, trial_s: float) -> Length:
-        return Length(trial_s, self._measure.min_time or 0, self._deadline)
+    def length(self, trial_s: float) -> TrialLength:
+        return TrialLength(trial_s, self._measure.min_time or 0, self._deadline)
 
-    def patience(self, variants: int) -> Patience:
+    def timeouts(self, variants: int) -> Timeouts:
         """A step that is under way at the deadline gets a little longer to finish."""
         measure = self._measure
         deadline = self._deadline + _GRACE * measure.budget_s
         if measure.timeout or not measure.budget_binds:
-            return Patience(measure.timeout_s, deadline)
-        return Patience(measure.timeout_s, deadline, measure.budget_s / variants)
+            return Timeouts(measure.timeout_s, deadline)
+        return Timeouts(measure.timeout_s, deadline, measure.budget_s / variants)
 
     @property
     def _deadline(self) -> float:

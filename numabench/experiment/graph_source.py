@@ -16,9 +16,9 @@ from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools
 from numabench.plan.planner import make_plan
 from numabench.plan.records import Planned
-from numabench.runner.errand import resident
-from numabench.runner.faults import InspectionError, TrialError
-from numabench.runner.trial import LiveTrial
+from numabench.runner.inspection import resident
+from numabench.runner.processes.failures import InspectionError, TrialError
+from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.reading import as_path, read_file
 from numabench.scenario.starter import read_bare
 from numabench.store.folder import SCENARIO_FILE, graph_files, profile_file, write_whole
@@ -84,7 +84,7 @@ class GraphSource:
             graph = _read(Path(self.source))
             if stage != "after":
                 return graph
-            from numabench.workloads.passes import optimise
+            from numabench.workloads.tensorflow.graphs.passes import optimise
 
             return optimise(graph)
         index = _STAGES.index(stage or "after")

@@ -10,7 +10,7 @@ from numabench.machine.git import commit_of, describe_tree
 from numabench.machine.host import describe_host
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan
-from numabench.runner.observe import own_memory_policy
+from numabench.runner.processes.procfs import own_memory_policy
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings
 from numabench.store.records import FORMAT, Header

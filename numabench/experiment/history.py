@@ -4,32 +4,32 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from numabench.analysis.gate import Judgement
-from numabench.analysis.history import History, Track, by_track, track_of
-from numabench.analysis.pinned import MOST_RUNS, judge_pinned, runs_to_judge
-from numabench.analysis.snapshot import snapshot_of
+from numabench.analysis.regression.gate import Judgement
+from numabench.analysis.regression.history import History, Track, by_track, track_of
+from numabench.analysis.regression.pinned import MOST_RUNS, judge_pinned, runs_to_judge
+from numabench.analysis.regression.snapshot import snapshot_of
 from numabench.errors import NumabenchError
 from numabench.store.pins import Pin, read_pins, write_pin
 from numabench.store.run import read_run
-from numabench.store.shelf import LeftOut, Outline, Shelf
+from numabench.store.run_index import IndexedRun, LeftOut, RunIndex
 from numabench.store.snapshot import Snapshot
 
 _SHORTEST_COMMIT = 4
 
 
-def history_of(shelf: Shelf) -> History:
-    pins, left_out = read_pins(shelf.folder), list(shelf.left_out)
+def history_of(index: RunIndex) -> History:
+    pins, left_out = read_pins(index.folder), list(index.left_out)
     tracks = []
-    for runs in by_track(shelf.runs):
+    for runs in by_track(index.runs):
         track = track_of(runs)
-        pin = _pin_for(track, pins, shelf)
+        pin = _pin_for(track, pins, index)
         if pin is None:
             tracks.append(track)
             continue
         recent = []
         for run in runs_to_judge(track, pin.runs):
             try:
-                recent.append(_snapshot(shelf, run))
+                recent.append(_snapshot(index, run))
             except NumabenchError as error:
                 left_out.append(
                     LeftOut(run.stamp.folder, str(error), False, run.scenario, run.time)
@@ -51,46 +51,46 @@ def _unless_stale(
     return Judgement("not-comparable", (), differences=reasons)
 
 
-def _pin_for(track: Track, pins: Sequence[Pin], shelf: Shelf) -> Pin | None:
+def _pin_for(track: Track, pins: Sequence[Pin], index: RunIndex) -> Pin | None:
     """If the newest run has only another machine's pin, it must not look as if it had passed."""
     pins = [pin for pin in pins if pin.runs[0].scenario == track.scenario]
     own = next((pin for pin in pins if pin.runs[0].machine == track.machine), None)
-    newest = next(run for run in reversed(shelf.runs) if run.scenario == track.scenario)
+    newest = next(run for run in reversed(index.runs) if run.scenario == track.scenario)
     return own or (pins[0] if pins and newest is track.runs[-1] else None)
 
 
-def pin_runs(shelf: Shelf, names: Sequence[str]) -> list[Path]:
+def pin_runs(index: RunIndex, names: Sequence[str]) -> list[Path]:
     """Each name is that of a run's folder, or a commit. Returns the files of the pins."""
-    chosen = {run.stamp for name in names for run in _named(shelf, name)}
-    tracks = by_track([run for run in shelf.runs if run.stamp in chosen])
-    pins = [[_snapshot(shelf, run) for run in runs[-MOST_RUNS:]] for runs in tracks]
+    chosen = {run.stamp for name in names for run in _named(index, name)}
+    tracks = by_track([run for run in index.runs if run.stamp in chosen])
+    pins = [[_snapshot(index, run) for run in runs[-MOST_RUNS:]] for runs in tracks]
     for run in (run for runs in pins for run in runs):
         if not any(variant.figures for variant in run.variants.values()):
-            folder = shelf.folder / run.stamp.folder
+            folder = index.folder / run.stamp.folder
             raise NumabenchError(f"{folder}: this run measured nothing; pin another one")
-    return [write_pin(shelf.folder, runs) for runs in pins]
+    return [write_pin(index.folder, runs) for runs in pins]
 
 
-def _named(shelf: Shelf, name: str) -> list[Outline]:
-    top = shelf.folder.resolve()
+def _named(index: RunIndex, name: str) -> list[IndexedRun]:
+    top = index.folder.resolve()
     places = {Path(name).resolve(), (top / name).resolve()}
-    for run in shelf.left_out:
+    for run in index.left_out:
         if top / run.folder in places:
             raise NumabenchError(run.reason)
-    runs = [run for run in shelf.runs if top / run.stamp.folder in places]
+    runs = [run for run in index.runs if top / run.stamp.folder in places]
     if not runs and len(name) >= _SHORTEST_COMMIT:
-        clean = [run for run in shelf.runs if not run.stamp.uncommitted]
+        clean = [run for run in index.runs if not run.stamp.uncommitted]
         runs = [run for run in clean if (run.stamp.commit or "").startswith(name)]
     if len({run.stamp.commit for run in runs}) > 1:
         raise NumabenchError(f"--pin {name}: several commits begin so; give more digits")
     if not runs:
-        newest = shelf.folder / shelf.runs[-1].stamp.folder
+        newest = index.folder / index.runs[-1].stamp.folder
         raise NumabenchError(
-            f"--pin {name}: not a run in {shelf.folder}, nor the hash of a commit that one "
+            f"--pin {name}: not a run in {index.folder}, nor the hash of a commit that one "
             f"measured unchanged; give a folder such as {newest}"
         )
     return runs
 
 
-def _snapshot(shelf: Shelf, run: Outline) -> Snapshot:
-    return snapshot_of(read_run(shelf.folder / run.stamp.folder), run.stamp.folder)
+def _snapshot(index: RunIndex, run: IndexedRun) -> Snapshot:
+    return snapshot_of(read_run(index.folder / run.stamp.folder), run.stamp.folder)

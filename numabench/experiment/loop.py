@@ -5,13 +5,13 @@ from typing import Protocol
 
 from numabench.analysis.evidence import Evidence
 from numabench.experiment.clock import Clock
-from numabench.experiment.pace import FEWEST_ROUNDS, ROUNDS_WANTED, cost_of
+from numabench.experiment.trial_length import FEWEST_ROUNDS, ROUNDS_WANTED, cost_of
 from numabench.plan.records import Notice
-from numabench.runner.faults import OutOfTimeError
-from numabench.runner.group import Request
+from numabench.runner.group import RoundPlan
+from numabench.runner.processes.failures import OutOfTimeError
 from numabench.runner.round import Runner
-from numabench.runner.trial import LiveTrial
-from numabench.scenario.values import duration
+from numabench.runner.trials.trial import LiveTrial
+from numabench.scenario.values.kinds import duration
 from numabench.store.folder import Writer
 from numabench.store.records import End, RoundEnd, Warned
 
@@ -20,14 +20,14 @@ class Progress(Protocol):
     def prepare(self, doing: str, spent_s: float) -> None:
         """Called now and then during the work that comes before the first round."""
 
-    def show(self, request: Request, left_s: float) -> None:
+    def show(self, round_plan: RoundPlan, left_s: float) -> None:
         """Called between timed steps. The run takes `left_s` more at most."""
 
     def warn(self, notice: Notice) -> None:
         """A warning that should not wait for the end."""
 
 
-class Loop:
+class RoundLoop:
     def __init__(
         self, writer: Writer, evidence: Evidence, clock: Clock, progress: Progress
     ) -> None:
@@ -35,14 +35,14 @@ class Loop:
         self._evidence = evidence
         self._clock = clock
         self._progress = progress
-        self._request: Request | None = None
+        self._round_plan: RoundPlan | None = None
 
-    def run(self, runner: Runner, requests: Iterable[Request]) -> None:
+    def run(self, runner: Runner, round_plans: Iterable[RoundPlan]) -> None:
         try:
-            for request in requests:
-                self._request = request
+            for round_plan in round_plans:
+                self._round_plan = round_plan
                 self.tick()
-                runner.measure(request)
+                runner.measure(round_plan)
                 self._end_round()
         except OutOfTimeError:
             self._end_round()  # Its finished groups still count.
@@ -57,28 +57,33 @@ class Loop:
         self._evidence.update()
 
     def tick(self) -> None:
-        if self._request:
-            self._progress.show(self._request, self._left_s(self._request))
+        if self._round_plan:
+            self._progress.show(self._round_plan, self._left_s(self._round_plan))
 
-    def _left_s(self, request: Request) -> float:
+    def _left_s(self, round_plan: RoundPlan) -> float:
         run, cost = self._writer.run, cost_of(self._evidence.groups)
         rounds = run.current_measure.rounds
-        if not rounds or not cost or request.confirming or request.stage:
+        if not rounds or not cost or round_plan.confirming or round_plan.stage:
             return max(0, self._clock.left_s)
-        round_s = len(request.variants) * cost.of(request.length.trial_s)
+        round_s = len(round_plan.variants) * cost.of(round_plan.length.trial_s)
         return max(0, run.elapsed_s + (rounds - run.rounds) * round_s - self._clock.elapsed_s)
 
     def started(self, trial: LiveTrial) -> None:
         """The very first trial shows roughly what a round will cost."""
         self.tick()
-        request, measure = self._request, self._writer.run.current_measure
-        if not request or request.stage or self._writer.run.rounds or not measure.budget_binds:
+        round_plan, measure = self._round_plan, self._writer.run.current_measure
+        if (
+            not round_plan
+            or round_plan.stage
+            or self._writer.run.rounds
+            or not measure.budget_binds
+        ):
             return
         instance = trial.instances[0]
-        round_s = len(request.variants) * (instance.restart_s + request.length.trial_s)
+        round_s = len(round_plan.variants) * (instance.restart_s + round_plan.length.trial_s)
         if round_s * (measure.rounds or FEWEST_ROUNDS) > self._clock.left_s + self._clock.elapsed_s:
             self._warn_of_budget(
-                len(request.variants) * (instance.start_s + max(1, request.length.trial_s))
+                len(round_plan.variants) * (instance.start_s + max(1, round_plan.length.trial_s))
             )
 
     def _check_rounds(self) -> None:

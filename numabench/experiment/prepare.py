@@ -9,9 +9,9 @@ import platformdirs
 
 from numabench.machine.topology import Topology
 from numabench.plan.records import Planned
-from numabench.runner.errand import resident
-from numabench.runner.faults import InspectionError, TrialError, UnavailableError
-from numabench.runner.largest import find_largest
+from numabench.runner.inspection import resident
+from numabench.runner.largest_batch import find_largest
+from numabench.runner.processes.failures import InspectionError, TrialError, UnavailableError
 
 _COMPILED_FROM = {
     *("model", "args", "batch", "inputs", "signature", "imports", "safe_mode", "precision"),
@@ -32,15 +32,15 @@ def prepare(
         if variant.status == "ok" and baseline and baseline.status != "ok":
             variant = variant.without(baseline)
 
-        def say(doing: str, name: str = variant.name) -> None:
+        def log_progress(doing: str, name: str = variant.name) -> None:
             report(f"{name}: {doing}", time.monotonic() - began)
 
         if variant.status == "ok" and variant.settings.batch == "max":
-            variant = _with_largest_batch(variant, directory, topology, say)
+            variant = _with_largest_batch(variant, directory, topology, log_progress)
         if variant.status == "ok" and variant.settings.xla == "aot":
             key = variant.settings.model_dump_json(include=_COMPILED_FROM)
             if key not in compiled:
-                compiled[key] = _compile(variant, directory, topology, say)
+                compiled[key] = _compile(variant, directory, topology, log_progress)
             done = compiled[key]
             variant = replace(
                 variant, status=done.status, reason=done.reason, compiled=done.compiled
@@ -50,10 +50,10 @@ def prepare(
 
 
 def _with_largest_batch(
-    variant: Planned, directory: Path, topology: Topology, say: Callable[[str], None]
+    variant: Planned, directory: Path, topology: Topology, log_progress: Callable[[str], None]
 ) -> Planned:
     try:
-        return find_largest(variant, directory, topology, say)
+        return find_largest(variant, directory, topology, log_progress)
     except UnavailableError as error:
         return replace(variant, status="skipped", reason=str(error))
     except TrialError as error:
@@ -62,18 +62,18 @@ def _with_largest_batch(
 
 
 def _compile(
-    variant: Planned, directory: Path, topology: Topology, say: Callable[[str], None]
+    variant: Planned, directory: Path, topology: Topology, log_progress: Callable[[str], None]
 ) -> Planned:
     plain = variant.settings.model_copy(update={"xla": "off", "freeze": False})
     unbound = replace(variant.instances[0], command=())
     try:
-        say("building the model")
+        log_progress("building the model")
         builder = replace(variant, settings=plain, instances=(unbound,))
         with resident([builder], directory, topology) as [trial]:
-            worker = trial.instances[0].worker
+            process = trial.instances[0].process
             folder = trial.inspect(
                 "compile_ahead",
-                lambda: say(worker.doing or "building the model"),
+                lambda: log_progress(process.doing or "building the model"),
                 cache=platformdirs.user_cache_dir("numabench"),
             )
     except InspectionError as error:

@@ -9,25 +9,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.stopping import variants_to_stop
-from numabench.analysis.summary import Summary
+from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.analysis.summary.fields import Summary
 from numabench.errors import NumabenchError
-from numabench.experiment.choice import rounds_of_a_run
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import make_header, refuse_changes
-from numabench.experiment.loop import Loop, Progress
-from numabench.experiment.pace import least_round_s
+from numabench.experiment.loop import Progress, RoundLoop
+from numabench.experiment.next_round import rounds_of_a_run
 from numabench.experiment.prepare import prepare
+from numabench.experiment.trial_length import least_round_s
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
-from numabench.runner.group import Request
+from numabench.runner.group import RoundPlan
 from numabench.runner.round import Runner
 from numabench.scenario.reading import Scenario
-from numabench.scenario.values import duration
+from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
 from numabench.store.folder import Writer
-from numabench.store.jobs import MANIFEST_FILE
+from numabench.store.job_files import MANIFEST_FILE
 from numabench.store.records import Check, Header, Warned
 from numabench.store.run import Run, read_run
 
@@ -37,7 +37,7 @@ _STARTING_S = 3
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     output: Path | None = None
     only: Sequence[str] = ()
     resume: bool = False
@@ -48,7 +48,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     run: Run
     summary: Summary
     interrupted: bool
@@ -59,25 +59,29 @@ class Experiment:
     """What sets a run, a check and a search apart."""
 
     plan: Plan
-    rounds: Callable[[Writer, Evidence, Clock], Iterator[Request]] = rounds_of_a_run
+    rounds: Callable[[Writer, Evidence, Clock], Iterator[RoundPlan]] = rounds_of_a_run
     check: Check | None = None
 
 
 def run_scenario(
-    scenario: Scenario, topology: Topology, options: Options, progress: Progress, spent_s: float = 0
-) -> Outcome:
+    scenario: Scenario,
+    topology: Topology,
+    options: RunOptions,
+    progress: Progress,
+    spent_s: float = 0,
+) -> RunResult:
     plan = make_plan(scenario, topology, LocalTools(topology), options.only)
-    return conduct(Experiment(plan), scenario, topology, options, progress, spent_s)
+    return run_experiment(Experiment(plan), scenario, topology, options, progress, spent_s)
 
 
-def conduct(
+def run_experiment(
     experiment: Experiment,
     scenario: Scenario,
     topology: Topology,
-    options: Options,
+    options: RunOptions,
     progress: Progress,
     spent_s: float = 0,
-) -> Outcome:
+) -> RunResult:
     """`spent_s` of the budget has gone into starting up."""
     began, plan = time.monotonic() - spent_s, experiment.plan
     refuse_without_baseline(plan)
@@ -104,7 +108,7 @@ def conduct(
                 scenario, replace(experiment, plan=plan), writer, clock, progress
             )
             run = read_run(folder)
-            return Outcome(run, write_results(run), interrupted)
+            return RunResult(run, write_results(run), interrupted)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
@@ -120,7 +124,7 @@ def refuse_without_baseline(plan: Plan) -> None:
         raise NumabenchError(f"the baseline cannot run here: {baselines[0].reason}")
 
 
-def open_folder(scenario: Scenario, header: Header, options: Options) -> Writer:
+def open_folder(scenario: Scenario, header: Header, options: RunOptions) -> Writer:
     if not options.resume:
         folder = options.output or folders.new_folder(scenario.name)
         writer = Writer.create(folder, header, scenario.as_yaml(folder), searched=options.searched)
@@ -171,7 +175,7 @@ def _measure(
         return False
     try:
         evidence = Evidence(writer.run)
-        loop = Loop(writer, evidence, clock, progress)
+        loop = RoundLoop(writer, evidence, clock, progress)
         loop.run(
             Runner(scenario.directory, writer, loop), experiment.rounds(writer, evidence, clock)
         )

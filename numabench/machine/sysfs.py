@@ -8,7 +8,7 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.machine.files import numbered, read_counters, read_ids, read_int, read_text
-from numabench.machine.gpus import read_gpus
+from numabench.machine.gpus.discovery import read_gpus
 from numabench.machine.ids import Ids, parse_list
 from numabench.machine.topology import Node, Topology
 

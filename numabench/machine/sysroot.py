@@ -4,7 +4,7 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.machine.files import read_text
-from numabench.machine.gpus import SAVED_FILE, listing_to_save
+from numabench.machine.gpus.discovery import SAVED_FILE, listing_to_save
 from numabench.machine.sysfs import ROOT
 
 _CPU = "sys/devices/system/cpu"

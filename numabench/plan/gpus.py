@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from numabench.machine.gpus import NODES_VARIABLE
+from numabench.machine.gpus.discovery import NODES_VARIABLE
 from numabench.machine.ids import Ids
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Gpu, Topology

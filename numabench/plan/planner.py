@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
-from numabench.plan.compiling import refuse_uncompilable
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
 from numabench.plan.launch import missing_tool, plan_env, plan_instances
 from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
+from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings

@@ -8,8 +8,8 @@ from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import replica_lines, step_lines
 from numabench.scenario.changes import spell
 from numabench.scenario.checks import PLACEHOLDER
-from numabench.scenario.grappler import PASSES, Passes
 from numabench.scenario.settings import Settings
+from numabench.scenario.values.grappler import PASSES, Passes
 
 _IMPORT = "import tensorflow as tf"
 _POOLS = {"intra_op": "TF_NUM_INTRAOP_THREADS", "inter_op": "TF_NUM_INTEROP_THREADS"}

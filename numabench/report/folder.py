@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.rebase import rebased
-from numabench.analysis.summarise import summarise
-from numabench.analysis.summary import Summary
-from numabench.report.headlines import headline_of
-from numabench.report.page import render_page
+from numabench.analysis.ranking.rebase import rebased
+from numabench.analysis.summary.fields import Summary
+from numabench.analysis.summary.summarise import summarise
+from numabench.report.pages.headlines import headline_of
+from numabench.report.pages.run_page import render_page
 from numabench.report.plots import draw_plots
 from numabench.report.plots.plot import save_plots
 from numabench.report.timeline import write_timeline

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import graphviz
 
-from numabench.analysis.graphs import PLUMBING
+from numabench.analysis.checks.graph_changes import PLUMBING
 from numabench.errors import NumabenchError, unknown
 from numabench.graph.scopes import Box, Outline
 

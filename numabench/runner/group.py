@@ -14,18 +14,18 @@ from typing import Protocol
 
 from numabench.machine.noise import Noise, read_clock_mhz, read_noise
 from numabench.plan.records import Planned
-from numabench.runner.faults import (
+from numabench.runner.launcher import Launcher
+from numabench.runner.processes.failures import (
     GpuMemoryError,
     InspectionError,
     TooSlowError,
     TrialError,
     UnavailableError,
 )
-from numabench.runner.instance import LiveInstance
-from numabench.runner.launcher import Launcher
-from numabench.runner.trial import LiveTrial
-from numabench.runner.turns import WARMUP_S, Length, take_turns
-from numabench.runner.worker import LEAST_WAIT_S, Patience
+from numabench.runner.processes.trial_process import LEAST_WAIT_S, Timeouts
+from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.trial import LiveTrial
+from numabench.runner.turns import WARMUP_S, TrialLength, take_turns
 from numabench.store.folder import Writer, graph_files
 from numabench.store.records import Failure, Group, Stage, Trial
 
@@ -43,15 +43,15 @@ class Observer(Protocol):
 
 
 @dataclass(frozen=True)
-class Request:
+class RoundPlan:
     """A round to measure."""
 
     number: int
     variants: list[Planned]
     """With their baselines."""
     schedule: str
-    length: Length
-    patience: Patience
+    length: TrialLength
+    timeouts: Timeouts
     confirming: bool = False
     stage: Stage | None = None
     """Of a search, whose rounds choose what to prove and prove nothing themselves."""
@@ -71,11 +71,11 @@ class CrowdedError(Exception):
 
 class LiveGroup:
     def __init__(
-        self, request: Request, launcher: Launcher, writer: Writer, observer: Observer
+        self, round_plan: RoundPlan, launcher: Launcher, writer: Writer, observer: Observer
     ) -> None:
         self.live: list[LiveTrial] = []
-        self._request = request
-        self._length = request.length
+        self._round_plan = round_plan
+        self._length = round_plan.length
         self._launcher = launcher
         self._writer = writer
         self._observer = observer
@@ -97,9 +97,9 @@ class LiveGroup:
             if sum(len(trial.instances) for trial in starting) >= len(self._cpus):
                 self._await_earliest(starting)
             baseline_s = self._launcher.start_s.get(variant.baseline, math.inf)
-            patience = self._request.patience.tightened(baseline_s)
+            timeouts = self._round_plan.timeouts.tightened(baseline_s)
             with self._failing(variant):
-                trial = self._launcher.start(variant, patience, alone=not variants[1:])
+                trial = self._launcher.start(variant, timeouts, alone=not variants[1:])
                 self.live.append(trial)
                 starting[trial] = time.monotonic() + start_s.get(variant.name, 0)
         while starting:
@@ -111,7 +111,7 @@ class LiveGroup:
         baseline_s = self._launcher.start_s.get(trial.variant.baseline, math.inf)
         settings = trial.variant.settings
         factor = _COMPILING_START if settings.freeze or settings.xla != "off" else _SLOWER_START
-        limit_s = max(LEAST_WAIT_S, factor * baseline_s, self._request.patience.share_s / 3)
+        limit_s = max(LEAST_WAIT_S, factor * baseline_s, self._round_plan.timeouts.share_s / 3)
         with self._failing(trial.variant):
             try:
                 trial.await_ready(math.inf if trial.variant.is_baseline else limit_s)
@@ -159,13 +159,13 @@ class LiveGroup:
                 trial.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
 
     def _load_cards(self, trial: LiveTrial) -> None:
-        in_time = time.monotonic() < self._request.length.deadline
+        in_time = time.monotonic() < self._round_plan.length.deadline
         if trial.meters and in_time and not self._launcher.trials_of(trial.variant):
             trial.load_cards()
 
     def _capture_graph(self, trial: LiveTrial) -> None:
         """Last of all, since it optimises the graph once more, which takes time and memory."""
-        variant, in_time = trial.variant, time.monotonic() < self._request.length.deadline
+        variant, in_time = trial.variant, time.monotonic() < self._round_plan.length.deadline
         if variant.settings.model and in_time and not self._launcher.trials_of(variant):
             with suppress(InspectionError):
                 trial.capture_graph(graph_files(self._writer.run.folder, variant.name))
@@ -203,9 +203,9 @@ class LiveGroup:
 
     def record(self, schedule: str) -> Group:
         return Group(
-            round=self._request.number,
+            round=self._round_plan.number,
             schedule=schedule,
-            confirming=self._request.confirming,
+            confirming=self._round_plan.confirming,
             trial_s=self._length.trial_s,
             wall_s=time.monotonic() - self._began,
             noise=self._noise,

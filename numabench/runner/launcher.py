@@ -10,15 +10,15 @@ from numabench.machine.git import check_out
 from numabench.machine.topology import Topology
 from numabench.plan.recipe import command_line, setup_lines
 from numabench.plan.records import Planned
-from numabench.runner.faults import TrialError, describe_overflow
-from numabench.runner.instance import LiveInstance
-from numabench.runner.parents import Parents
-from numabench.runner.telemetry import Meter
-from numabench.runner.trial import LiveTrial
-from numabench.runner.worker import Patience, Worker
+from numabench.runner.gpus.telemetry import GpuMeter
+from numabench.runner.processes.failures import TrialError, describe_overflow
+from numabench.runner.processes.parents import Parents
+from numabench.runner.processes.trial_process import Timeouts, TrialProcess
+from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.trial import LiveTrial
 from numabench.store.folder import file_name
 from numabench.store.records import Trial
-from numabench.worker.protocol import Job
+from numabench.worker.messages import Job
 from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.spec import Spec
 
@@ -47,9 +47,9 @@ class Launcher:
                     self.parents.get(variant, instance, True, self._trials / "parents.log")
 
     def start(
-        self, variant: Planned, patience: Patience, *, alone: bool, limit_mib: float | None = None
+        self, variant: Planned, timeouts: Timeouts, *, alone: bool, limit_mib: float | None = None
     ) -> LiveTrial:
-        meters = [Meter(gpu, alone=alone) for gpu in variant.gpus]
+        meters = [GpuMeter(gpu, alone=alone) for gpu in variant.gpus]
         folder = self._new_folder(variant)
         preload = self._preloads(variant)
         instances = []
@@ -63,8 +63,8 @@ class Launcher:
             except (FileNotFoundError, PermissionError) as error:
                 raise TrialError(f"cannot start {error.filename}: {error.strerror}") from None
             overflow = describe_overflow(instance.memory, self._topology)
-            worker = Worker(parent, job, patience, overflow, on_gpu=bool(meters))
-            instances.append(LiveInstance(worker, is_command=bool(job.command)))
+            process = TrialProcess(parent, job, timeouts, overflow, on_gpu=bool(meters))
+            instances.append(LiveInstance(process, is_command=bool(job.command)))
         return LiveTrial(variant, instances, alone and job.whole_s is None, meters)
 
     def learn_from_start(self, trial: LiveTrial) -> None:

@@ -5,14 +5,16 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
-from numabench.machine.room import read_gpu_room, read_room
+from numabench.machine.free_resources import read_free_gpu_mib, read_free_resources
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
-from numabench.runner import capacity, cards, observe
-from numabench.runner.capacity import Need
-from numabench.runner.group import BaselineFailedError, CrowdedError, LiveGroup, Observer, Request
+from numabench.runner import group_size
+from numabench.runner.gpus import usage_checks
+from numabench.runner.group import BaselineFailedError, CrowdedError, LiveGroup, Observer, RoundPlan
+from numabench.runner.group_size import ResourceNeed
 from numabench.runner.launcher import Launcher
-from numabench.runner.trial import LiveTrial
+from numabench.runner.processes import procfs
+from numabench.runner.trials.trial import LiveTrial
 from numabench.store.folder import Writer
 from numabench.store.records import Failure, Group, Warned
 
@@ -25,23 +27,23 @@ class Runner:
         self._writer = writer
         self._observer = observer
         self._launcher = Launcher(directory, writer.run.folder, writer.run.header.host.topology)
-        self._needs: dict[str, Need] = {}
+        self._needs: dict[str, ResourceNeed] = {}
         self._step_s: dict[str, float] = {}
         self._solitary: set[str] = set()
         for group in writer.run.groups:
             self._learn(group)
 
-    def measure(self, request: Request) -> None:
+    def measure(self, round_plan: RoundPlan) -> None:
         """Append a record for each group and each failure, as they come."""
-        shuffled = random.sample(request.variants, len(request.variants))
+        shuffled = random.sample(round_plan.variants, len(round_plan.variants))
         for baseline in (variant for variant in shuffled if variant.is_baseline):
             others = [v for v in shuffled if v.baseline == baseline.name and v is not baseline]
             with suppress(BaselineFailedError):
                 for alike in self._by_step_time(baseline, others):
-                    waiting, size = deque(alike), capacity.even_size(len(alike))
-                    self._measure_group(request, baseline, waiting, size)
+                    waiting, size = deque(alike), group_size.even_size(len(alike))
+                    self._measure_group(round_plan, baseline, waiting, size)
                     while waiting:
-                        self._measure_group(request, baseline, waiting, size)
+                        self._measure_group(round_plan, baseline, waiting, size)
 
     def _by_step_time(self, baseline: Planned, others: list[Planned]) -> list[list[Planned]]:
         """A turn holds at least one step, so far slower variants would lengthen everyone's."""
@@ -51,18 +53,18 @@ class Runner:
         return [usual, slow] if usual and slow else [others]
 
     def _measure_group(
-        self, request: Request, baseline: Planned, waiting: deque[Planned], size: int
+        self, round_plan: RoundPlan, baseline: Planned, waiting: deque[Planned], size: int
     ) -> None:
         dealt = list(waiting)
-        self._warn_of_strangers([baseline, *dealt])
-        self._launcher.parents.begin_group([baseline, *dealt[:size]], reuse=bool(request.stage))
-        group = LiveGroup(request, self._launcher, self._writer, self._observer)
+        self._warn_of_other_processes([baseline, *dealt])
+        self._launcher.parents.begin_group([baseline, *dealt[:size]], reuse=bool(round_plan.stage))
+        group = LiveGroup(round_plan, self._launcher, self._writer, self._observer)
         try:
-            if request.schedule == "interleaved" and self._admit(group, baseline, waiting, size):
+            if round_plan.schedule == "interleaved" and self._admit(group, baseline, waiting, size):
                 group.measure()
                 record = group.record("interleaved")
             else:
-                size = size if request.schedule == "exclusive" else 1
+                size = size if round_plan.schedule == "exclusive" else 1
                 members = [baseline, *(waiting.popleft() for _ in range(min(size, len(waiting))))]
                 self._one_at_a_time(group, members)
                 record = group.record("exclusive")
@@ -76,14 +78,17 @@ class Runner:
             self._launcher.tidy()
         self._writer.append(record)
         self._refuse_unlike_steps(record, baseline)
-        self._refuse_strays(record)
+        self._refuse_working_tree_modules(record)
         self._learn(record)
 
     def _admit(
         self, group: LiveGroup, baseline: Planned, waiting: deque[Planned], size: int
     ) -> bool:
         """Start the trials that fit. False if not even one fits beside the baseline."""
-        room, gpu_room = read_room(), read_gpu_room(_cards_of([baseline, *waiting]))
+        free, free_gpu_mib = (
+            read_free_resources(),
+            read_free_gpu_mib(_cards_of([baseline, *waiting])),
+        )
         self._launcher.start_parents([baseline, *list(waiting)[:size]])
         members, known = [baseline], []
         while True:
@@ -94,14 +99,14 @@ class Runner:
                 group.start(members[-1:])
                 for trial in group.live[-1:]:
                     self._needs.setdefault(trial.variant.name, _need_now(trial))
-                if not capacity.fits_on_cards(members, self._needs, gpu_room, self._solitary):
+                if not group_size.fits_on_cards(members, self._needs, free_gpu_mib, self._solitary):
                     raise CrowdedError
             if len(members) > size or not waiting:
                 break
-            if not capacity.fits([*members, waiting[0]], self._needs, room):
+            if not group_size.fits([*members, waiting[0]], self._needs, free):
                 break
-            if not capacity.fits_on_cards(
-                [*members, waiting[0]], self._needs, gpu_room, self._solitary
+            if not group_size.fits_on_cards(
+                [*members, waiting[0]], self._needs, free_gpu_mib, self._solitary
             ):
                 break
             members.append(waiting.popleft())
@@ -131,7 +136,7 @@ class Runner:
             )
             self._writer.append(Failure(name, reason, bad_input=True))
 
-    def _refuse_strays(self, group: Group) -> None:
+    def _refuse_working_tree_modules(self, group: Group) -> None:
         for trial in group.trials:
             effect = trial.instances[0].effect
             if effect and effect.strays:
@@ -150,9 +155,9 @@ class Runner:
             )
             self._writer.append(Warned(Notice("no-room", None, message)))
 
-    def _warn_of_strangers(self, variants: list[Planned]) -> None:
+    def _warn_of_other_processes(self, variants: list[Planned]) -> None:
         warned = any(notice.code == "gpu-shared" for notice in self._writer.run.notices)
-        if not warned and (notice := cards.strangers_on(_cards_of(variants))):
+        if not warned and (notice := usage_checks.other_processes_warning(_cards_of(variants))):
             self._writer.append(Warned(notice))
 
     def _learn(self, group: Group) -> None:
@@ -160,8 +165,8 @@ class Runner:
             self._launcher.learn_from_record(trial)
             first = trial.instances[0]
             self._step_s[trial.variant] = sum(first.seconds) / sum(first.steps)
-            known_mib = self._needs.get(trial.variant, Need(0, 0)).gpu_mib
-            self._needs[trial.variant] = Need(
+            known_mib = self._needs.get(trial.variant, ResourceNeed(0, 0)).gpu_mib
+            self._needs[trial.variant] = ResourceNeed(
                 max(series.peak_rss_mib for series in trial.instances),
                 max(
                     series.placement.threads if series.placement else 1
@@ -174,12 +179,12 @@ class Runner:
         self._launcher.parents.close()
 
 
-def _need_now(trial: LiveTrial) -> Need:
-    processes = trial.instances[0].worker.processes()
-    threads = sum(observe.each(processes, lambda process: process.num_threads()))
-    peak_mib = max(observe.read_footprint(processes).peak_mib, trial.instances[0].gauge.peak_mib)
+def _need_now(trial: LiveTrial) -> ResourceNeed:
+    processes = trial.instances[0].process.processes()
+    threads = sum(procfs.each(processes, lambda process: process.num_threads()))
+    peak_mib = max(procfs.read_footprint(processes).peak_mib, trial.instances[0].sampler.peak_mib)
     gpu_mib = max((meter.driver_mib or 0 for meter in trial.meters), default=0)
-    return Need(peak_mib, threads, gpu_mib)
+    return ResourceNeed(peak_mib, threads, gpu_mib)
 
 
 def _cards_of(variants: list[Planned]) -> set[Gpu]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from numabench.runner.trial import MOST_STEPS_IN_TURN, LiveTrial
+from numabench.runner.trials.trial import MOST_STEPS_IN_TURN, LiveTrial
 
 # The shorter the turns, the less the machine drifts between them. docs/benchmarks.md has the
 # measurements behind these.
@@ -22,7 +22,7 @@ _PATIENCE = 3
 
 
 @dataclass(frozen=True)
-class Length:
+class TrialLength:
     trial_s: float
     """How long to measure each trial in its steady state."""
     least_s: float
@@ -44,7 +44,7 @@ def turn_seconds(slowest_s: float, trial_s: float, *, shared: bool, cold: bool) 
 
 
 def take_turns(
-    trials: list[LiveTrial], each: Each, length: Length, after_cycle: Callable[[], None]
+    trials: list[LiveTrial], each: Each, length: TrialLength, after_cycle: Callable[[], None]
 ) -> None:
     shared, steps_s = len(trials) > 1, [trial.step_s for trial in trials]
     # All trials are treated alike, or cold caches would count against some of them only.
@@ -87,7 +87,7 @@ def step_counts(turn_s: float, cold: bool) -> Callable[[float], tuple[int, int]]
     return counts
 
 
-def _enough(trials: list[LiveTrial], cycles: int, wanted: int, length: Length) -> bool:
+def _enough(trials: list[LiveTrial], cycles: int, wanted: int, length: TrialLength) -> bool:
     live = [trial for trial in trials if not trial.exhausted]
     if not live or (cycles and time.monotonic() > length.deadline):
         return True

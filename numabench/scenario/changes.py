@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from numabench.errors import NumabenchError, unknown
-from numabench.scenario.document import Bare, Key, Node
-from numabench.scenario.grappler import ALL_OFF
+from numabench.scenario.document import Bare, Key, YamlNode
 from numabench.scenario.settings import Section, Settings
-from numabench.scenario.values import Kind, guess_type
+from numabench.scenario.values.grappler import ALL_OFF
+from numabench.scenario.values.kinds import ValueKind, guess_type
 from numabench.workloads.catalog import DEFAULT_MODEL
 
 _CASELESS_KEYS = ("grappler",)
@@ -38,10 +38,10 @@ class Change:
 Changes = tuple[Change, ...]
 
 
-def read_change(section: type[Section], path: Key, leaf: Node) -> Change:
-    kind: Kind | type[Section] = section
+def read_change(section: type[Section], path: Key, leaf: YamlNode) -> Change:
+    kind: ValueKind | type[Section] = section
     depth = 0
-    while not isinstance(kind, Kind) and depth < len(path):
+    while not isinstance(kind, ValueKind) and depth < len(path):
         known = kind.kinds()
         if path[depth] not in known:
             raise leaf.error(unknown("setting" if kind is Settings else "key", path[depth], known))
@@ -49,7 +49,7 @@ def read_change(section: type[Section], path: Key, leaf: Node) -> Change:
         depth += 1
     if leaf.value == {} or (leaf.value is None and depth == len(path)):
         return Change(path, leaf.value, leaf.where)
-    if not isinstance(kind, Kind):
+    if not isinstance(kind, ValueKind):
         raise leaf.error(
             f"'{'.'.join(path)}' holds keys, such as '{next(iter(kind.kinds()))}: ...'"
         )
@@ -68,10 +68,10 @@ def read_change(section: type[Section], path: Key, leaf: Node) -> Change:
     return Change((*path[:depth], *inner), value, leaf.where)
 
 
-def as_typed(leaf: Node) -> Node:
+def as_typed(leaf: YamlNode) -> YamlNode:
     """A command gets its `args` as text, so `1.10`, `007` and `no` must stay as they were typed."""
     if isinstance(leaf.value, Bare) and json.dumps(guess_type(leaf.value)) != leaf.value:
-        return Node(str(leaf.value), leaf.where)
+        return YamlNode(str(leaf.value), leaf.where)
     return leaf
 
 

@@ -8,8 +8,8 @@ from numabench.errors import NumabenchError, unknown
 from numabench.machine.git import commit_of
 from numabench.scenario.changes import Changes
 from numabench.scenario.settings import Settings
-from numabench.scenario.swap import swap_faults
-from numabench.scenario.values import count
+from numabench.scenario.values.kinds import count
+from numabench.scenario.values.swap import swap_faults
 from numabench.workloads.catalog import Source, builtin_arguments, builtin_names, source_of
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{(batch|instances?|trial_dir|args\.[^{}]+)}")

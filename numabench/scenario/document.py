@@ -27,8 +27,8 @@ class Bare(str):
 
 
 @dataclass(frozen=True)
-class Node:
-    value: "str | list[Node] | dict[str, Node] | None"
+class YamlNode:
+    value: "str | list[YamlNode] | dict[str, YamlNode] | None"
     where: str
     tight: bool = False
     """Whether nothing but a comma stands between this list item and the one before."""
@@ -43,12 +43,12 @@ class Node:
             return {key: item.plain() for key, item in self.value.items()}
         return self.value
 
-    def items(self) -> "list[Node]":
+    def items(self) -> "list[YamlNode]":
         """A list's items. A lone value stands for a list of one."""
         return self.value if isinstance(self.value, list) else [self]
 
 
-def parse(source: bytes | str, origin: str, *, lines: bool = True) -> Node:
+def parse(source: bytes | str, origin: str, *, lines: bool = True) -> YamlNode:
     if len(source) > MAX_BYTES:
         raise NumabenchError(
             f"{origin}:1: larger than the limit of {MAX_BYTES // 1024} KiB for a scenario; "
@@ -65,12 +65,12 @@ def parse(source: bytes | str, origin: str, *, lines: bool = True) -> Node:
         raise NumabenchError(
             f"{origin}:{line}: this is not UTF-8 text ({error.reason}); save the file as UTF-8"
         ) from None
-    return reader.convert(root, 0) if root else Node(None, f"{origin}:1" if lines else origin)
+    return reader.convert(root, 0) if root else YamlNode(None, f"{origin}:1" if lines else origin)
 
 
-def flatten(node: Node, prefix: Key = ()) -> dict[Key, Node]:
+def flatten(node: YamlNode, prefix: Key = ()) -> dict[Key, YamlNode]:
     """The leaves under their full keys, so that dotted and nested keys come to the same."""
-    leaves: dict[Key, Node] = {}
+    leaves: dict[Key, YamlNode] = {}
     for key, leaf in _leaves(node, prefix):
         if key in leaves:
             raise leaf.error(
@@ -80,7 +80,7 @@ def flatten(node: Node, prefix: Key = ()) -> dict[Key, Node]:
     return leaves
 
 
-def _leaves(node: Node, prefix: Key) -> Iterator[tuple[Key, Node]]:
+def _leaves(node: YamlNode, prefix: Key) -> Iterator[tuple[Key, YamlNode]]:
     if not isinstance(node.value, dict) or not node.value:
         yield prefix, node
         return
@@ -133,7 +133,7 @@ class _Reader:
         opened = error.context_mark if "flow" in said or "quoted" in said else None
         return f"{self.where(opened or error.problem_mark)}: not valid YAML ({said}); {fix}"
 
-    def convert(self, node: yaml.Node, depth: int) -> Node:
+    def convert(self, node: yaml.Node, depth: int) -> YamlNode:
         where = self.where(node.start_mark)
         self._values += 1
         if depth > MAX_DEPTH or self._values > MAX_VALUES:
@@ -142,21 +142,21 @@ class _Reader:
                 f"{MAX_VALUES:,} values or {MAX_DEPTH} levels; use fewer aliases"
             )
         if isinstance(node, yaml.MappingNode):
-            return Node(self._mapping(node, depth), where)
+            return YamlNode(self._mapping(node, depth), where)
         if isinstance(node, yaml.SequenceNode):
             ends = {item.end_mark.index + 1 for item in node.value}
             items = [
                 replace(self.convert(item, depth + 1), tight=item.start_mark.index in ends)
                 for item in node.value
             ]
-            return Node(items, where)
+            return YamlNode(items, where)
         if getattr(node, "style", None):
-            return Node(node.value, where)
-        return Node(None if node.value.lower() in _NULLS else Bare(node.value), where)
+            return YamlNode(node.value, where)
+        return YamlNode(None if node.value.lower() in _NULLS else Bare(node.value), where)
 
-    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Node]:
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
+    def _mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, YamlNode]:
+        own: dict[str, YamlNode] = {}
+        merged: dict[str, YamlNode] = {}
         for key, value in node.value:
             child = replace(self.convert(value, depth + 1), where=self.where(key.start_mark))
             if not isinstance(key, yaml.ScalarNode):
@@ -192,7 +192,7 @@ _Dumper.add_representer(
 )
 
 
-def dump(leaves: dict[Key, Node]) -> str:
+def dump(leaves: dict[Key, YamlNode]) -> str:
     """YAML that `parse` and `flatten` turn back into these leaves."""
     tree: dict[str, Any] = {}
     for key, leaf in leaves.items():

@@ -11,11 +11,11 @@ from typing import Any, TypeVar
 
 from numabench.errors import NumabenchError, unknown
 from numabench.scenario import document
-from numabench.scenario.bindings import refuse_ambiguous_cpus
 from numabench.scenario.changes import Changes, as_typed, merge, read_change
-from numabench.scenario.document import Key, Node
+from numabench.scenario.document import Key, YamlNode
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
+from numabench.scenario.values.bindings import refuse_ambiguous_cpus
 from numabench.workloads.catalog import builtin_arguments
 
 TEXT_KEYS = ("name", "directory")
@@ -23,7 +23,7 @@ SECTIONS = ("base", "sweep", "vary", "variants", "exclude", "measure", "goal", "
 
 Axis = tuple[Changes, ...]
 """The alternatives for one key."""
-Leaves = dict[Key, Node]
+Leaves = dict[Key, YamlNode]
 S = TypeVar("S", bound=Section)
 
 
@@ -52,7 +52,7 @@ class Scenario:
     def as_yaml(self, folder: Path) -> str:
         """The scenario with its overrides, to be saved in `folder` and run from there."""
         directory = os.path.relpath(self.directory, folder.resolve())
-        head: Leaves = {("name",): Node(self.name, ""), ("directory",): Node(directory, "")}
+        head: Leaves = {("name",): YamlNode(self.name, ""), ("directory",): YamlNode(directory, "")}
         return document.dump(head | {k: v for k, v in self.leaves.items() if k not in head})
 
 
@@ -84,7 +84,7 @@ def read_mapping(mapping: Mapping[str, Any], overrides: Sequence[str] = ()) -> S
     return read_tree(document.parse(source, "scenario", lines=False), "scenario", Path(), overrides)
 
 
-def read_tree(root: Node, name: str, folder: Path, overrides: Sequence[str] = ()) -> Scenario:
+def read_tree(root: YamlNode, name: str, folder: Path, overrides: Sequence[str] = ()) -> Scenario:
     if not isinstance(root.value, dict) or not root.value:
         raise root.error("expected a scenario, which starts like 'base: {model: resnet50}'")
     leaves = document.flatten(root)
@@ -174,7 +174,7 @@ class _Reader:
         measure = self.record("measure", Measure)
         for key in measure.by:
             where = self._leaves["measure", "by"].where
-            read_change(Settings, tuple(key.split(".")), Node(None, where))
+            read_change(Settings, tuple(key.split(".")), YamlNode(None, where))
         return measure
 
     def base(self) -> Changes:
@@ -193,7 +193,7 @@ class _Reader:
             for key, leaf in leaves.items()
         )
 
-    def _argument(self, leaf: Node) -> Node:
+    def _argument(self, leaf: YamlNode) -> YamlNode:
         if self._numeric_args and isinstance(leaf.value, str):
             return replace(leaf, value=document.Bare(leaf.value))
         return as_typed(leaf) if self._has_command else leaf
@@ -201,7 +201,7 @@ class _Reader:
     def axes(self, leaves: Leaves) -> tuple[Axis, ...]:
         axes = []
         for key, leaf in sorted(leaves.items()):
-            read_change(Settings, key, Node(None, leaf.where))
+            read_change(Settings, key, YamlNode(None, leaf.where))
             if key == ("cpus",):
                 refuse_ambiguous_cpus(leaf.items())
             if leaf.value not in (None, [], {}):

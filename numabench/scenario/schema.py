@@ -4,7 +4,7 @@ from typing import Any
 
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
-from numabench.scenario.values import Kind
+from numabench.scenario.values.kinds import ValueKind
 
 Schema = dict[str, Any]
 
@@ -39,7 +39,7 @@ def _section(section: type[Section], *, axes: bool = False) -> Schema:
     properties: Schema = {}
     patterns: Schema = {}
     for name, kind in section.kinds().items():
-        schema = kind.schema if isinstance(kind, Kind) else _section(kind)
+        schema = kind.schema if isinstance(kind, ValueKind) else _section(kind)
         description = " ".join((section.model_fields[name].description or "").split())
         properties[name] = _value(schema, axes) | {"description": description}
         if "properties" in schema:

@@ -4,22 +4,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from numabench.scenario.bindings import CPUS, MEMORY
-from numabench.scenario.devices import DEVICE
-from numabench.scenario.grappler import GRAPPLER, Passes
-from numabench.scenario.swap import SWAP
-from numabench.scenario.values import (
+from numabench.scenario.values.bindings import CPUS, MEMORY
+from numabench.scenario.values.devices import DEVICE
+from numabench.scenario.values.grappler import GRAPPLER, Passes
+from numabench.scenario.values.kinds import (
     DURATION,
     POSITIVE,
     SHARE,
     SWITCH,
     TEXT,
-    Kind,
+    ValueKind,
     choice,
     count,
     list_of,
 )
-from numabench.scenario.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
+from numabench.scenario.values.swap import SWAP
+from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
 
 MOST_BATCH = 2**24
 _THREADS = count("auto", "cores", most=8192)
@@ -31,7 +31,7 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
     @classmethod
-    def kinds(cls) -> dict[str, "Kind | type[Section]"]:
+    def kinds(cls) -> dict[str, "ValueKind | type[Section]"]:
         """How to read each key: as a kind of value, or as a section of its own."""
         return {
             name: next(iter(field.metadata), field.annotation)  # type: ignore[misc]

@@ -4,7 +4,15 @@ import re
 from typing import Annotated, Any
 
 from numabench.scenario.settings import Section
-from numabench.scenario.values import DURATION, SWITCH, TEXT, Kind, as_text, count, list_of
+from numabench.scenario.values.kinds import (
+    DURATION,
+    SWITCH,
+    TEXT,
+    ValueKind,
+    as_text,
+    count,
+    list_of,
+)
 
 _OWN_OPTIONS = (
     *("array", "chdir", "clusters", "error", "job-name", "nodes", "output", "requeue"),
@@ -38,9 +46,9 @@ def _read_options(value: Any) -> dict[str, str | None]:
     return {name: None if text is None else _read_line(text) for name, text in value.items()}
 
 
-_LINE = Kind(_read_line, TEXT.schema)
-_TIME = Kind(_read_time, DURATION.schema | {"type": "string"})
-_OPTIONS = Kind(
+_LINE = ValueKind(_read_line, TEXT.schema)
+_TIME = ValueKind(_read_time, DURATION.schema | {"type": "string"})
+_OPTIONS = ValueKind(
     _read_options,
     {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean", "null"]}},
 )

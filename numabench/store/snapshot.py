@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from numabench.machine.kind import MachineKind
+from numabench.machine.fingerprint import MachineKind
 from numabench.plan.records import Status
 from numabench.store.records import GraphFacts
 
@@ -19,7 +19,7 @@ class Stamp:
 
 
 @dataclass(frozen=True)
-class Figure:
+class StoredFigure:
     value: float
     scatter: float
     """The standard deviation of its logarithm from one round to the next."""
@@ -32,7 +32,7 @@ class Measured:
     reason: str | None
     settings: dict[str, Any]
     """Those that are not at their defaults."""
-    figures: dict[str, Figure]
+    figures: dict[str, StoredFigure]
     """Under the names of the gate's metrics."""
     graph: GraphFacts | None
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.worker import hook, script
-from numabench.worker.protocol import Channel, Job, Message
+from numabench.worker.messages import Channel, Job, Message
 from numabench.worker.turns import Turns
 
 _SITE = Path(__file__).with_name("site")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from numabench.worker import cuda
-from numabench.workloads.frameworks import frameworks_on_gpu
+from numabench.workloads.gpu_frameworks import frameworks_on_gpu
 
 Wait = Callable[[object], None]
 

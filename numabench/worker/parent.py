@@ -13,8 +13,8 @@ import sys
 import time
 from pathlib import Path
 
-from numabench.worker import cuda, pages, trial
-from numabench.worker.protocol import Channel
+from numabench.worker import cuda, library_pages, trial
+from numabench.worker.messages import Channel
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,7 +29,7 @@ def main() -> None:
     if preload == "tensorflow":
         # If this fails, the trial's own import will too, and say why.
         with contextlib.suppress(Exception):
-            import numabench.workloads.networks  # noqa: F401
+            import numabench.workloads.tensorflow.backend  # noqa: F401
         if cuda.started():  # By a plug-in, say. No child of this process could use a GPU.
             os.execv(sys.executable, [sys.executable, *sys.argv[:-1], "nothing"])
         gc.freeze()  # Or each trial's first collection walks, and so copies, the whole heap.
@@ -52,7 +52,7 @@ class _Parent:
         self._ready_at = time.monotonic()
         self._queued_s = _queued_s()
         self._control = control
-        self._resident = pages.resident_file_pages() if preloaded else []
+        self._resident = library_pages.resident_file_pages() if preloaded else []
         self._trials: dict[int, Channel] = {}
         self._signals, self._signals_in = socket.socketpair()
 
@@ -104,7 +104,7 @@ class _Parent:
         others = [other.socket for other in self._trials.values()]
         for connection in (self._control, self._signals, self._signals_in, *others):
             connection.close()
-        pages.touch(self._resident)
+        library_pages.touch(self._resident)
         channel.send(
             event="started",
             pid=os.getpid(),

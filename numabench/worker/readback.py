@@ -20,9 +20,9 @@ def effect() -> dict[str, Any]:
     allocator = _ALLOCATOR.search(libraries)
     tensorflow = None
     if "tensorflow" in sys.modules:
-        from numabench.workloads import runtime
+        from numabench.workloads.tensorflow import state
 
-        tensorflow = runtime.describe()
+        tensorflow = state.describe()
     return {
         "python": sys.version.split()[0],
         "affinity": sorted(os.sched_getaffinity(0)),
@@ -39,6 +39,6 @@ def traced_s() -> float:
     """The time that this process has spent tracing `tf.function`s."""
     if "tensorflow" not in sys.modules:
         return 0
-    from numabench.workloads import runtime
+    from numabench.workloads.tensorflow import state
 
-    return runtime.traced_s()
+    return state.traced_s()

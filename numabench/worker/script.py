@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 CHANNEL = "NUMABENCH_CHANNEL"
 """The descriptor, its inode, and the file whose creation claims it."""
 
-_loop: _Loop | None = None
+_loop: _TimedLoop | None = None
 
 
 def steps(iterable: Iterable[T]) -> Iterable[T]:
@@ -36,12 +36,12 @@ def steps(iterable: Iterable[T]) -> Iterable[T]:
 
 def keras_callback() -> Any:
     """Make each training batch a step: `model.fit(..., callbacks=[numabench.keras_callback()])`."""
-    from numabench.workloads.callback import batch_callback
+    from numabench.workloads.tensorflow.callback import batch_callback
 
     return batch_callback(_connect())
 
 
-class _Loop:
+class _TimedLoop:
     def __init__(self, turns: Turns, traced_s: Callable[[], float]) -> None:
         self._traced_s = traced_s
         self._traced_on_leaving_s: float | None = None
@@ -96,7 +96,7 @@ class _Loop:
 
 
 class _Steps:
-    def __init__(self, iterable: Iterable[Any], loop: _Loop) -> None:
+    def __init__(self, iterable: Iterable[Any], loop: _TimedLoop) -> None:
         self._iterable = iterable
         self._loop = loop
 
@@ -115,7 +115,7 @@ class _Steps:
         self._loop.leave()
 
 
-def _connect() -> _Loop | None:
+def _connect() -> _TimedLoop | None:
     global _loop
     offer = os.environ.pop(CHANNEL, None)
     if offer is None:
@@ -136,10 +136,10 @@ def _connect() -> _Loop | None:
     import socket
 
     from numabench.worker import readback
-    from numabench.worker.protocol import Channel
+    from numabench.worker.messages import Channel
     from numabench.worker.turns import Turns
 
-    _loop = _Loop(
+    _loop = _TimedLoop(
         Turns(Channel(socket.socket(fileno=int(descriptor))), readback.effect), readback.traced_s
     )
     return _loop

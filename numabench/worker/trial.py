@@ -16,7 +16,7 @@ from pathlib import Path
 from numabench.errors import NumabenchError
 from numabench.worker import gpus, readback, revision
 from numabench.worker.command import run_command
-from numabench.worker.protocol import Channel, Job, Message
+from numabench.worker.messages import Channel, Job, Message
 from numabench.worker.turns import Turns
 from numabench.workloads import inspection
 from numabench.workloads.spec import NoGpuError, Spec, Workload, build
@@ -126,11 +126,13 @@ def _run_model(job: Job, spec: Spec, channel: Channel) -> None:
 def _inspect(workload: Workload, channel: Channel, order: Message) -> Message:
     """An inspection that fails takes nothing away from the steps that were measured."""
 
-    def say(doing: str) -> None:
+    def log_progress(doing: str) -> None:
         channel.send(event="progress", doing=doing)
 
     try:
-        return {"result": getattr(inspection, order["what"])(workload, say, **order["options"])}
+        return {
+            "result": getattr(inspection, order["what"])(workload, log_progress, **order["options"])
+        }
     except Exception as error:
         traceback.print_exc()
         return {"result": None, "error": str(error).strip()[:600] or type(error).__name__}

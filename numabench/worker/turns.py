@@ -10,7 +10,7 @@ from itertools import repeat
 from typing import Any
 
 from numabench.worker import readback
-from numabench.worker.protocol import Channel, Message
+from numabench.worker.messages import Channel, Message
 
 
 class Turns:

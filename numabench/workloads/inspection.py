@@ -16,7 +16,7 @@ Say = Callable[[str], None]
 
 
 def graph(
-    workload: Workload, say: Say, paths: list[str], xla: bool, weights: bool = False
+    workload: Workload, log_progress: Say, paths: list[str], xla: bool, weights: bool = False
 ) -> dict[str, Any] | None:
     """Save its graph before and after optimisation, if it runs one, and describe the latter."""
     if workload.compiled:
@@ -26,7 +26,7 @@ def graph(
         return dict(json.loads((workload.compiled / "graph.json").read_text()))
     if not _runs_tensorflow():
         return None
-    from numabench.workloads import capture, profiler
+    from numabench.workloads.tensorflow.graphs import capture, profiler
 
     kernels = None
     if xla:
@@ -41,32 +41,32 @@ def graph(
         return None
     facts = capture.save(capture.as_one(before, weights=weights), after, paths, kernels)
     if workload.swap_facts:
-        say("predicting what swapping gains")
+        log_progress("predicting what swapping gains")
         facts["swap"] = workload.swap_facts(after)
     return facts
 
 
-def profile(workload: Workload, say: Say, steps: int) -> list[tuple[str, str, float]]:
+def profile(workload: Workload, log_progress: Say, steps: int) -> list[tuple[str, str, float]]:
     if not _runs_tensorflow():
         raise NumabenchError("it runs no op in TensorFlow's runtime, so there is none to profile")
-    from numabench.workloads import profiler
+    from numabench.workloads.tensorflow.graphs import profiler
 
     workload.step()  # The first step after a pause has cold caches.
     return profiler.time_ops(workload.step, steps)
 
 
-def compile_ahead(workload: Workload, say: Say, cache: str) -> str:
+def compile_ahead(workload: Workload, log_progress: Say, cache: str) -> str:
     """Returns the folder that `xla: aot` runs from."""
     if workload.function is None:
         raise NumabenchError("the function returns a step of its own; return a Keras model")
     from numabench.workloads.aot import build
 
-    return str(build.compile_model(workload, Path(cache), say))
+    return str(build.compile_model(workload, Path(cache), log_progress))
 
 
 def _runs_tensorflow() -> bool:
     if "tensorflow" not in sys.modules:
         return False
-    from numabench.workloads import runtime
+    from numabench.workloads.tensorflow import state
 
-    return bool(runtime.describe()["ran_ops"])
+    return bool(state.describe()["ran_ops"])

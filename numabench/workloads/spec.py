@@ -92,9 +92,9 @@ def build(spec: Spec) -> Workload:
         return triad(spec.args["mib"])
     if source is Source.FUNCTION:
         return _from_function(spec)
-    from numabench.workloads import networks
+    from numabench.workloads.tensorflow import backend
 
-    return networks.from_spec(spec, source)
+    return backend.from_spec(spec, source)
 
 
 def import_file(path: str) -> ModuleType:
@@ -138,12 +138,12 @@ def _call(module: ModuleType, path: str, name: str, spec: Spec) -> Workload:
 
     made = make()
     if any(cls.__name__ == "Model" and "keras" in cls.__module__ for cls in type(made).__mro__):
-        from numabench.workloads import networks
+        from numabench.workloads.tensorflow import backend
 
         if spec.replicas > 1:  # Only now is it known to be a model, which has to be built mirrored.
             del made
-            return networks.from_keras(make, spec)
-        return networks.from_keras(lambda: made, spec)
+            return backend.from_keras(make, spec)
+        return backend.from_keras(lambda: made, spec)
     if not callable(made):
         raise NumabenchError(
             f"{path}: {name} returned {type(made).__name__}; return a Keras model, or a callable "

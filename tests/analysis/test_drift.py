@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from numabench.analysis.compare import ratio_of_runs
-from numabench.analysis.gate import judge
-from numabench.analysis.intervals import RISK, Estimate
-from numabench.analysis.levels import SHORTEST, drift_of, find_levels
-from numabench.store.snapshot import Figure
+from numabench.analysis.regression.change_points import SHORTEST, drift_of, find_levels
+from numabench.analysis.regression.compare import ratio_of_runs
+from numabench.analysis.regression.gate import judge
+from numabench.analysis.stats.intervals import RISK, Estimate
+from numabench.store.snapshot import StoredFigure
 
 PAIRS, HISTORIES = 2000, 400
 
@@ -25,7 +25,7 @@ def wander(random, count, memory):
 
 def simulated_run(random, level, rounds, within, between, memory):
     logs = between * random.normal() + within * wander(random, rounds, memory)
-    return Figure(level * np.exp(logs.mean()), logs.std(ddof=1), rounds)
+    return StoredFigure(level * np.exp(logs.mean()), logs.std(ddof=1), rounds)
 
 
 def outcome(ratio):

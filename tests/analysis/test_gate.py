@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from numabench.analysis.gate import judge, outcome_of
-from numabench.analysis.intervals import FIRST_LOOK, Risk, ratio_of_means
+from numabench.analysis.regression.gate import judge, outcome_of
+from numabench.analysis.stats.intervals import FIRST_LOOK, Risk, ratio_of_means
 
 CHECKS, ROUNDS = 400, 25
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from numabench.analysis.checks.odd_hosts import disagreements, host_warnings
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.hosts import disagreements, host_warnings
 from tests.support.synthetic import SyntheticRun
 
 

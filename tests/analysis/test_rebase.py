@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from numabench.analysis.rebase import rebased
-from numabench.analysis.summarise import summarise
+from numabench.analysis.ranking.rebase import rebased
+from numabench.analysis.summary.summarise import summarise
 from numabench.errors import NumabenchError
 from numabench.store import records
 from tests.support.synthetic import QUIET, SyntheticRun

@@ -7,9 +7,9 @@ import pytest
 from scipy.stats import binom
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.intervals import Estimate, Risk
-from numabench.analysis.pooling import PooledVariance
-from numabench.analysis.stopping import variants_to_stop
+from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.analysis.stats.intervals import Estimate, Risk
+from numabench.analysis.stats.pooling import PooledVariance
 from numabench.store.records import Stopped
 from tests.support.simulation import NOISES, drift, heavy_tails, simulate, two_levels, unequal
 from tests.support.synthetic import SyntheticRun

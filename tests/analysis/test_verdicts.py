@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.intervals import Interval, Risk, ratio_of_means, verdict_of
-from numabench.analysis.stopping import variants_to_stop as to_stop
-from numabench.report.decision import conclusions
-from numabench.report.words import label, remarks
+from numabench.analysis.ranking.stopping import variants_to_stop as to_stop
+from numabench.analysis.stats.intervals import Interval, Risk, ratio_of_means, verdict_of
+from numabench.report.text.decision import conclusions
+from numabench.report.text.words import label, remarks
 from numabench.store.records import Effect, GraphFacts, Placement, Stopped, TensorFlowEffect
 from tests.support.synthetic import SyntheticRun
 

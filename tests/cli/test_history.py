@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from numabench.experiment.history import history_of, pin_runs
-from numabench.store.shelf import read_shelf
+from numabench.store.run_index import read_run_index
 from tests.support.bench import wait_until
 from tests.support.stored import command, commit_of, store
 
@@ -21,11 +21,11 @@ def add(folder, *steps_ms, **options):
 
 
 def pin(folder, *runs):
-    pin_runs(read_shelf(folder), [str(run) for run in runs])
+    pin_runs(read_run_index(folder), [str(run) for run in runs])
 
 
 def outcome(folder):
-    worst = history_of(read_shelf(folder)).worst
+    worst = history_of(read_run_index(folder)).worst
     return worst and worst.outcome
 
 
@@ -165,7 +165,7 @@ def test_jobs_add_to_one_folder_while_it_is_read(bench):
     jobs, seen = [bench.start("run", scenario) for _ in range(3)], set()
 
     def all_ended():
-        seen.update(run.unfinished for run in read_shelf(results).left_out)
+        seen.update(run.unfinished for run in read_run_index(results).left_out)
         return all(job.poll() is not None for job in jobs)
 
     wait_until(all_ended)

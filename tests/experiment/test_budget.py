@@ -5,7 +5,7 @@ import shlex
 import pytest
 
 from numabench.analysis.evidence import Evidence
-from numabench.experiment.pace import trial_seconds
+from numabench.experiment.trial_length import trial_seconds
 from numabench.machine.noise import Noise
 from tests.support.bench import BRIEF, by_name, warnings_of
 from tests.support.stored import command
@@ -86,7 +86,7 @@ def test_a_run_that_is_unsure_ends_in_the_command_that_adds_more(bench, capsys):
 
     # However slow the machine, the added rounds are ended here by their number.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("numabench.experiment.choice.most_rounds", lambda _: 6)
+        patch.setattr("numabench.experiment.next_round.most_rounds", lambda _: 6)
         assert command(capsys, *arguments, "10m").status == 0
     summary = bench.summary()
     assert (summary["rounds"], summary["complete"], summary["more_s"]) == (6, True, None)

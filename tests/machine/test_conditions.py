@@ -3,9 +3,9 @@
 import pytest
 
 from numabench.machine.cgroup import Cgroup
+from numabench.machine.free_resources import read_free_resources
 from numabench.machine.host import Tuning, performance_variables, read_tuning
 from numabench.machine.noise import read_clock_mhz, read_noise
-from numabench.machine.room import read_room
 from tests.support.machines import machine, write_files
 
 MIB = 2**20
@@ -38,7 +38,10 @@ def test_cgroup_limits(tmp_path, files):
     write_files(tmp_path, files | {"proc/meminfo": "MemAvailable:  8000000 kB"})
     assert Cgroup(tmp_path).cpu_quota() == 1.5
     assert Cgroup(tmp_path).throttled_periods() == (10, 40)
-    assert (read_room(tmp_path).memory_mib, read_room(tmp_path).threads) == (600, 70)
+    assert (read_free_resources(tmp_path).memory_mib, read_free_resources(tmp_path).threads) == (
+        600,
+        70,
+    )
 
 
 def test_no_quota(tmp_path):

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from numabench.errors import NumabenchError
-from numabench.machine.nvml import Device
+from numabench.machine.gpus.nvml import Device
+from numabench.machine.gpus.visible import visible_by_rule
 from numabench.machine.sysfs import read_topology
 from numabench.machine.sysroot import save_sysroot
-from numabench.machine.visible import visible_by_rule
 from tests.support.bench import REPOSITORY
 from tests.support.driver import ADDRESSES, UUIDS, MockHost
 from tests.support.machines import machine, with_gpus, write_files, write_sysroot
@@ -122,10 +122,10 @@ def test_cuda_itself_orders_unlike_cards(bench):
 
 
 def test_a_card_without_a_driver_cannot_be_used(tmp_path, monkeypatch):
-    from numabench.machine import gpus, nvml
+    from numabench.machine.gpus import discovery, nvml
 
     monkeypatch.setattr(nvml, "_LIBRARY", "libnvidia-absent.so.1")
     monkeypatch.setattr(nvml, "_nvml", nvml._nvml.__wrapped__)
-    found, fault = gpus.read_gpus(write_sysroot(tmp_path, SERVER), SERVER.nodes, live=True)
+    found, fault = discovery.read_gpus(write_sysroot(tmp_path, SERVER), SERVER.nodes, live=True)
     assert [gpu.index for gpu in found] == [None] * 3
     assert "driver is not working (libnvidia-absent.so.1 is not installed)" in fault

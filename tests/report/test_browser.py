@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from numabench.report.folder import write_results
-from numabench.report.runs import sides_of, write_side_by_side
+from numabench.report.pages.side_by_side import sides_of, write_side_by_side
 from numabench.store.records import Failure
 from tests.support.bench import require
 from tests.support.invented import AWKWARD, InventedRun, invent, with_gpus

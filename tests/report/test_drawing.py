@@ -3,7 +3,7 @@ from dataclasses import replace
 from hypothesis import given
 
 from numabench.machine.topology import Node
-from numabench.report.drawing import layout_of
+from numabench.report.pages.machine_diagram import layout_of
 from tests.support.machines import machine, machines
 
 

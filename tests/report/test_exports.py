@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
+from numabench.report.exports.subject import Subject
 from pydantic import BaseModel, ConfigDict, FiniteFloat, TypeAdapter
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.gate import Finding, Judgement
-from numabench.analysis.summarise import summarise
+from numabench.analysis.regression.gate import Finding, Judgement
+from numabench.analysis.summary.summarise import summarise
 from numabench.report.exports import FORMATS, export_run
-from numabench.report.exports.subject import Subject
 from numabench.store.records import Check
 from numabench.store.run import read_run
 from tests.support.stored import command, store

@@ -9,10 +9,10 @@ from rich.cells import cell_len
 
 from numabench.analysis.evidence import Evidence
 from numabench.report import plots
-from numabench.report.names import labels
 from numabench.report.plots import devices, numa, over_time, sizes, variants
 from numabench.report.plots.plot import Plot, draw
 from numabench.report.plots.slices import Point, Slice, Slices
+from numabench.report.text.names import labels
 from tests.support.invented import AWKWARD, invent, with_gpus
 from tests.support.machines import machine
 

@@ -7,14 +7,14 @@ import pytest
 from markupsafe import Markup
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summarise import summarise
+from numabench.analysis.summary.summarise import summarise
 from numabench.errors import NumabenchError
 from numabench.report.folder import write_results
-from numabench.report.page import Headline, render_page
-from numabench.report.why import reasons
-from numabench.report.words import number, seconds
+from numabench.report.pages.op_differences import reasons
+from numabench.report.pages.run_page import Headline, render_page
+from numabench.report.text.words import number, seconds
 from numabench.scenario.settings import Measure
-from numabench.scenario.values import duration
+from numabench.scenario.values.kinds import duration
 from numabench.store.folder import file_name
 from numabench.store.records import Failure, GraphFacts
 from tests.support.invented import AWKWARD, InventedRun, invent

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from numabench.experiment.clock import Clock
-from numabench.runner.worker import Patience
+from numabench.runner.processes.trial_process import Timeouts
 from numabench.scenario.settings import Measure
 from tests.support.bench import BRIEF, by_name, is_gone, require, wait_until
 
@@ -58,9 +58,9 @@ def test_a_hang_fails_alone_and_waiting_for_it_is_no_timeout(bench):
 
 def test_a_variant_that_would_eat_the_budget_is_skipped(bench, monkeypatch):
     monkeypatch.setattr("numabench.runner.group.LEAST_WAIT_S", 0)
-    patience = Patience(timeout_s=300, deadline=math.inf, share_s=12)
-    monkeypatch.setattr("numabench.experiment.clock.Clock.patience", lambda *_: patience)
-    monkeypatch.setattr("numabench.runner.instance.observe.read_cpu_s", lambda _: 1e9)
+    timeouts = Timeouts(timeout_s=300, deadline=math.inf, share_s=12)
+    monkeypatch.setattr("numabench.experiment.clock.Clock.patience", lambda *_: timeouts)
+    monkeypatch.setattr("numabench.runner.trials.instance.observe.read_cpu_s", lambda _: 1e9)
     variants = {"crawls": {"args": {"how": "crawl", "at": 0}}, "fine": {}}
     summary = bench.run(
         base={"model": "plain.py:faulty"}, variants=variants, measure=BRIEF | {"budget": "10m"}
@@ -95,7 +95,7 @@ def test_a_late_failure_of_the_baseline_keeps_its_rounds_and_can_be_resumed(benc
 
 def test_a_short_budget_shortens_the_default_timeout_but_not_a_stated_one():
     def timeout_s(usual_s, **measure):
-        return Clock(Measure(**measure), 0, 0).patience(3).tightened(usual_s).once_forked_s
+        return Clock(Measure(**measure), 0, 0).timeouts(3).tightened(usual_s).once_forked_s
 
     assert (timeout_s(0.1, budget=30), timeout_s(2, budget=30), timeout_s(9, budget=30)) == (
         10,
@@ -107,7 +107,7 @@ def test_a_short_budget_shortens_the_default_timeout_but_not_a_stated_one():
 
 def test_a_slow_launch_gets_the_whole_timeout(bench, monkeypatch):
     """Importing TensorFlow can take far longer than a trial that is forked afterwards."""
-    monkeypatch.setattr(Patience, "once_forked_s", 10)
+    monkeypatch.setattr(Timeouts, "once_forked_s", 10)
     slow = bench.write("slow", f'#!/bin/sh\nsleep 11\nexec {sys.executable} "$@"\n')
     slow.chmod(0o755)
     summary = bench.run(

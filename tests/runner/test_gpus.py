@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from numabench.machine.nvml import Reading
-from numabench.runner.faults import says_gpu_is_full
-from numabench.runner.telemetry import load_of
+from numabench.machine.gpus.nvml import Reading
+from numabench.runner.gpus.telemetry import load_of
+from numabench.runner.processes.failures import says_gpu_is_full
 from tests.support.bench import by_name, warnings_of
 from tests.support.driver import ADDRESSES, UUIDS, MockHost
 
@@ -135,7 +135,7 @@ def test_a_parent_in_which_cuda_has_started_forks_no_trial(bench):
         """
         import sys
         from pathlib import Path
-        from numabench.runner.parents import Launch, Parent
+        from numabench.runner.processes.parents import Launch, Parent
 
         launch = Launch((), sys.executable, (("CUDA_VISIBLE_DEVICES", sys.argv[1]),), True)
         parent = Parent(launch, Path(), Path("log"))

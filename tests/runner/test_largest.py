@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 import numabench
 from numabench.errors import NumabenchError
-from numabench.machine.room import Room
+from numabench.machine.free_resources import FreeResources
 from numabench.machine.sysfs import read_topology
-from numabench.runner import largest
+from numabench.runner import largest_batch
 from tests.support.bench import by_name
 from tests.support.synthetic import plan_of
 
@@ -18,7 +18,7 @@ HUNGRY = {"model": "plain.py:hungry", "batch": "max", "memory_cap_mib": 250}
 @given(st.integers(1, 3000), st.integers(1, 2000))
 def test_the_search_finds_any_limit_in_few_tries(limit, most):
     tried = []
-    found = largest.search(lambda batch: tried.append(batch) or batch <= limit, most)
+    found = largest_batch.search(lambda batch: tried.append(batch) or batch <= limit, most)
     assert found == min(limit, most)
     assert len(set(tried)) == len(tried) <= 2 * found.bit_length() + 1
     assert max(tried, default=1) <= min(most, 4 * found)
@@ -63,22 +63,22 @@ def test_a_resumed_run_keeps_the_batch_that_it_began_with(bench):
 
 
 def test_a_cap_beyond_the_host_gives_way_to_what_the_host_can_spare(bench, monkeypatch):
-    monkeypatch.setattr(largest, "read_room", lambda: Room(200, {}, 1000))
+    monkeypatch.setattr(largest_batch, "read_free_resources", lambda: FreeResources(200, {}, 1000))
     base = HUNGRY | {"args.item_mib": 60, "memory_cap_mib": 10**6}
     [variant] = plan_of({"base": base}, read_topology()).values()
-    found = largest.find_largest(variant, bench.folder, read_topology(), lambda _: None)
+    found = largest_batch.find_largest(variant, bench.folder, read_topology(), lambda _: None)
     assert found.settings.batch == 2
     assert found.largest.limit.startswith("a batch of 3 ")
 
 
 def test_the_kernel_refuses_what_the_host_cannot_spare_before_a_page_is_touched(bench, monkeypatch):
-    monkeypatch.setattr(largest, "read_room", lambda: Room(200, {}, 1000))
+    monkeypatch.setattr(largest_batch, "read_free_resources", lambda: FreeResources(200, {}, 1000))
     with pytest.raises(NumabenchError, match="with a batch of 1: raised MemoryError"):
         bench.run(base=HUNGRY | {"args.item_mib": 400})
 
 
 def test_a_bound_variant_gets_no_more_than_its_nodes_hold():
     [variant] = plan_of({"base": {"memory": "node:1"}}).values()
-    room = Room(8000, {0: 7000, 1: 1000}, 1000)
-    assert largest.cap_for(variant, room).mib == 800
-    assert largest.cap_for(plan_of({})["baseline"], replace(room, memory_mib=500)).mib == 400
+    room = FreeResources(8000, {0: 7000, 1: 1000}, 1000)
+    assert largest_batch.cap_for(variant, room).mib == 800
+    assert largest_batch.cap_for(plan_of({})["baseline"], replace(room, memory_mib=500)).mib == 400

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numabench.machine.room import Room
+from numabench.machine.free_resources import FreeResources
 from numabench.plan.records import Memory
-from numabench.runner.capacity import MOST_TRIALS, Need, even_size, fits
-from numabench.runner.observe import parse_numa_maps
+from numabench.runner.group_size import MOST_TRIALS, ResourceNeed, even_size, fits
+from numabench.runner.processes.procfs import parse_numa_maps
+from numabench.runner.trials.steady_state import steady_from, trend
 from numabench.runner.turns import step_counts, turn_seconds
-from numabench.runner.warmup import steady_from, trend
 from tests.support.synthetic import plan_of
 
 LEVELS = st.lists(st.floats(0.95, 1.05), min_size=12, max_size=60)
@@ -48,15 +48,15 @@ def test_groups_are_as_few_as_can_be(variants):
 @pytest.mark.parametrize(
     ("room", "expected"),
     [
-        (Room(9000, {0: 4000, 1: 4000}, 999), True),
-        (Room(3000, {0: 4000, 1: 4000}, 999), False),
-        (Room(9000, {0: 8000, 1: 2000}, 999), False),
-        (Room(9000, {0: 4000, 1: 4000}, 150), False),
+        (FreeResources(9000, {0: 4000, 1: 4000}, 999), True),
+        (FreeResources(3000, {0: 4000, 1: 4000}, 999), False),
+        (FreeResources(9000, {0: 8000, 1: 2000}, 999), False),
+        (FreeResources(9000, {0: 4000, 1: 4000}, 150), False),
     ],
 )
 def test_a_group_must_fit_the_machine_each_bound_node_and_the_thread_limit(room, expected):
     plan = plan_of({"variants": {"v": {"memory": "node:1", "instances": 2}}})
-    assert fits(list(plan.values()), {"baseline": Need(1000, 50)}, room) is expected
+    assert fits(list(plan.values()), {"baseline": ResourceNeed(1000, 50)}, room) is expected
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from itertools import groupby
 import pytest
 
 import numabench
-from numabench.machine.room import Room
+from numabench.machine.free_resources import FreeResources
 from tests.support.bench import BRIEF, by_name, require_two_cpus, warnings_of
 
 LOGGING = {"model": "plain.py:logging", "args": {"name": "a"}}
@@ -113,7 +113,9 @@ def test_many_variants_run_in_groups_each_with_the_baseline(bench):
     ("room_mib", "schedule", "size"), [(480, "interleaved", 3), (200, "exclusive", 2)]
 )
 def test_groups_shrink_to_the_memory_that_is_free(bench, monkeypatch, room_mib, schedule, size):
-    monkeypatch.setattr("numabench.runner.round.read_room", lambda: Room(room_mib, {}, 1000))
+    monkeypatch.setattr(
+        "numabench.runner.round.read_free_resources", lambda: FreeResources(room_mib, {}, 1000)
+    )
     base = {"model": "plain.py:fixed", "args": {"hold_mib": 100}}
     summary = bench.run(base=base, vary={"args.ms": [1, 2, 4, 5]})
     assert {(g["schedule"], len(g["trials"])) for g in bench.records("group")} == {(schedule, size)}

@@ -1,7 +1,7 @@
 import pytest
 
 from numabench.errors import NumabenchError
-from numabench.scenario.grappler import ALL_OFF
+from numabench.scenario.values.grappler import ALL_OFF
 from tests.support.synthetic import plan_of
 
 

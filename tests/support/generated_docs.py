@@ -7,10 +7,10 @@ import textwrap
 import typer
 
 from numabench.cli import app
-from numabench.scenario.grappler import PASSES
 from numabench.scenario.schema import scenario_schema
 from numabench.scenario.settings import Gate, Goal, Limits, Measure, Settings
 from numabench.scenario.slurm import Slurm
+from numabench.scenario.values.grappler import PASSES
 from tests.support.bench import REPOSITORY
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from numabench.analysis.decision import decide
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.stopping import variants_to_stop
+from numabench.analysis.ranking.decision import decide
+from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.store.records import Stopped
 from numabench.store.run import Run
 from tests.support.synthetic import SyntheticRun

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summarise import summarise
+from numabench.analysis.summary.summarise import summarise
 from numabench.cli import main
 from numabench.scenario.settings import Gate
 from numabench.store import records

@@ -14,8 +14,9 @@ import tensorflow as tf
 import numabench
 from numabench.graph.swap.rewrite import swap_nodes
 from numabench.graph.swap.step import IN, OUT
-from numabench.workloads import builtin, capture
-from numabench.workloads.unet3d import unet3d
+from numabench.workloads.tensorflow.graphs import capture
+from numabench.workloads.tensorflow.models import builtin
+from numabench.workloads.tensorflow.models.unet3d import unet3d
 
 MODELS = {
     "convnet": lambda: builtin.convnet(32, 8, 3, 10),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summarise import summarise
+from numabench.analysis.summary.summarise import summarise
 from numabench.machine.host import Host, Tuning
 from numabench.machine.noise import Noise
 from numabench.machine.tools import Tools

@@ -163,11 +163,11 @@ def test_training_lowers_the_loss(workload, model, settings, note):
 def test_ids_fill_their_embeddings_range_and_masks_keep_everything(
     workload, monkeypatch, model, given
 ):
-    from numabench.workloads import inputs, networks
+    from numabench.workloads.tensorflow import backend, inputs
 
     made = {}
     monkeypatch.setattr(
-        networks, "make_inputs", lambda *a: made.update(inputs.make_inputs(*a)) or made
+        backend, "make_inputs", lambda *a: made.update(inputs.make_inputs(*a)) or made
     )
     workload(model, batch=200, inputs=given).step()
     bounds = {name: (np.min(tensor), np.max(tensor)) for name, tensor in made.items()}

@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING
 from rich.table import Table
 from rich.text import Text
 
-from numabench.cli.console import say, say_json, say_table
-from numabench.cli.graph.options import Other, Settings, Source, Stage, Vary
+from numabench.cli.graph.options import (
+    GraphArgument,
+    GraphOverrides,
+    GraphStage,
+    OtherGraphArgument,
+    Vary,
+)
 from numabench.cli.options import Json
+from numabench.cli.output.console import print_json, print_line, print_table
 from numabench.errors import NumabenchError
 
 if TYPE_CHECKING:
@@ -20,7 +26,9 @@ _ROWS = 12
 _CHANGES_NAMED = 3
 
 
-def _sources(source: str, other: Other, settings: Settings, vary: Vary) -> "list[GraphSource]":
+def _sources(
+    source: str, other: OtherGraphArgument, settings: GraphOverrides, vary: Vary
+) -> "list[GraphSource]":
     """The old and the new one, or one alone."""
     from numabench.experiment.graph_source import GraphSource
 
@@ -33,11 +41,11 @@ def _sources(source: str, other: Other, settings: Settings, vary: Vary) -> "list
 
 
 def diff(
-    source: Source,
-    other: Other = None,
+    source: GraphArgument,
+    other: OtherGraphArgument = None,
     vary: Vary = None,
-    stage: Stage = None,
-    settings: Settings = None,
+    stage: GraphStage = None,
+    settings: GraphOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Show what was fused, folded, removed or added. One graph is compared before and after."""
@@ -53,23 +61,23 @@ def diff(
     changes = [] if same else changes
     if as_json:
         listed = [asdict(change) for change in changes]
-        say_json({"identical": same, "nodes": [len(old), len(new)], "changes": listed})
+        print_json({"identical": same, "nodes": [len(old), len(new)], "changes": listed})
         return
     if changes:
         _table(("change", "ops", "nodes"), ((c.kind, c.ops, c.count) for c in changes), texts=2)
-        say(f"{len(old)} nodes became {len(new)}.", "bold")
+        print_line(f"{len(old)} nodes became {len(new)}.", "bold")
     else:
         how = "are identical" if same else "differ only in types, shapes, constants or wiring"
-        say(f"The graphs {how}: {len(new)} nodes.", "bold")
+        print_line(f"The graphs {how}: {len(new)} nodes.", "bold")
 
 
-def passes(source: Source, settings: Settings = None, as_json: Json = False) -> None:
+def passes(source: GraphArgument, settings: GraphOverrides = None, as_json: Json = False) -> None:
     """Run Grappler's passes one after another, and show what each changes and costs."""
     from numabench.experiment.graph_source import GraphSource
     from numabench.graph.diff import diff
 
     graph = GraphSource.parse(source, settings or ()).graph("before", weights=True)
-    from numabench.workloads.passes import pass_by_pass
+    from numabench.workloads.tensorflow.graphs.passes import pass_by_pass
 
     found, rows = [], [("(before)", "", len(graph), "")]
     for toggle, after, seconds in pass_by_pass(graph):
@@ -81,16 +89,16 @@ def passes(source: Source, settings: Settings = None, as_json: Json = False) -> 
         rows.append((toggle, said + more or "none", len(after), f"{1e3 * seconds:.0f}"))
         graph = after
     if as_json:
-        say_json(found)
+        print_json(found)
     else:
         _table(("pass", "changes", "nodes", "ms"), rows, texts=2)
 
 
 def profile(
-    source: Source,
-    other: Other = None,
+    source: GraphArgument,
+    other: OtherGraphArgument = None,
     vary: Vary = None,
-    settings: Settings = None,
+    settings: GraphOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Show the time of a step by op type and by op, or the difference between two variants."""
@@ -105,7 +113,7 @@ def profile(
             ops.update({time.name: time.ms})
     tables = {"type": _ranked(by_type), "op": _ranked(by_op)}
     if as_json:
-        say_json(
+        print_json(
             {
                 f"by_{key}": [{key: name, "ms": ms} for name, ms in rows]
                 for key, rows in tables.items()
@@ -116,7 +124,7 @@ def profile(
     for key, rows in tables.items():
         _table((key, *columns), ((name, *_cells(ms)) for name, ms in rows[:_ROWS]))
     totals = " and ".join(f"{sum(time.ms for time in times):.2f}" for times in profiles)
-    say(f"All ops together take {totals} ms a step; those that run side by side each count.")
+    print_line(f"All ops together take {totals} ms a step; those that run side by side each count.")
 
 
 def _ranked(sides: Sequence[Counter[str]]) -> list[tuple[str, list[float]]]:
@@ -136,4 +144,4 @@ def _table(titles: Sequence[str], rows: Iterable[Sequence[object]], texts: int =
         grid.add_column(title, justify="left" if index < texts else "right", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(str(cell)) for cell in row))
-    say_table(grid)
+    print_table(grid)

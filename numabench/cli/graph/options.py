@@ -4,21 +4,21 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-Source = Annotated[
+GraphArgument = Annotated[
     str,
     Argument(
         metavar="SOURCE", help="A model, a .pb or .pbtxt, RUN[:VARIANT] or SCENARIO[:VARIANT]."
     ),
 ]
-Other = Annotated[
+OtherGraphArgument = Annotated[
     str | None,
     Argument(metavar="[OTHER]", help="What SOURCE is compared with; a variant has its baseline."),
 ]
-Stage = Annotated[
+GraphStage = Annotated[
     Literal["before", "after"] | None,
     Option(help="Before or after optimisation. [default: after; a .pb or .pbtxt as it stands]"),
 ]
-Settings = Annotated[
+GraphOverrides = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Change a setting, as in batch=8."),
 ]

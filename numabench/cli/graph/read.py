@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from numabench.cli.console import say, say_json, warn
-from numabench.cli.graph.options import Settings, Source, Stage
+from numabench.cli.graph.options import GraphArgument, GraphOverrides, GraphStage
 from numabench.cli.options import Json
+from numabench.cli.output.console import print_json, print_line, warn
 from numabench.errors import NumabenchError, unknown
 
 if TYPE_CHECKING:
@@ -24,7 +24,10 @@ def _graph(source: str, settings: list[str] | None, stage: str | None) -> "Graph
 
 
 def order(
-    source: Source, stage: Stage = None, settings: Settings = None, as_json: Json = False
+    source: GraphArgument,
+    stage: GraphStage = None,
+    settings: GraphOverrides = None,
+    as_json: Json = False,
 ) -> None:
     """List the nodes so that each comes after its inputs."""
     from numabench.graph import topological_order
@@ -32,16 +35,16 @@ def order(
     graph = _graph(source, settings, stage)
     names = topological_order(graph)
     if as_json:
-        say_json(names)
+        print_json(names)
     else:
-        say("\n".join(f"{name}  {graph[name].op}" for name in names))
+        print_line("\n".join(f"{name}  {graph[name].op}" for name in names))
 
 
 def node(
-    source: Source,
+    source: GraphArgument,
     name: Annotated[str, Argument(metavar="NODE")],
-    stage: Stage = None,
-    settings: Settings = None,
+    stage: GraphStage = None,
+    settings: GraphOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Show a node with its inputs, outputs and attributes."""
@@ -53,17 +56,19 @@ def node(
     attrs = {key: attr_text(value)[:_LONGEST_ATTRIBUTE] for key, value in found.attrs.items()}
     if as_json:
         facts = {"name": found.name, "op": found.op, "device": found.device, "attrs": attrs}
-        say_json(facts | {"inputs": [*map(_edge, inputs)], "outputs": [*map(_edge, outputs)]})
+        print_json(facts | {"inputs": [*map(_edge, inputs)], "outputs": [*map(_edge, outputs)]})
         return
-    say(f"{found.name}  {found.op}  {found.device}".rstrip(), "bold")
+    print_line(f"{found.name}  {found.op}  {found.device}".rstrip(), "bold")
     for edge in inputs:
-        say(f"  {_port('input', edge.target_port)} <- {_end(graph, edge.source, edge.source_port)}")
+        print_line(
+            f"  {_port('input', edge.target_port)} <- {_end(graph, edge.source, edge.source_port)}"
+        )
     for edge in outputs:
-        say(
+        print_line(
             f"  {_port('output', edge.source_port)} -> {_end(graph, edge.target, edge.target_port)}"
         )
     for key, text in attrs.items():
-        say(f"  {key} = {text}")
+        print_line(f"  {key} = {text}")
 
 
 def _edge(edge: "Edge") -> dict[str, object]:
@@ -79,14 +84,14 @@ def _end(graph: "Graph", name: str, port: int | None) -> str:
 
 
 def draw(
-    source: Source,
+    source: GraphArgument,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="An .svg, .png, .pdf or .dot.")
     ] = Path("graph.svg"),
     scope: Annotated[str, Option(metavar="PREFIX", help="Draw only the names that start so.")] = "",
     boxes: Annotated[int, Option(min=1, metavar="N", help="Collapse scopes down to so many.")] = 40,
-    stage: Stage = None,
-    settings: Settings = None,
+    stage: GraphStage = None,
+    settings: GraphOverrides = None,
     as_json: Json = False,
 ) -> None:
     """Draw the graph with Graphviz, its name scopes collapsed."""
@@ -103,6 +108,6 @@ def draw(
     if written != output:
         warn("Graphviz is missing, so this is DOT text; run: sudo apt-get install graphviz")
     if as_json:
-        say_json({"file": str(written), **asdict(drawn)})
+        print_json({"file": str(written), **asdict(drawn)})
     else:
-        say(str(written))
+        print_line(str(written))

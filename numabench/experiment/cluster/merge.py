@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.stopping import variants_to_stop
-from numabench.experiment import choice
+from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.experiment import next_round
 from numabench.experiment.cluster.kinds import (
     OTHER_MACHINES,
     differences,
@@ -25,14 +25,14 @@ from numabench.store.run import RECORDS_FILE, Run, read_run
 
 
 @dataclass(frozen=True)
-class Report:
+class JobRecords:
     """What a job has written so far."""
 
     host: str
     run: Run
 
 
-class Pool:
+class MergedRun:
     """The rounds of all jobs on one kind of machine."""
 
     def __init__(self, writer: Writer) -> None:
@@ -43,9 +43,9 @@ class Pool:
 
     @property
     def still_open(self) -> list[str]:
-        if self.run.rounds >= choice.most_rounds(self.run):
+        if self.run.rounds >= next_round.most_rounds(self.run):
             return []
-        return [variant.name for variant in choice.still_open(self.evidence)]
+        return [variant.name for variant in next_round.still_open(self.evidence)]
 
     def take_round(self, source: Run, groups: list[Group], spent_s: float) -> None:
         """Taking a round again changes nothing, so a kill at any point loses and doubles none."""
@@ -88,7 +88,7 @@ class Pool:
         ]
         return replace(trial, instances=instances)
 
-    def take_faults(self, report: Report) -> None:
+    def take_faults(self, report: JobRecords) -> None:
         # The paths of logs in a reason start from the job's folder.
         where = f"on {report.host} ({Path(*report.run.folder.parts[-3:])})"
         for failure in report.run.failures.values():
@@ -106,12 +106,12 @@ class Pool:
 class Merger:
     def __init__(self, folder: Path, more_s: float | None = None) -> None:
         self._folder = folder
-        self.pools: dict[str, Pool] = {}
+        self.pools: dict[str, MergedRun] = {}
         budget_s = raised_budget(read_run(folder), more_s) if more_s else None
         for merged in merged_folders(folder):
             writer = Writer.reopen(merged)
             writer.resume(budget_s)
-            self.pools[kind_of(writer.run.header)] = Pool(writer)
+            self.pools[kind_of(writer.run.header)] = MergedRun(writer)
 
     @property
     def raised_measure(self) -> Measure | None:
@@ -124,7 +124,7 @@ class Merger:
     def rounds(self) -> int:
         return sum(pool.run.rounds for pool in self.pools.values())
 
-    def take(self, reports: Iterable[Report], spent_s: float) -> None:
+    def take(self, reports: Iterable[JobRecords], spent_s: float) -> None:
         """Rounds go in the order in which they ended, and each is followed by a look."""
         telling = [report for report in reports if report.run.groups or report.run.failures]
         rounds = [
@@ -138,7 +138,7 @@ class Merger:
         for report in telling:
             self._pool_for(report).take_faults(report)
 
-    def _pool_for(self, report: Report) -> Pool:
+    def _pool_for(self, report: JobRecords) -> MergedRun:
         header = report.run.header
         if (kind := kind_of(header)) not in self.pools:
             first = next(iter(self.pools.values()), None)
@@ -149,7 +149,7 @@ class Merger:
                 first.warn(_unlike(report.host, differences(first.run.header, header), place))
             (folder / RECORDS_FILE).unlink(missing_ok=True)  # Left by a kill at this very point.
             scenario = read_file(report.run.folder / SCENARIO_FILE)
-            self.pools[kind] = Pool(Writer.begin(folder, header, scenario.as_yaml(folder)))
+            self.pools[kind] = MergedRun(Writer.begin(folder, header, scenario.as_yaml(folder)))
         return self.pools[kind]
 
     def close(self) -> None:

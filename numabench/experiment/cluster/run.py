@@ -8,28 +8,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.experiment.cluster.fleet import Fleet
-from numabench.experiment.cluster.job import Subject
+from numabench.experiment.cluster.compute_node import SubmittedScenario
+from numabench.experiment.cluster.coordinator import Coordinator
 from numabench.experiment.cluster.kinds import merged_folders
-from numabench.experiment.cluster.lead import Lead
 from numabench.experiment.cluster.merge import Merger
-from numabench.experiment.cluster.queue import Queue
+from numabench.experiment.cluster.slurm import Queue
+from numabench.experiment.cluster.submission import JobSet
 from numabench.experiment.header import make_header
 from numabench.experiment.loop import Progress
-from numabench.experiment.run import Options, Outcome
+from numabench.experiment.run import RunOptions, RunResult
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import make_plan
 from numabench.scenario.starter import is_workload
 from numabench.store import folder as folders
-from numabench.store.jobs import MANIFEST_FILE, Manifest, read_note, write_note
+from numabench.store.job_files import MANIFEST_FILE, Manifest, read_note, write_note
 from numabench.store.run import read_run
 
 
 @dataclass(frozen=True)
-class ClusterOutcome:
+class ClusterResult:
     folder: Path
-    outcomes: list[Outcome]
+    results: list[RunResult]
     """One for each kind of machine that measured anything."""
     interrupted: bool
     given_up: str | None
@@ -37,41 +37,41 @@ class ClusterOutcome:
 
 
 def run_on_cluster(
-    subject: Subject, login: Topology, options: Options, progress: Progress
-) -> ClusterOutcome:
+    subject: SubmittedScenario, login: Topology, options: RunOptions, progress: Progress
+) -> ClusterResult:
     scenario = subject.scenario
     folder, manifest = _open(subject, _describe(subject, login), options)
     interrupted, finished = False, True
     with folders.lock(folder, MANIFEST_FILE, "ab"):
         merger = Merger(folder, options.more_s)
         measure = merger.raised_measure or scenario.measure
-        fleet = Fleet(
+        jobs = JobSet(
             folder, subject, Queue(manifest.token, scenario.slurm, measure), progress.warn
         )
         # Any other exception, such as that of a terminal which is gone, leaves the jobs running.
         try:
             with closing(merger):
-                finished = Lead(folder, measure, fleet, merger, progress).run()
+                finished = Coordinator(folder, measure, jobs, merger, progress).run()
         except KeyboardInterrupt:
             interrupted = True
-            fleet.cancel(fleet.active)
+            jobs.cancel(jobs.active)
         except NumabenchError:
-            fleet.cancel(fleet.active)
-            if not fleet.jobs:  # Slurm took none, so the corrected command can use this folder.
+            jobs.cancel(jobs.active)
+            if not jobs.jobs:  # Slurm took none, so the corrected command can use this folder.
                 shutil.rmtree((folder / MANIFEST_FILE).parent)
             raise
-        outcomes = [_report(merged, interrupted) for merged in merged_folders(folder)]
-    return ClusterOutcome(folder, outcomes, interrupted, None if finished else fleet.given_up)
+        results = [_report(merged, interrupted) for merged in merged_folders(folder)]
+    return ClusterResult(folder, results, interrupted, None if finished else jobs.given_up)
 
 
-def _report(folder: Path, interrupted: bool) -> Outcome:
+def _report(folder: Path, interrupted: bool) -> RunResult:
     from numabench.report.folder import write_results
 
     run = read_run(folder)
-    return Outcome(run, write_results(run), interrupted)
+    return RunResult(run, write_results(run), interrupted)
 
 
-def _describe(subject: Subject, login: Topology) -> dict[str, str]:
+def _describe(subject: SubmittedScenario, login: Topology) -> dict[str, str]:
     """All that decides what is measured, and nothing that depends on the login node.
 
     The `slurm` section is left out, so that a run can go on with more time or other nodes.
@@ -88,7 +88,9 @@ def _describe(subject: Subject, login: Topology) -> dict[str, str]:
     return keys | files | {"--only": json.dumps(sorted(subject.only))}
 
 
-def _open(asked: Subject, subject: dict[str, str], options: Options) -> tuple[Path, Manifest]:
+def _open(
+    asked: SubmittedScenario, subject: dict[str, str], options: RunOptions
+) -> tuple[Path, Manifest]:
     name = asked.scenario.name
     if any(character in str((options.output or Path()).resolve()) for character in "%\\\n"):
         raise NumabenchError(

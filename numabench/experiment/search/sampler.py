@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution
 
-from numabench.analysis.search import Scores
+from numabench.analysis.ranking.search_scores import Scores
 from numabench.experiment.search.space import Space, changed_axes, with_value
 from numabench.store.records import Choice
 from numabench.store.run import Run

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from numabench.analysis.evidence import QUANTILES, Evidence
-from numabench.analysis.intervals import steps_needed
-from numabench.analysis.search import Scores
+from numabench.analysis.ranking.search_scores import Scores
+from numabench.analysis.stats.intervals import steps_needed
 from numabench.errors import NumabenchError
-from numabench.experiment.choice import schedule_of
 from numabench.experiment.clock import Clock
-from numabench.experiment.pace import Cost, cost_of
+from numabench.experiment.next_round import schedule_of
 from numabench.experiment.search.sampler import suggestions
 from numabench.experiment.search.space import Space, changed_axes, with_value
+from numabench.experiment.trial_length import Cost, cost_of
 from numabench.plan.records import Planned
-from numabench.runner.group import Request
+from numabench.runner.group import RoundPlan
 from numabench.scenario.changes import name_of
 from numabench.scenario.expand import BASELINE
-from numabench.scenario.values import duration
+from numabench.scenario.values.kinds import duration
 from numabench.store.folder import Writer
 from numabench.store.records import Added, Choice, Proposal, Stage
 
@@ -53,16 +53,16 @@ class Search:
         choices = {BASELINE: space.origin} | run.choices
         self._launches = {space.launch(choice): name for name, choice in choices.items()}
 
-    def rounds(self) -> Iterator[Request]:
+    def rounds(self) -> Iterator[RoundPlan]:
         """Each request is measured, and the evidence updated, before the next is asked for."""
         if not self._run.rounds:
-            yield self._request("exploring", [], _SHORTEST_S)
+            yield self._round_plan("exploring", [], _SHORTEST_S)
         if self._run.halted or not self._run.rounds:
             return
         self._refuse_short_budget()
         for choose in (self._explore, self._race, self._trim):
-            while not self._run.halted and (request := choose(Scores(self._evidence))):
-                yield request
+            while not self._run.halted and (round_plan := choose(Scores(self._evidence))):
+                yield round_plan
 
     def hand_over(self) -> None:
         finalists = self._finalists(Scores(self._evidence))
@@ -88,7 +88,7 @@ class Search:
                 f"search and prove in; --budget {duration(1.5 * needed_s)} would do"
             )
 
-    def _explore(self, scores: Scores) -> Request | None:
+    def _explore(self, scores: Scores) -> RoundPlan | None:
         trial_s = max(self._shortest_s, min(_LONGEST_S, self._cost.overhead_s / 3))
         each_s = self._cost.of(trial_s)
         left_s = self._left_s("exploring") - each_s
@@ -109,7 +109,7 @@ class Search:
             if self._space.launch(choice) not in self._launches and (name := self._admit(choice)):
                 names.append(name)
                 left_s -= self._import_s * (self._parents() - parents)
-        return self._request("exploring", names, trial_s) if names else None
+        return self._round_plan("exploring", names, trial_s) if names else None
 
     def _parents(self) -> int:
         """Each other command line or environment imports TensorFlow once more."""
@@ -121,7 +121,7 @@ class Search:
         startup = self._evidence.samples[BASELINE][0].trial.startup
         return startup.import_s if startup else 0
 
-    def _race(self, scores: Scores) -> Request | None:
+    def _race(self, scores: Scores) -> RoundPlan | None:
         """A first measurement may have been luck, so the best few are measured again."""
         done, ranked = len(scores.rounds_of("racing")), scores.ranked()
         near = -3 * self._measure.threshold * (1 if done else 2)
@@ -129,9 +129,9 @@ class Search:
         if self._reached("trimming") or done >= self._repeats or not names[1:]:
             return None
         trial_s = self._trial_s("racing", names, self._repeats - done)
-        return self._request("racing", names, trial_s) if trial_s else None
+        return self._round_plan("racing", names, trial_s) if trial_s else None
 
-    def _trim(self, scores: Scores) -> Request | None:
+    def _trim(self, scores: Scores) -> RoundPlan | None:
         """Measure the leader beside itself less each change. A shorter one is trimmed in turn."""
         leader = self._leader(scores)
         if leader and len(scores.rounds_of("trimming", leader)) >= self._repeats:
@@ -153,7 +153,7 @@ class Search:
         trial_s = self._trial_s("trimming", names, self._repeats - done)
         if trial_s is None and (done or self._left_s("trimming") < 0):
             return None
-        return self._request("trimming", names, trial_s or self._shortest_s, without)
+        return self._round_plan("trimming", names, trial_s or self._shortest_s, without)
 
     def _leader(self, scores: Scores) -> str | None:
         if trimming := scores.rounds_of("trimming"):
@@ -220,11 +220,13 @@ class Search:
         ample_s = max(self._cost.affords(each_s / rounds), self._cost.overhead_s / 3)
         return self._measure.min_time or max(_SHORTEST_S, min(_LONGEST_S, ample_s))
 
-    def _request(
+    def _round_plan(
         self, stage: Stage, names: list[str], trial_s: float, without: dict[str, str] | None = None
-    ) -> Request:
+    ) -> RoundPlan:
         number = self._run.rounds + 1
         self._writer.append(Proposal(number, stage, tuple(names), without or {}))
         variants = [self._run.variants[name] for name in (BASELINE, *names)]
-        length, patience = self._clock.length(trial_s), self._clock.patience(_FEWEST_TRIALS)
-        return Request(number, variants, schedule_of(self._evidence), length, patience, stage=stage)
+        length, timeouts = self._clock.length(trial_s), self._clock.timeouts(_FEWEST_TRIALS)
+        return RoundPlan(
+            number, variants, schedule_of(self._evidence), length, timeouts, stage=stage
+        )

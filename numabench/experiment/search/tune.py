@@ -10,33 +10,33 @@ from functools import partial
 from itertools import chain, islice, product
 from pathlib import Path
 
-from numabench.analysis.decision import decide
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.stopping import variants_to_stop
+from numabench.analysis.ranking.decision import decide
+from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.errors import NumabenchError
-from numabench.experiment.choice import rounds_of_a_run
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import make_header
-from numabench.experiment.loop import Loop, Progress
+from numabench.experiment.loop import Progress, RoundLoop
+from numabench.experiment.next_round import rounds_of_a_run
 from numabench.experiment.prepare import prepare
 from numabench.experiment.run import (
     Experiment,
-    Options,
-    Outcome,
-    conduct,
+    RunOptions,
+    RunResult,
     open_folder,
     refuse_without_baseline,
+    run_experiment,
 )
 from numabench.experiment.search.space import Space, default_space, precisions
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan
 from numabench.plan.records import Planned
-from numabench.report.words import workload_changes
+from numabench.report.text.words import workload_changes
 from numabench.runner.round import Runner
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
-from numabench.scenario.values import duration
+from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
 from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER, write_whole
 from numabench.store.run import HEADER_FILE, Run
@@ -85,7 +85,7 @@ class Tuner:
             reason = space.refusal or "every candidate comes to the baseline's launch"
             raise NumabenchError(f"there is nothing to search on this machine: {reason}")
 
-    def tune(self, options: Options, progress: Progress, spent_s: float) -> Outcome | Run:
+    def tune(self, options: RunOptions, progress: Progress, spent_s: float) -> RunResult | Run:
         """Returns the search's own run if it was interrupted, or if the baseline failed in it."""
         began = time.monotonic() - spent_s
         folder = self._folder(options)
@@ -97,12 +97,12 @@ class Tuner:
         begun = (folder / HEADER_FILE).exists()
         spent_s = time.monotonic() - began
         spent_s = spent_s if begun else max(spent_s, search.elapsed_s)
-        own = Options(folder, resume=begun, more_s=options.more_s, searched=True)
-        outcome = conduct(proof, self.scenario, self._topology, own, progress, spent_s)
-        self._write_best(outcome, search)
-        return outcome
+        own = RunOptions(folder, resume=begun, more_s=options.more_s, searched=True)
+        result = run_experiment(proof, self.scenario, self._topology, own, progress, spent_s)
+        self._write_best(result, search)
+        return result
 
-    def _folder(self, options: Options) -> Path:
+    def _folder(self, options: RunOptions) -> Path:
         name = self.scenario.name
         if options.resume:
             return options.output or folders.latest_folder(name, SEARCH_FOLDER)
@@ -125,12 +125,12 @@ class Tuner:
                 f"{folder.parent}: the scenario has changed since this search began; repeat the "
                 "same --budget, --set and --lower-precision, or start a new search without --resume"
             )
-        with closing(open_folder(scenario, header, Options(folder, resume=resume))) as writer:
+        with closing(open_folder(scenario, header, RunOptions(folder, resume=resume))) as writer:
             reserve_s = PROOF_SHARE * scenario.measure.budget_s
             clock = Clock(scenario.measure, began - writer.run.elapsed_s, reserve_s)
             evidence = Evidence(writer.run)
             search = Search(self._space, writer, evidence, clock, ready)
-            loop = Loop(writer, evidence, clock, progress)
+            loop = RoundLoop(writer, evidence, clock, progress)
             with suppress(KeyboardInterrupt):
                 if not writer.run.ended:
                     loop.run(Runner(scenario.directory, writer, loop), search.rounds())
@@ -138,19 +138,17 @@ class Tuner:
                     search.hand_over()
             return writer.run
 
-    def _write_best(self, outcome: Outcome, search: Run) -> None:
-        winner = next(
-            (v for v in outcome.summary.variants if v.name == outcome.summary.winner), None
-        )
-        if outcome.interrupted or not winner or not winner.recipe:
+    def _write_best(self, result: RunResult, search: Run) -> None:
+        winner = next((v for v in result.summary.variants if v.name == result.summary.winner), None)
+        if result.interrupted or not winner or not winner.recipe:
             return
-        folder = outcome.run.folder
+        folder = result.run.folder
         changes = self._space.changes(search.choices.get(winner.name, self._space.origin))
         won = [f"base.{c.key}={json.dumps(c.value, ensure_ascii=False)}" for c in changes]
         best = read_bare(self._source, [*self._overrides, *won])
         leaves = {key: leaf for key, leaf in best.leaves.items() if key[0] not in _SPACE}
         write_whole(folder / BEST_FILE, replace(best, leaves=leaves).as_yaml(folder).encode())
-        changed = workload_changes(winner, outcome.summary)
+        changed = workload_changes(winner, result.summary)
         parts = [
             changed and f"# with the model at {changed}",
             winner.recipe.shell,

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.gate import judge_check
-from numabench.analysis.summarise import summarise
+from numabench.analysis.regression.gate import judge_check
+from numabench.analysis.summary.summarise import summarise
 from numabench.report.exports import bmf, csv, github, junit, markdown
-from numabench.report.exports.subject import Subject
+from numabench.report.exports.exported_run import ExportedRun
 from numabench.store.run import Run
 
-FORMATS: dict[str, Callable[[Subject], str]] = {
+FORMATS: dict[str, Callable[[ExportedRun], str]] = {
     "csv": csv.export,
     "markdown": markdown.export,
     "junit": junit.export,
@@ -21,4 +21,4 @@ FORMATS: dict[str, Callable[[Subject], str]] = {
 def export_run(run: Run, name: str) -> str:
     evidence = Evidence(run)
     judgement = judge_check(evidence) if run.header.check else None
-    return FORMATS[name](Subject(run.header, summarise(evidence), judgement))
+    return FORMATS[name](ExportedRun(run.header, summarise(evidence), judgement))

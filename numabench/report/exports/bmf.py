@@ -4,18 +4,18 @@ import hashlib
 import json
 from collections.abc import Iterator
 
-from numabench.analysis.intervals import Interval
-from numabench.analysis.summary import VariantSummary
-from numabench.report.exports.subject import Subject
+from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.summary.fields import VariantSummary
+from numabench.report.exports.exported_run import ExportedRun
 
 _NAME_BYTES = 1024
 _NS_PER_MS = 1e6
 
 
-def export(subject: Subject) -> str:
+def export(exported_run: ExportedRun) -> str:
     benchmarks = {
-        _name(subject.full_name(variant)): dict(_measures(subject, variant))
-        for variant in subject.tracked
+        _name(exported_run.full_name(variant)): dict(_measures(exported_run, variant))
+        for variant in exported_run.tracked
     }
     return json.dumps(benchmarks, indent=1) + "\n"
 
@@ -29,7 +29,9 @@ def _name(name: str) -> str:
     return whole[: _NAME_BYTES - len(end)].decode(errors="ignore") + end
 
 
-def _measures(subject: Subject, variant: VariantSummary) -> Iterator[tuple[str, dict[str, float]]]:
+def _measures(
+    exported_run: ExportedRun, variant: VariantSummary
+) -> Iterator[tuple[str, dict[str, float]]]:
     """`latency` and `throughput` are built into Bencher, in nanoseconds and per second."""
     intervals = variant.intervals
     yield "latency", _metric(_step_ms(variant), _NS_PER_MS)
@@ -39,7 +41,7 @@ def _measures(subject: Subject, variant: VariantSummary) -> Iterator[tuple[str, 
         yield "latency-p99", _metric(intervals["p99_ms"], _NS_PER_MS)
     if variant.peak_gpu_mib:
         yield "peak-gpu-memory-mib", _metric(Interval(variant.peak_gpu_mib))
-    for finding in subject.findings_of(variant):
+    for finding in exported_run.findings_of(variant):
         if finding.ratio:
             yield f"{finding.metric}-ratio", _metric(finding.ratio)
 

@@ -5,18 +5,22 @@ import io
 from collections.abc import Iterator
 from dataclasses import astuple
 
-from numabench.analysis.gate import Judgement
-from numabench.analysis.intervals import Interval
-from numabench.analysis.summary import Summary
-from numabench.report import words
-from numabench.report.exports.subject import Subject
+from numabench.analysis.regression.gate import Judgement
+from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.summary.fields import Summary
+from numabench.report.exports.exported_run import ExportedRun
+from numabench.report.text import words
 
 _Cell = str | float | None
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def export(subject: Subject) -> str:
-    rows = _findings(subject.judgement) if subject.judgement else _variants(subject.summary)
+def export(exported_run: ExportedRun) -> str:
+    rows = (
+        _findings(exported_run.judgement)
+        if exported_run.judgement
+        else _variants(exported_run.summary)
+    )
     text = io.StringIO()
     csv.writer(text).writerows(map(_as_text, row) for row in rows)
     return text.getvalue()

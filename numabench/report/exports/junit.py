@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from numabench.analysis.gate import Judgement, Outcome
-from numabench.analysis.summary import Summary, VariantSummary
-from numabench.report import gate, table
-from numabench.report.exports.subject import Subject
+from numabench.analysis.regression.gate import Judgement, Outcome
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.report.exports.exported_run import ExportedRun
+from numabench.report.text import gate, table
 
 _Result = Literal["failure", "error", "skipped"] | None
 _RESULTS: dict[Outcome, _Result] = {
@@ -29,9 +29,11 @@ class _Case:
     text: str
 
 
-def export(subject: Subject) -> str:
-    summary = subject.summary
-    cases = list(_findings(subject.judgement) if subject.judgement else _variants(summary))
+def export(exported_run: ExportedRun) -> str:
+    summary = exported_run.summary
+    cases = list(
+        _findings(exported_run.judgement) if exported_run.judgement else _variants(summary)
+    )
     results = Counter(case.result for case in cases)
     totals = {
         "tests": str(len(cases)),

@@ -4,10 +4,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from textwrap import indent
 
-from numabench.analysis.gate import Judgement
-from numabench.analysis.summary import Summary
-from numabench.report import decision, gate, table, words
-from numabench.report.exports.subject import Subject
+from numabench.analysis.regression.gate import Judgement
+from numabench.analysis.summary.fields import Summary
+from numabench.report.exports.exported_run import ExportedRun
+from numabench.report.text import decision, gate, table, words
 
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|&~$#{]"
@@ -21,15 +21,15 @@ _REFERENCE = re.compile(r"@(?=\w)|[#!](?=\d)|:(?=[\w+-]+:)")
 _WORD_JOINER = "&#8288;"
 
 
-def export(subject: Subject) -> str:
-    header, summary = subject.header, subject.summary
+def export(exported_run: ExportedRun) -> str:
+    header, summary = exported_run.header, exported_run.summary
     title = f"{summary.name} against {header.check.against}" if header.check else summary.name
     facts = f"{header.host.cpu}; {summary.rounds} rounds in {words.number(summary.elapsed_s)} s"
     if header.check and header.check.revision:
         facts += f"; old commit {(header.variants[0].settings.revision or '')[:8]}"
     blocks = [
         f"### numabench: {_text(title)}",
-        *(_check(subject.judgement) if subject.judgement else _run(summary)),
+        *(_check(exported_run.judgement) if exported_run.judgement else _run(summary)),
         _list(f"Warning: {line}" for line in words.warning_lines(summary.warnings)),
         _text(f"{facts}; commit {header.commit[:8]}" if header.commit else facts),
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from matplotlib.figure import Figure
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summary import Summary
+from numabench.analysis.summary.fields import Summary
 from numabench.report.plots import devices, numa, over_time, sizes, trade_offs, variants
 from numabench.report.plots.plot import Plot, draw
 from numabench.report.plots.slices import Slices

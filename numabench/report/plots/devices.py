@@ -4,10 +4,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from numabench.analysis.intervals import Interval
+from numabench.analysis.stats.intervals import Interval
 from numabench.report.plots.slices import Point, Slices
 from numabench.report.plots.style import PALETTE, errors, label, legend_below, row_figure
-from numabench.report.words import number
+from numabench.report.text.words import number
 
 _PLACE = ("device", "cpus", "instances")
 _MOST_ROWS = 40

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from numabench.analysis.intervals import Interval
-from numabench.report.words import number
+from numabench.analysis.stats.intervals import Interval
+from numabench.report.text.words import number
 
 _MOST_ANNOTATED = 8
 _MOST_TICKS = 16

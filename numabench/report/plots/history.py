@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-from numabench.analysis.history import Trace, Track
-from numabench.report import history
+from numabench.analysis.regression.history import MetricHistory, Track
 from numabench.report.plots.plot import Plot, draw
 from numabench.report.plots.style import PALETTE, label, new_figure
+from numabench.report.text import history
 
 _VARIANTS = 6
 """In one figure."""
@@ -56,7 +56,7 @@ def _figure(track: Track, names: Sequence[str]) -> Figure:
     return figure
 
 
-def _trace(axes: Axes, trace: Trace, colour: str) -> None:
+def _trace(axes: Axes, trace: MetricHistory, colour: str) -> None:
     values = np.array(trace.values, float)
     known = np.flatnonzero(~np.isnan(values))
     if not len(known):
@@ -72,7 +72,7 @@ def _trace(axes: Axes, trace: Trace, colour: str) -> None:
     axes.plot(starts, levels[1:], "o", color=colour, markerfacecolor="none", markersize=9, zorder=4)
 
 
-def _scale(axes: Axes, traces: Sequence[Trace]) -> None:
+def _scale(axes: Axes, traces: Sequence[MetricHistory]) -> None:
     """At least 10% is shown, so that a figure that hardly moves looks flat."""
     values = [value for trace in traces for value in trace.values if value] or [1]
     low, high = min(values) / 1.05, max(values) * 1.05

@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from numabench.analysis.intervals import Interval
+from numabench.analysis.stats.intervals import Interval
 from numabench.report.plots.heat_map import heat_map
 from numabench.report.plots.slices import Point, Slices
 from numabench.report.plots.style import PALETTE, errors, legend_below, new_figure, row_figure

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from numabench.analysis.evidence import Evidence, Sample
-from numabench.analysis.summary import Summary
+from numabench.analysis.summary.fields import Summary
 from numabench.report.plots.style import MARKERS, PALETTE, fit, legend_below, new_figure
-from numabench.report.table import leading
+from numabench.report.text.table import leading
 
 _MOST_LINES = 5
 _MOST_POINTS = 600

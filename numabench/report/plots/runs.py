@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.figure import Figure
 
-from numabench.analysis.intervals import Interval
-from numabench.analysis.summary import Summary
+from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.summary.fields import Summary
 from numabench.report.plots.slices import rate_label
 from numabench.report.plots.style import MARKERS, PALETTE, errors, fit, legend_below, row_figure
 

@@ -7,7 +7,7 @@ from matplotlib.container import ErrorbarContainer
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from numabench.analysis.intervals import Interval
+from numabench.analysis.stats.intervals import Interval
 from numabench.report.plots.heat_map import heat_map
 from numabench.report.plots.slices import Point, Slice, Slices
 from numabench.report.plots.style import MARKERS, PALETTE, errors, fit, legend_below, new_figure

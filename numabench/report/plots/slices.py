@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from numabench.analysis.intervals import Interval
-from numabench.analysis.summary import Summary, VariantSummary
+from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.scenario.changes import spell
 
 

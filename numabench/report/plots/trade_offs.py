@@ -2,10 +2,10 @@
 
 from matplotlib.figure import Figure
 
-from numabench.analysis.summary import Summary
+from numabench.analysis.summary.fields import Summary
 from numabench.report.plots.slices import rate_label
 from numabench.report.plots.style import MARKERS, PALETTE, errors, fit, legend_below, new_figure
-from numabench.report.table import leading
+from numabench.report.text.table import leading
 
 _MOST_NAMED = 10
 

@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.summary import Summary, VariantSummary
-from numabench.report import words
+from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.report.plots.style import (
     VERDICT_COLOURS,
     errors,
@@ -16,7 +15,8 @@ from numabench.report.plots.style import (
     new_figure,
     row_figure,
 )
-from numabench.report.table import rows
+from numabench.report.text import words
+from numabench.report.text.table import rows
 
 _ROWS_IN_PART = 40
 _MOST_PARTS = 6

@@ -2,7 +2,7 @@
 
 import re
 
-from numabench.report.names import labels
+from numabench.report.text.names import labels
 from numabench.report.timeline.sequence import Diagram, Loop, Note, Order
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
-from numabench.report.words import counted, seconds
+from numabench.report.text.words import counted, seconds
 from numabench.store.records import Group, Span, Trial
 from numabench.store.run import Run
 

@@ -2,8 +2,8 @@
 
 from itertools import accumulate
 
-from numabench.report.html import render
-from numabench.report.names import labels
+from numabench.report.pages.html import render
+from numabench.report.text.names import labels
 from numabench.report.timeline.sequence import Diagram, Loop, Note, Order, Row
 
 _WIDTH, _RUNNER_X, _HEAD, _LINE = 860, 50, 64, 24

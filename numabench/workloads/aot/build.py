@@ -16,11 +16,11 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.graph.diff import fingerprint
-from numabench.workloads import capture
 from numabench.workloads.aot.run import LIBRARY, TENSORS
 from numabench.workloads.aot.toolchain import Toolchain, call
-from numabench.workloads.networks import freeze
 from numabench.workloads.spec import Workload
+from numabench.workloads.tensorflow.backend import freeze
+from numabench.workloads.tensorflow.graphs import capture
 
 _KERNEL_CALLS = ("XLA_CPU_KernelError* tfcompile_", "::internal::EigenConv", "::TypedMatMul<")
 _COMPILE = [
@@ -30,9 +30,9 @@ _COMPILE = [
 ]
 
 
-def compile_model(workload: Workload, cache: Path, say: Callable[[str], None]) -> Path:
+def compile_model(workload: Workload, cache: Path, log_progress: Callable[[str], None]) -> Path:
     toolchain = Toolchain(cache)
-    say("freezing the model")
+    log_progress("freezing the model")
     inputs = {f"x{n}": x for n, x in enumerate(tf.nest.flatten(workload.arguments))}
     if any(tensor.dtype == tf.string for tensor in inputs.values()):
         raise NumabenchError("XLA has no strings")
@@ -48,12 +48,12 @@ def compile_model(workload: Workload, cache: Path, say: Callable[[str], None]) -
     with tempfile.TemporaryDirectory(dir=toolchain.folder) as scratch:
         saved, generated, ready = (Path(scratch, name) for name in ("saved", "code", "ready"))
         ready.mkdir()
-        say("compiling the model")
+        log_progress("compiling the model")
         function = _with_names(constant, inputs)
         tf.saved_model.save(tf.Module(), str(saved), signatures=function)
         paths = ["--dir", str(saved), "--output_prefix", str(generated / "model")]
         call([sys.executable, *_COMPILE, *paths, *toolchain.target])
-        toolchain.link(generated, ready / LIBRARY, say)
+        toolchain.link(generated, ready / LIBRARY, log_progress)
 
         outputs = tf.nest.flatten(workload.step())
         tensors = {f"feed_{name}": tensor for name, tensor in inputs.items()}

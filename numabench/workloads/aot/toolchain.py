@@ -57,22 +57,24 @@ class Toolchain:
         self.folder = cache / f"aot-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         (self.folder / "runtime").mkdir(parents=True, exist_ok=True)
 
-    def link(self, generated: Path, library: Path, say: Callable[[str], None]) -> None:
+    def link(self, generated: Path, library: Path, log_progress: Callable[[str], None]) -> None:
         """`generated` is the folder of `model.h` and its object files."""
         header = (generated / "model.h").read_text()
         called = [f"{_KERNELS}/{name}" for mark, name in _CALLED_FOR.items() if mark in header]
         objects = {
             name: self.folder / "runtime" / f"{Path(name).name}.o" for name in called + _ALWAYS
         }
-        self._build({name: path for name, path in objects.items() if not path.exists()}, say)
-        say("linking")
+        self._build(
+            {name: path for name, path in objects.items() if not path.exists()}, log_progress
+        )
+        log_progress("linking")
         files = [Path(__file__).with_name("model.cc"), *generated.glob("*.o"), *objects.values()]
         # TensorFlow's library supplies Abseil.
         linking = [*tf.sysconfig.get_link_flags(), f"-Wl,-rpath,{_TENSORFLOW}", "-Wl,-z,defs"]
         options = [*self._flags, f"-I{generated}", "-shared", "-o", str(library)]
         call([compiler(), *options, *map(str, files), *linking])
 
-    def _build(self, objects: dict[str, Path], say: Callable[[str], None]) -> None:
+    def _build(self, objects: dict[str, Path], log_progress: Callable[[str], None]) -> None:
         def build(name: str) -> None:
             partial = objects[name].with_suffix(f".{os.getpid()}")
             source = _TENSORFLOW / "xla_aot_runtime_src" / f"{name}.cc"
@@ -81,7 +83,9 @@ class Toolchain:
 
         with ThreadPoolExecutor(min(_MOST_JOBS, len(os.sched_getaffinity(0)))) as pool:
             for number, job in enumerate([pool.submit(build, name) for name in objects], 1):
-                say(f"building XLA's runtime, which is kept: file {number} of {len(objects)}")
+                log_progress(
+                    f"building XLA's runtime, which is kept: file {number} of {len(objects)}"
+                )
                 job.result()
 
 

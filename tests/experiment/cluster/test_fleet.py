@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numabench.experiment.cluster.fleet import Fleet, shares
-from numabench.experiment.cluster.job import Subject
-from numabench.experiment.cluster.queue import Listing, SlurmError, sbatch_options
-from numabench.experiment.cluster.watch import covered_s, describe_queue
+from numabench.experiment.cluster.compute_node import SubmittedScenario
+from numabench.experiment.cluster.job_status import covered_s, describe_queue
+from numabench.experiment.cluster.slurm import Listing, SlurmError, sbatch_options
+from numabench.experiment.cluster.submission import JobSet, shares
 from numabench.scenario.reading import read_mapping
-from numabench.store.jobs import Ticket, job_folders
+from numabench.store.job_files import Ticket, job_folders
 
 
 class SmallQueue:
@@ -39,7 +39,7 @@ class SmallQueue:
 def rig(tmp_path):
     queue, warnings = SmallQueue(), []
     scenario = read_mapping({"base": {}, "slurm": {"retries": 1}})
-    fleet = Fleet(tmp_path, Subject("s.yaml", (), (), scenario), queue, warnings.append)
+    fleet = JobSet(tmp_path, SubmittedScenario("s.yaml", (), (), scenario), queue, warnings.append)
     return SimpleNamespace(fleet=fleet, queue=queue, warnings=warnings)
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from numabench.experiment.cluster.kinds import differences, kind_of
-from numabench.experiment.cluster.merge import Merger, Report
+from numabench.experiment.cluster.merge import JobRecords, Merger
 from numabench.scenario.reading import read_mapping
 from numabench.store.records import Failure
 from numabench.store.run import HEADER, read_run
@@ -24,7 +24,7 @@ def report(tmp_path):
         run.folder.mkdir(parents=True, exist_ok=True)
         text = read_mapping({"base": {}} | scenario).as_yaml(run.folder)
         (run.folder / "scenario.yaml").write_text(text)
-        return Report(host, run)
+        return JobRecords(host, run)
 
     return report
 

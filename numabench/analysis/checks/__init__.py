@@ -1,0 +1,1 @@
+"""Whether the trials of a variant ran as asked, computed the right answer and behaved well."""

@@ -1,0 +1,1 @@
+"""Which variant wins, and which variants need further rounds."""

@@ -1,0 +1,165 @@
+"""Where each variant stands against its baseline and the goal."""
+
+import math
+from dataclasses import dataclass, replace
+
+from numabench.analysis.checks.answers import OutputCheck, check_output
+from numabench.analysis.checks.duplicates import find_duplicates
+from numabench.analysis.checks.graph_changes import GraphSummary, summarise_graphs
+from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.stats.intervals import Estimate, Interval, Risk, Verdict, verdict_of
+
+_PAR = Interval(1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    baseline: str
+    risk: float
+    estimate: Estimate | None
+    """What `speedup` was made from; a baseline has none."""
+    speedup: Interval
+    verdict: Verdict | None
+    gain: Interval | None
+    """In what the goal optimises; `None` while a percentile has too few steps behind it."""
+    gain_verdict: Verdict | None
+    meets_limits: bool | None
+    """`None` while an interval straddles its limit."""
+    misplaced: bool
+    output: OutputCheck
+    graph: GraphSummary | None
+    same_as: str | None = None
+    """The variant that it turned out to be. It then has that variant's speed-up."""
+
+    @property
+    def inert(self) -> bool:
+        return self.graph is not None and self.graph.inert
+
+    @property
+    def trusted(self) -> bool:
+        return not self.misplaced and self.output.check != "failed"
+
+    @property
+    def barred(self) -> bool:
+        """Whether it cannot win, however fast it is."""
+        return not self.trusted or self.inert or self.same_as is not None
+
+    @property
+    def eligible(self) -> bool:
+        return self.meets_limits is True and not self.barred
+
+    @property
+    def settled(self) -> bool:
+        out = self.barred or self.meets_limits is False
+        decided = self.meets_limits is not None and self.gain_verdict != "unclear"
+        return self.inert or (self.verdict != "unclear" and (out or decided))
+
+
+def compared_variants(evidence: Evidence) -> list[str]:
+    """Those that share the run's risk: all but baselines, duplicates and those that never ran."""
+    run, duplicates = evidence.run, find_duplicates(evidence)
+    return [
+        variant.name
+        for variant in run.header.variants
+        if not variant.is_baseline and variant.name not in duplicates
+        if run.is_ok(variant.name) or evidence.samples[variant.name]
+    ]
+
+
+def risk_of(evidence: Evidence) -> Risk:
+    run = evidence.run
+    return Risk(
+        len(compared_variants(evidence)), run.current_measure.rounds is not None, run.extensions
+    )
+
+
+def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standing]:
+    """`looking` is for deciding whether to stop, which calls for wider intervals."""
+    run = evidence.run
+    risk, speedups = risk_of(evidence), evidence.speedups()
+    graphs = summarise_graphs(evidence)
+    result = {}
+    for name, variant in run.variants.items():
+        # The rounds before a baseline failed still hold for its variants.
+        if evidence.samples[name] and (run.is_ok(name) or variant.is_baseline):
+            stopped = looking or name in run.stopped
+            rounds = len(evidence.samples[name])
+            level = risk.at_look(rounds) if stopped else risk.at_end()
+            result[name] = _standing(evidence, name, speedups.get(name), graphs.get(name), level)
+    for name, original in find_duplicates(evidence).items():
+        result[name] = _as_duplicate(result[name], result[original])
+    return result
+
+
+def _as_duplicate(own: Standing, original: Standing) -> Standing:
+    return replace(
+        own,
+        same_as=original.name,
+        estimate=None,
+        speedup=original.speedup,
+        verdict=original.verdict or "same",
+        gain=original.gain,
+        gain_verdict=original.gain_verdict or "same",
+        meets_limits=original.meets_limits,
+    )
+
+
+def _standing(
+    evidence: Evidence,
+    name: str,
+    estimate: Estimate | None,
+    graph: GraphSummary | None,
+    risk: float,
+) -> Standing:
+    header, variant = evidence.run.header, evidence.run.variants[name]
+    metric, threshold = header.goal.optimize, header.measure.threshold
+    limits = header.goal.stated_limits
+    figures = figures_of(evidence, name) if limits else {}
+    meets = [_meets(figures.get(key), limit, risk) for key, limit in limits.items()]
+    placement = judge_placement(variant, [s.trial for s in evidence.samples[name]], header)
+
+    speedup, gain = _PAR, _PAR if variant.is_baseline else None
+    if estimate:
+        speedup = gain = estimate.interval(risk)
+        if metric != "throughput":
+            percentile = evidence.percentile_gain(evidence.pairs[name], metric)
+            gain = percentile.interval(risk) if percentile else None
+
+    def verdict(interval: Interval | None) -> Verdict | None:
+        found = verdict_of(interval or Interval(1), threshold)
+        # The same graph under the same launch can differ only by chance.
+        by_chance = graph and graph.inert and found in ("faster", "slower")
+        return None if variant.is_baseline else "unclear" if by_chance else found
+
+    return Standing(
+        name=name,
+        baseline=variant.baseline,
+        risk=risk,
+        estimate=estimate,
+        speedup=speedup,
+        verdict=verdict(speedup),
+        gain=gain,
+        gain_verdict=verdict(gain),
+        meets_limits=False if False in meets else None if None in meets else True,
+        misplaced=placement is not None and not placement.ok,
+        output=check_output(evidence, name),
+        graph=graph,
+    )
+
+
+def figures_of(evidence: Evidence, name: str) -> dict[str, Estimate]:
+    """The figures that have intervals of their own, under the names that limits use."""
+    percentiles = {f"{key}_ms": value for key, value in evidence.percentiles_ms(name).items()}
+    return percentiles | {
+        "items_per_s": evidence.items_per_s(name),
+        "peak_rss_mib": evidence.peak_rss_mib(name),
+    }
+
+
+def _meets(figure: Estimate | None, limit: float, risk: float) -> bool | None:
+    interval = figure.interval(risk) if figure else Interval(math.nan)
+    if interval.low is None or interval.high is None or interval.low <= limit < interval.high:
+        return None
+    return interval.high <= limit

@@ -1,0 +1,94 @@
+"""Where a figure's level changed, over a series of runs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from numabench.analysis.regression.compare import LEAST_DRIFT, Drift
+from numabench.analysis.stats.intervals import Estimate
+
+SHORTEST = 3
+"""Runs in a level. Fewer are taken for bad luck."""
+_RISK = 0.01
+_FINEST = 0.001
+"""The least scatter, for figures that repeat exactly."""
+_STRAY = 2
+"""How many times the scatter a run may lie from its neighbours."""
+_HIDDEN = 4
+"""Fitting a level to n runs hides about this much, over n, of the correlation between them."""
+_DRIFT_FROM = slice(-50, None)
+_DRIFT_NEEDS = 10
+_MAD_TO_SIGMA = 1.4826
+
+
+@dataclass(frozen=True)
+class Level:
+    start: int
+    value: float
+
+
+def find_levels(values: Sequence[float]) -> list[Level]:
+    """PELT proposes changes; then the weakest is dropped until each stands a test of its own."""
+    logs = np.log(values)
+    if len(logs) < 2 * SHORTEST or np.ptp(logs) < LEAST_DRIFT:
+        return [Level(0, float(np.median(values)))]
+    from ruptures import KernelCPD  # It takes a second to import.
+
+    scatter = max(_scatter(logs), _FINEST)
+    tamed = _without_strays(logs, _STRAY * scatter)
+    search = KernelCPD("linear", min_size=SHORTEST).fit((tamed - tamed.mean()) / scatter)
+    *starts, _ = map(int, search.predict(pen=3 * math.log(len(logs))))
+    while starts:
+        lasting = [_lasts(*pair) for pair in pairwise(np.split(logs, starts))]
+        strengths = _strengths(np.split(tamed, starts)) * lasting
+        if strengths.min() > 1:
+            break
+        del starts[strengths.argmin()]
+    return [Level(a, float(np.median(values[a:b]))) for a, b in pairwise([0, *starts, len(logs)])]
+
+
+def drift_of(values: Sequence[float]) -> Drift | None:
+    logs = np.log(values[_DRIFT_FROM])
+    # A median of differences is as precise as a standard deviation of a third as many runs.
+    return Drift(_scatter(logs), len(logs) // 3) if len(logs) >= _DRIFT_NEEDS else None
+
+
+def _scatter(logs: np.ndarray) -> float:
+    """From the differences between neighbours, which neither steps nor a slope disturb."""
+    steps = np.diff(logs)
+    return float(_MAD_TO_SIGMA * np.median(abs(steps - np.median(steps))) / math.sqrt(2))
+
+
+def _without_strays(logs: np.ndarray, reach: float) -> np.ndarray:
+    """Pull in what lies far from its neighbours for less than a level's length."""
+    windows = sliding_window_view(logs, 2 * SHORTEST - 1)
+    usual = np.pad(np.median(windows, axis=1), SHORTEST - 1, mode="edge")
+    return np.asarray(np.clip(logs, usual - reach, usual + reach))
+
+
+def _lasts(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether each has enough runs in a row on its own side, which scattered strays do not."""
+    middle = (np.median(before) + np.median(after)) / 2
+    sides = ((level > middle) == (np.median(level) > middle) for level in (before, after))
+    return all(sliding_window_view(side, SHORTEST).all(axis=1).any() for side in sides)
+
+
+def _strengths(levels: list[np.ndarray]) -> np.ndarray:
+    """Each change over the least that would count, given that it could have been anywhere."""
+    residuals = np.concatenate([level - level.mean() for level in levels])
+    runs, squares = len(residuals), float(residuals @ residuals)
+    freedom = runs - len(levels)
+    # Where a machine has slow days, neighbouring runs are worth fewer independent ones.
+    alike = float(residuals[1:] @ residuals[:-1]) / (squares or 1) + _HIDDEN * len(levels) / runs
+    alike = min(max(alike, 0), 0.9)
+    variance = squares / freedom * (1 + alike) / (1 - alike)
+    strengths = []
+    for before, after in pairwise(levels):
+        error = math.sqrt(variance * (1 / len(before) + 1 / len(after)))
+        least = Estimate(1, error, freedom + 1).half_width(_RISK / runs)
+        strengths.append(abs(after.mean() - before.mean()) / max(least, LEAST_DRIFT))
+    return np.array(strengths)

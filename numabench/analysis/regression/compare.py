@@ -1,0 +1,129 @@
+"""The gate, for runs that did not take turns. docs/history.md gives the reasoning."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from numabench.analysis.checks.graph_changes import describe_change
+from numabench.analysis.regression.gate import (
+    Finding,
+    Judgement,
+    Metric,
+    judge,
+    outcome_of,
+    thresholds_of,
+)
+from numabench.analysis.stats.intervals import RISK, Estimate
+from numabench.scenario.settings import Gate
+from numabench.store.snapshot import Measured, Snapshot, StoredFigure
+
+LEAST_DRIFT = 0.01
+"""What a run is taken to be off by, however alike its rounds were."""
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The scatter from one run to the next, as a history shows it."""
+
+    scatter: float
+    freedom: int
+
+
+def ratio_of_runs(
+    old: Sequence[StoredFigure], new: Sequence[StoredFigure], drift: Drift | None
+) -> Estimate:
+    """New over old.
+
+    The rounds of a run share the machine's state at that time, so their mean may be off by as much
+    as any one of them. Unless `drift` is known, a run therefore counts as a single round.
+    """
+    ratio = math.exp(_level(new) - _level(old))
+    error = math.sqrt(
+        sum(_variance(run, drift) / len(side) ** 2 for side in (old, new) for run in side)
+    )
+    sides = [sum(run.rounds - 1 for run in side) for side in (old, new)]
+    freedom = sum(sides) if all(sides) else 0
+    if drift:  # Far below the least drift, its own uncertainty no longer matters.
+        freedom = max(drift.freedom, freedom if drift.scatter < LEAST_DRIFT / 2 else 0)
+    return Estimate(ratio, error, freedom + 1)
+
+
+def _level(runs: Sequence[StoredFigure]) -> float:
+    return fmean(math.log(run.value) for run in runs)
+
+
+def _variance(run: StoredFigure, drift: Drift | None) -> float:
+    if drift:
+        return max(drift.scatter, LEAST_DRIFT, run.scatter / math.sqrt(run.rounds)) ** 2
+    return run.scatter**2 + LEAST_DRIFT**2
+
+
+def compare(
+    old: Sequence[Snapshot],
+    new: Sequence[Snapshot],
+    gate: Gate,
+    drifts: Mapping[tuple[str, Metric], Drift] | None = None,
+) -> Judgement:
+    """The last run of each side says which variants it has; earlier ones add to their figures."""
+    was, now = old[-1].variants, new[-1].variants
+    added = tuple(name for name in now if name not in was)
+    removed = tuple(name for name in was if name not in now)
+    if differences := old[-1].machine.differences(new[-1].machine):
+        return Judgement("not-comparable", (), added, removed, differences)
+
+    shared, thresholds = [name for name in now if name in was], thresholds_of(gate)
+    count = len(thresholds) * sum(was[name].status == now[name].status == "ok" for name in shared)
+
+    def finding(name: str, metric: Metric) -> Finding:
+        threshold = thresholds[metric]
+        if metric not in was[name].figures or metric not in now[name].figures:
+            reason = "too few steps for a 99th percentile"
+            return Finding(name, metric, "unclear", None, threshold, reason)
+        sides = _figures(old, name, metric), _figures(new, name, metric)
+        ratio = ratio_of_runs(*sides, (drifts or {}).get((name, metric)))
+        found = judge(name, metric, ratio, threshold, RISK, count)
+        change = _graph_change(was[name], now[name]) if metric == "throughput" else None
+        return replace(found, reason=change)
+
+    findings: list[Finding] = []
+    for name in shared:
+        if was[name].status == now[name].status == "ok":
+            findings += [finding(name, metric) for metric in thresholds]
+        elif not was[name].status == now[name].status == "skipped":
+            findings.append(_status(name, was[name], now[name]))
+    return Judgement(outcome_of(tuple(findings)), tuple(findings), added, removed)
+
+
+def _figures(runs: Sequence[Snapshot], name: str, metric: Metric) -> list[StoredFigure]:
+    variants = [run.variants[name] for run in runs if name in run.variants]
+    return [variant.figures[metric] for variant in variants if metric in variant.figures]
+
+
+def _graph_change(old: Measured, new: Measured) -> str | None:
+    xla = new.settings.get("xla", "off")
+    return describe_change(old.graph, new.graph, xla) if new.graph else None
+
+
+def _status(name: str, old: Measured, new: Measured) -> Finding:
+    if old.status != "ok":
+        return Finding(name, "status", "not-comparable", None, reason=f"the old side: {old.reason}")
+    found = Finding(name, "status", "regression", None, reason=f"the new side: {new.reason}")
+    return found if new.status == "failed" else replace(found, outcome="not-comparable")
+
+
+def other_changes(old: Snapshot, new: Snapshot) -> Iterator[str]:
+    """What else differs between two runs. It may be the very change that is being judged."""
+    for name in _changed(old.software, new.software):
+        was, now = (run.software.get(name, "absent") for run in (old, new))
+        yield f"{name} was {was}, and is {now}"
+    variants: dict[str, list[str]] = {}
+    for name in filter(old.variants.__contains__, new.variants):
+        if keys := _changed(old.variants[name].settings, new.variants[name].settings):
+            variants.setdefault(", ".join(keys), []).append(name)
+    for listed, names in variants.items():
+        yield f"the settings of {'; '.join(names)} differ in {listed}"
+
+
+def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]

@@ -1,0 +1,50 @@
+"""From the records of a run to its snapshot."""
+
+import math
+
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.stats.intervals import Estimate
+from numabench.machine.fingerprint import kind_of
+from numabench.plan.records import Planned
+from numabench.store.run import Run
+from numabench.store.snapshot import Measured, Snapshot, Stamp, StoredFigure
+
+
+def snapshot_of(run: Run, folder: str) -> Snapshot:
+    """A check stands for its new side."""
+    header, host, evidence = run.header, run.header.host, Evidence(run)
+    return Snapshot(
+        scenario=header.name,
+        stamp=Stamp(folder, header.started, header.commit, header.uncommitted),
+        machine=kind_of(host),
+        software={"kernel": host.kernel, "Python": host.python, **host.libraries, **host.env},
+        variants={
+            variant.name: _measured(variant, evidence)
+            for variant in header.variants
+            if not (header.check and variant.is_baseline)
+        },
+    )
+
+
+def _measured(variant: Planned, evidence: Evidence) -> Measured:
+    name = variant.name
+    settings = variant.settings.model_dump(mode="json", exclude_defaults=True)
+    if failure := evidence.run.failures.get(name):
+        # One that numabench gave up on was many times too slow.
+        return Measured("failed", failure.reason, settings, {}, None)
+    if variant.status != "ok":
+        return Measured(variant.status, variant.reason, settings, {}, None)
+    if not evidence.samples[name]:
+        return Measured("skipped", "the run ended before it was measured", settings, {}, None)
+    estimates = {
+        "throughput": evidence.items_per_s(name),
+        "memory": evidence.peak_rss_mib(name),
+        "p99": evidence.percentiles_ms(name).get("p99"),
+    }
+    figures = {metric: _figure(estimate) for metric, estimate in estimates.items() if estimate}
+    return Measured("ok", None, settings, figures, evidence.graph(name))
+
+
+def _figure(estimate: Estimate) -> StoredFigure:
+    scatter = estimate.error * math.sqrt(estimate.rounds) if estimate.rounds > 1 else 0
+    return StoredFigure(estimate.value, scatter, estimate.rounds)

@@ -1,0 +1,104 @@
+"""Holding what was asked for against what was read back from a trial."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from numabench.plan.recipe import grappler_options
+from numabench.plan.records import Instance, Notice, Planned
+from numabench.scenario.checks import PLACEHOLDER
+from numabench.scenario.settings import Settings
+from numabench.scenario.values.grappler import PASSES
+from numabench.store.records import Effect, TensorFlowEffect, Trial
+
+_OPENMP_VARIABLES = ("env.OMP_", "env.KMP_", "env.GOMP_")
+_TENSORFLOW_SETTINGS = ("intra_op", "inter_op", "grappler", "onednn")
+_PROTO_DEFAULTS = (False, 0, "DEFAULT_MEM_OPT", "NO_CONVERSION_ON_CPU")
+
+
+class _Fault(NamedTuple):
+    setting: str
+    code: str
+    message: str
+
+
+def without_effect(variant: Planned, trial: Trial) -> dict[str, Notice]:
+    """The variant's settings that did not take effect, each with the warning that says why."""
+    faults = list(_unreached(variant, trial))
+    for instance, series in zip(variant.instances, trial.instances, strict=True):
+        faults += _not_applied(variant, instance, series.effect)
+    return {key: Notice(code, variant.name, message) for key, code, message in faults}
+
+
+def items_per_step(variant: Planned, trial: Trial) -> float:
+    """A batch size that never reached the workload must not multiply its throughput."""
+    unreached = any(fault.setting == "batch" for fault in _unreached(variant, trial))
+    return trial.items or (variant.base_batch if unreached else variant.settings.batch_size)
+
+
+def _unreached(variant: Planned, trial: Trial) -> Iterator[_Fault]:
+    command = variant.settings.command or ()
+    used = {name for word in command for name in PLACEHOLDER.findall(word)}
+    for key in variant.changed:
+        if key in ("batch", "mode") and "command" in variant.changed:
+            continue  # They state what the other command does.
+        if command and key.startswith(("batch", "mode", "args.")):
+            if not any(f"{key}.".startswith(f"{name}.") for name in used):
+                fix = "pass it through 'args'" if key == "mode" else f"add {{{key}}} to it"
+                yield _Fault(key, "unreached", f"'{key}' does not reach the command; {fix}")
+        elif key.partition(".")[0] in trial.unused:
+            why = "the function does not take it"
+            if key not in ("batch", "mode", "copy_inputs"):
+                why = "the function returns a step of its own, not a Keras model"
+            yield _Fault(key, "unreached", f"'{key}' has no effect, since {why}")
+
+
+def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) -> Iterator[_Fault]:
+    settings = variant.settings
+    if effect and effect.allocator != settings.allocator != "system":
+        yield _Fault(
+            "allocator", "unreached", f"{settings.allocator} was not loaded into the process"
+        )
+    for key in variant.changed:
+        if key.startswith(_OPENMP_VARIABLES) and effect and not effect.openmp:
+            yield _Fault(
+                key,
+                "ignored-variable",
+                f"{key.removeprefix('env.')} has no effect, since no OpenMP runtime is loaded; "
+                "TensorFlow's threads are set by 'intra_op' and 'inter_op'",
+            )
+    if effect and effect.tensorflow and effect.tensorflow.ran_ops:
+        yield from _overridden(settings, instance, effect.tensorflow)
+        return
+    for name in _TENSORFLOW_SETTINGS:
+        if settings.is_default(name) or (variant.compiled and name in ("intra_op", "grappler")):
+            continue  # A compiled model has a pool too; Grappler is for `graphs` to speak of.
+        if name == "onednn" and effect is None:
+            continue  # A variable reaches any program, whether or not that can report back.
+        why = "the workload ran no TensorFlow op"
+        if effect is None:
+            why = "it reaches only a Python script that imports TensorFlow, run without -I or -E"
+        for key in [key for key in variant.changed if key.startswith(name)] or [name]:
+            yield _Fault(key, "unreached", f"'{key}' has no effect: {why}")
+
+
+def _overridden(
+    settings: Settings, instance: Instance, actual: TensorFlowEffect
+) -> Iterator[_Fault]:
+    states: list[tuple[str, object, object]] = [
+        ("intra_op", instance.intra_op, actual.intra_op),
+        ("inter_op", instance.inter_op, actual.inter_op),
+        ("onednn", settings.onednn, actual.onednn),
+    ]
+    for name, value in grappler_options(settings).items():
+        wanted, found = PASSES[name].in_config(value), actual.grappler.get(name)
+        if found is None:  # A field at its default is absent from the config.
+            found = wanted if wanted in _PROTO_DEFAULTS else "its default"
+        states.append((f"grappler.{name}" if settings.grappler else "grappler", wanted, found))
+    for key, wanted_state, found_state in states:
+        if wanted_state is not None and wanted_state != found_state:
+            yield _Fault(
+                key,
+                "overridden",
+                f"'{key}' was set to {wanted_state}, but {found_state} was in effect; "
+                "the workload overrides it, so remove that line from it",
+            )

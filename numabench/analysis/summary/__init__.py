@@ -1,0 +1,1 @@
+"""The contents of `summary.json`, and how they follow from the records."""

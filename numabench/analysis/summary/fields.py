@@ -1,0 +1,127 @@
+"""The records of `summary.json`. Users' programs read these fields, so they are only added to."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from numabench.analysis.checks.answers import OutputCheck
+from numabench.analysis.checks.gpu_usage import GpuSummary
+from numabench.analysis.checks.graph_changes import GraphSummary
+from numabench.analysis.checks.placement import PlacementSummary
+from numabench.analysis.stats.intervals import Interval, Verdict
+from numabench.plan.recipe import Recipe
+from numabench.plan.records import Notice, Status
+from numabench.scenario.settings import Goal, Settings
+from numabench.store.records import Effect, Startup
+
+
+@dataclass(frozen=True)
+class StepTimes:
+    mean: float | None = None
+    p50: float | None = None
+    p90: float | None = None
+    p99: float | None = None
+
+
+@dataclass(frozen=True)
+class InstanceSummary:
+    step_ms: float
+    items_per_s: float
+    peak_rss_mib: float
+    placement: PlacementSummary | None
+
+
+@dataclass(frozen=True)
+class VariantSummary:
+    name: str
+    settings: Settings
+    baseline: str
+    status: Status
+    reason: str | None = None
+    same_as: str | None = None
+    cpus: tuple[int, ...] = ()
+    rounds: int = 0
+    steps: int = 0
+    step_ms: StepTimes = field(default_factory=StepTimes)
+    input_wait_ms: float | None = None
+    items_per_s: float | None = None
+    unit: str = "items"
+    startup_s: float | None = None
+    startup: Startup | None = None
+    warmup_s: float | None = None
+    cpu_use: float | None = None
+    peak_rss_mib: float | None = None
+    steady_rss_mib: float | None = None
+    peak_gpu_mib: float | None = None
+    gpus: list[GpuSummary] = field(default_factory=list)
+    scaling_efficiency: float | None = None
+    batch_limit: str | None = None
+    intervals: dict[str, Interval] = field(default_factory=dict)
+    speedup: Interval | None = None
+    verdict: Verdict | None = None
+    settle_s: float | None = None
+    gain: Interval | None = None
+    could_beat_winner_by: float | None = None
+    meets_limits: bool | None = None
+    output: OutputCheck = field(default_factory=OutputCheck)
+    no_effect: tuple[str, ...] = ()
+    graph: GraphSummary | None = None
+    note: str | None = None
+    effect: Effect | None = None
+    recipe: Recipe | None = None
+    placement: PlacementSummary | None = None
+    instances: tuple[InstanceSummary, ...] = ()
+
+    @property
+    def trusted(self) -> bool:
+        """A misplaced or wrong variant's figures say nothing about its settings."""
+        return (not self.placement or self.placement.ok) and self.output.check != "failed"
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    variant: str
+    rounds: int
+    speedup: Interval
+    agrees: bool | None
+
+
+@dataclass(frozen=True)
+class NoiseSummary:
+    other_load_cpus: float
+    steal_share: float
+    throttled_share: float
+    swapped_pages: int
+    migrated_pages: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    format: int
+    name: str
+    started: str
+    complete: bool
+    rounds: int
+    elapsed_s: float
+    timed_s: float
+    threshold: float
+    goal: Goal
+    machine: dict[str, Any]
+    noise: NoiseSummary
+    winner: str | None
+    winners: dict[str, str | None]
+    more_s: float | None
+    confirmations: tuple[Confirmation, ...]
+    warnings: tuple[Notice, ...]
+    variants: tuple[VariantSummary, ...]
+
+    @property
+    def measured(self) -> list[VariantSummary]:
+        return [variant for variant in self.variants if variant.rounds]
+
+    def as_json(self) -> bytes:
+        return _SUMMARY.dump_json(self, indent=1)
+
+
+_SUMMARY = TypeAdapter(Summary)

@@ -1,0 +1,130 @@
+"""From the records of a run to its summary."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+
+from numabench.analysis.checks.gpu_usage import gpu_warnings
+from numabench.analysis.checks.machine_noise import noise_warnings
+from numabench.analysis.checks.trial_health import health_warnings
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.ranking.decision import decide
+from numabench.analysis.ranking.standings import Standing
+from numabench.analysis.ranking.stopping import seconds_to_decide
+from numabench.analysis.setting_effects import without_effect
+from numabench.analysis.stats.intervals import RISK, Interval
+from numabench.analysis.summary.fields import Confirmation, NoiseSummary, Summary, VariantSummary
+from numabench.analysis.summary.variant import summarise_variant
+from numabench.machine.noise import Noise
+from numabench.plan.records import Notice
+from numabench.store.records import FORMAT
+from numabench.store.run import Run
+
+
+def summarise(evidence: Evidence) -> Summary:
+    run = evidence.run
+    header, host = run.header, run.header.host
+    decision = decide(evidence)
+    table, best = decision.standings, decision.winners
+    round_s = _round_s(evidence, table)
+    variants = [summarise_variant(v, evidence, decision, round_s) for v in header.variants]
+    confirmations = tuple(_confirmations(run, table))
+    noise = sum((group.noise for group in evidence.groups), Noise())
+    clocks = [mhz for group in evidence.groups for mhz in group.clock_mhz]
+    warnings = [
+        *run.notices,
+        *noise_warnings(host, noise, clocks),
+        *_variant_warnings(evidence, variants),
+        *_result_warnings(run, table, best, confirmations),
+    ]
+    return Summary(
+        format=FORMAT,
+        name=header.name,
+        started=header.started,
+        complete=run.ended,
+        rounds=run.rounds,
+        elapsed_s=run.elapsed_s,
+        timed_s=sum(
+            sum(sample.slowest.seconds[sample.trial.steady_from :])
+            for samples in evidence.samples.values()
+            for sample in samples
+        ),
+        threshold=header.measure.threshold,
+        goal=header.goal,
+        machine=asdict(replace(host, topology=None)) | {"topology": host.topology.as_json()},  # type: ignore[arg-type]
+        noise=NoiseSummary(
+            other_load_cpus=noise.other_load,
+            steal_share=noise.steal_s / (noise.wall_s * len(host.topology.allowed_cpus) or 1),
+            throttled_share=noise.throttled_periods / (noise.periods or 1),
+            swapped_pages=int(noise.swapped_pages),
+            migrated_pages=int(noise.migrated_pages),
+        ),
+        winner=next(iter(best.values()), None),
+        winners=best,
+        more_s=seconds_to_decide(evidence, decision),
+        confirmations=confirmations,
+        warnings=tuple(warnings),
+        variants=tuple(variants),
+    )
+
+
+def _round_s(evidence: Evidence, table: dict[str, Standing]) -> float:
+    """The cost of a round of the unclear variants and their baselines."""
+    unclear = [s for s in table.values() if s.verdict == "unclear" and not s.inert]
+    trials = len(unclear) + len({standing.baseline for standing in unclear})
+    return trials * evidence.wall_s_per_trial
+
+
+def _confirmations(run: Run, table: dict[str, Standing]) -> Iterator[Confirmation]:
+    speedups = Evidence(run, confirming=True).speedups()
+    for name, sustained in [(name, speedups[name]) for name in table if name in speedups]:
+        interval = sustained.interval(RISK)
+        yield Confirmation(
+            name, sustained.rounds, interval, _overlap(interval, table[name].speedup)
+        )
+
+
+def _overlap(a: Interval, b: Interval) -> bool | None:
+    if a.low is None or a.high is None or b.low is None or b.high is None:
+        return None
+    return a.low <= b.high and b.low <= a.high
+
+
+def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Iterator[Notice]:
+    run = evidence.run
+    for summary in variants:
+        if summary.status == "ok":
+            variant = run.variants[summary.name]
+            trials = [sample.trial for sample in evidence.samples[summary.name]]
+            yield from without_effect(variant, trials[-1]).values()
+            yield from health_warnings(variant, trials, run.header.host)
+            yield from gpu_warnings(variant, evidence)
+        if summary.output.check == "failed":
+            message = f"a wrong answer, so it cannot win: {summary.output.reason}"
+            yield Notice("wrong-output", summary.name, message)
+        if summary.placement and not summary.placement.ok:
+            message = f"misplaced, so it cannot win: {summary.placement.reason}"
+            yield Notice("misplaced", summary.name, f"{message}; does the workload bind itself?")
+
+
+def _result_warnings(
+    run: Run,
+    table: dict[str, Standing],
+    best: dict[str, str | None],
+    confirmations: tuple[Confirmation, ...],
+) -> Iterator[Notice]:
+    limits = run.header.goal.stated_limits
+    for baseline in [name for name, winner in best.items() if winner is None and limits]:
+        undecided = any(s.baseline == baseline and s.meets_limits is None for s in table.values())
+        wanted = ", ".join(f"{key} ≤ {limit:g}" for key, limit in limits.items())
+        fix = "a longer run may show that one does" if undecided else "relax them"
+        scope = baseline if len(best) > 1 else None
+        yield Notice("limits-unmet", scope, f"no variant is shown to meet {wanted}; {fix}")
+    for confirmation in confirmations:
+        if confirmation.agrees is False:
+            yield Notice(
+                "unconfirmed",
+                confirmation.variant,
+                f"its speed-up was {table[confirmation.variant].speedup.value:.2f} in short turns, "
+                f"but {confirmation.speedup.value:.2f} alone under sustained load; compare that "
+                "way with --set measure.schedule=exclusive",
+            )

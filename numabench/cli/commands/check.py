@@ -1,0 +1,66 @@
+"""`numabench check`"""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from numabench.cli.measuring import showing_progress, spent_s
+from numabench.cli.options import (
+    AllowUnclear,
+    Json,
+    Only,
+    OutputFolder,
+    Overrides,
+    ScenarioArgument,
+)
+from numabench.cli.output.console import BAD_INPUT, INTERRUPTED, err, print_error, warn
+from numabench.machine.sysfs import read_topology
+
+
+def check(
+    scenario: ScenarioArgument,
+    against: Annotated[
+        str | None,
+        Option(metavar="REVISION", help="The old side's git revision. [default: HEAD]"),
+    ] = None,
+    against_set: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="A setting of the old side, as in python=old/bin/python."),
+    ] = None,
+    output: OutputFolder = None,
+    overrides: Overrides = None,
+    only: Only = None,
+    allow_unclear: AllowUnclear = False,
+    as_json: Json = False,
+) -> None:
+    """Measure the working tree beside an older revision, and fail on a regression."""
+    from numabench.analysis.evidence import Evidence
+    from numabench.analysis.regression.gate import judge_check
+    from numabench.cli.output.gate import show_judgement, status_of
+    from numabench.experiment.check import OldSide, plan_check
+    from numabench.experiment.run import RunOptions, run_experiment
+    from numabench.report.text.words import warning_lines
+    from numabench.store.folder import REPORT_FILE
+
+    topology = read_topology()
+    old = OldSide(against if against is not None or against_set else "HEAD", against_set or ())
+    if against == "":
+        print_error(
+            "--against is empty; give a revision, or check the variable that should hold one"
+        )
+        raise typer.Exit(BAD_INPUT)
+    parsed, experiment = plan_check(scenario, overrides or (), only or (), old, topology)
+    with showing_progress(parsed.measure.rounds) as progress:
+        result = run_experiment(
+            experiment, parsed, topology, RunOptions(output), progress, spent_s()
+        )
+    notices = (n for n in result.summary.warnings if n not in progress.warned)
+    for line in warning_lines(tuple(notices)):
+        warn(line)
+    err.print(f"report: {result.run.folder / REPORT_FILE}", soft_wrap=True)
+    judgement = judge_check(Evidence(result.run))
+    show_judgement(judgement, as_json=as_json)
+    if result.interrupted:
+        raise typer.Exit(INTERRUPTED)
+    raise typer.Exit(status_of(judgement, allow_unclear=allow_unclear))

@@ -1,0 +1,38 @@
+"""`numabench init`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from numabench.cli.output.console import print_line
+from numabench.errors import NumabenchError
+from numabench.machine.sysfs import read_topology
+from numabench.machine.tools import Tools
+from numabench.plan.planner import make_plan
+from numabench.scenario.starter import is_workload, read_source, starter_text
+from numabench.workloads.catalog import DEFAULT_MODEL, builtin_names
+
+
+def init(
+    model: Annotated[
+        str, Argument(help="A built-in model, a saved one, file.py:function, or a script.")
+    ] = DEFAULT_MODEL,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="Where to write it.")
+    ] = Path("scenario.yaml"),
+) -> None:
+    """Write a commented scenario to start from."""
+    if not is_workload(model):
+        raise NumabenchError(
+            f"{model}: not a model or a script; to name the new file, use -o {model}"
+        )
+    if output.exists():
+        raise NumabenchError(f"{output}: the file exists; name another with -o")
+    topology = read_topology()
+    make_plan(read_source(model, topology), topology, Tools())
+    if model.lower() not in builtin_names() and not Path(model).is_absolute():
+        model = os.path.relpath(model, output.parent)
+    output.write_text(starter_text(model, topology), encoding="utf-8")
+    print_line(f"Wrote {output}. Next: numabench plan {output}")

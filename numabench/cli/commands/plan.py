@@ -1,0 +1,79 @@
+"""`numabench plan`"""
+
+from textwrap import indent
+from typing import Any
+
+import typer
+
+from numabench.cli.options import Json, Only, Overrides, ScenarioArgument, Sysroot
+from numabench.cli.output.console import FAILED, print_json, print_line, warn
+from numabench.machine.sysfs import ROOT, read_topology
+from numabench.machine.tools import LocalTools, Tools
+from numabench.plan.planner import make_plan
+from numabench.plan.recipe import recipe_for
+from numabench.plan.records import Planned
+from numabench.scenario.starter import read_source
+
+
+def plan(
+    scenario: ScenarioArgument,
+    overrides: Overrides = None,
+    only: Only = None,
+    sysroot: Sysroot = None,
+    json: Json = False,
+) -> None:
+    """Show each variant and its command line, without running any."""
+    topology = read_topology(sysroot or ROOT)
+    tools = Tools() if sysroot else LocalTools(topology)
+    made = make_plan(read_source(scenario, topology, overrides or ()), topology, tools, only or ())
+    if json:
+        warnings = [vars(notice) for notice in made.warnings]
+        print_json({"variants": list(map(_as_json, made.variants)), "warnings": warnings})
+    else:
+        _show(made.variants)
+    for notice in made.warnings:
+        warn(f"{notice.variant}: {notice.message}")
+    if any(variant.status == "failed" for variant in made.variants):
+        raise typer.Exit(FAILED)
+
+
+def _show(variants: tuple[Planned, ...]) -> None:
+    for variant in variants:
+        print_line(variant.name, "bold")
+        if variant.status == "ok":
+            recipe = recipe_for(variant)
+            python = recipe.python.removeprefix("import tensorflow as tf")
+            lines = [f"$ {recipe.shell}", *python.strip().splitlines()]
+            lines += ["# after a search for its largest batch"] * (variant.settings.batch == "max")
+            print_line(indent("\n".join(lines), "    "))
+        else:
+            print_line(
+                f"    {variant.status}: {variant.reason}",
+                "red" if variant.status == "failed" else "dim",
+            )
+    running = sum(variant.status == "ok" for variant in variants)
+    print_line(f"\n{running} of {len(variants)} variants would run.")
+
+
+def _as_json(variant: Planned) -> dict[str, Any]:
+    return {
+        "name": variant.name,
+        "settings": variant.settings.model_dump(mode="json"),
+        "baseline": variant.baseline,
+        "status": variant.status,
+        "reason": variant.reason,
+        "same_as": variant.same_as,
+        "instances": [
+            vars(instance)
+            | {
+                "cpus": sorted(instance.cpus),
+                "memory": {
+                    "policy": instance.memory.policy,
+                    "nodes": sorted(instance.memory.nodes),
+                },
+            }
+            for instance in variant.instances
+        ],
+        "gpus": [vars(gpu) | {"cpus": sorted(gpu.cpus)} for gpu in variant.gpus],
+        "recipe": vars(recipe_for(variant)) if variant.instances else None,
+    }

@@ -1,0 +1,84 @@
+"""`numabench run`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from numabench.cli.measuring import cut_short, read_more, showing_progress, spent_s
+from numabench.cli.options import More, Only, OutputFolder, Overrides, ScenarioArgument
+from numabench.cli.output.console import BAD_INPUT, FAILED, print_error
+from numabench.machine.sysfs import read_topology
+from numabench.machine.tools import Tools
+from numabench.plan.planner import make_plan
+from numabench.scenario.starter import is_workload, read_source
+
+if TYPE_CHECKING:
+    from numabench.experiment.run import RunResult
+
+
+def run(
+    scenario: ScenarioArgument,
+    output: OutputFolder = None,
+    overrides: Overrides = None,
+    only: Only = None,
+    strict: Annotated[
+        bool, Option("--strict", help="Fail if a variant is skipped, misplaced or wrong.")
+    ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue the run in DIR, or this scenario's latest.")
+    ] = False,
+    more: More = None,
+    slurm: Annotated[
+        bool, Option("--slurm", help="Measure the rounds in jobs on a Slurm cluster.")
+    ] = False,
+) -> None:
+    """Measure a scenario's variants, and name the winner."""
+    more_s, topology = read_more(more, resume), read_topology()
+    parsed = read_source(scenario, topology, overrides or ())
+    # Bad input should not wait for the imports. Some names exist only on the compute node.
+    named_there = slurm and (is_workload(scenario) or parsed.has_wildcards)
+    make_plan(parsed, topology, Tools(), () if named_there else only or ())
+    if slurm:
+        from numabench.experiment.cluster.slurm import require_slurm
+
+        require_slurm()
+
+    from numabench.cli.output.results import show_results
+    from numabench.experiment.run import RunOptions, run_scenario
+
+    options = RunOptions(output, only or (), resume, more_s)
+    if slurm:
+        from numabench.cli.output.cluster import show_cluster
+        from numabench.experiment.cluster.compute_node import SubmittedScenario
+        from numabench.experiment.cluster.run import run_on_cluster
+
+        submitted = SubmittedScenario(scenario, overrides or (), options.only, parsed)
+        with showing_progress(parsed.measure.rounds) as progress:
+            cluster = run_on_cluster(submitted, topology, options, progress)
+        raise typer.Exit(show_cluster(cluster) or max(_status(o, strict) for o in cluster.results))
+    with showing_progress(parsed.measure.rounds) as progress:
+        result = run_scenario(parsed, topology, options, progress, spent_s())
+    show_results(result.summary, result.run, already_shown=progress.warned)
+    raise typer.Exit(_status(result, strict))
+
+
+def _status(result: "RunResult", strict: bool) -> int:
+    variants = result.summary.variants
+    if status := cut_short(result.run, result.run.folder, result.interrupted):
+        return status
+    if failed := [variant.name for variant in variants if variant.status == "failed"]:
+        print_error(f"failed: {'; '.join(failed)}")
+        return FAILED
+    if not result.summary.measured:
+        print_error("the budget ended before anything was measured; raise 'measure.budget'")
+        return BAD_INPUT
+    faulty = [
+        variant.name
+        for variant in variants
+        if (variant.status == "skipped" and not variant.same_as) or not variant.trusted
+    ]
+    if strict and faulty:
+        print_error(f"--strict: skipped, misplaced or wrong: {'; '.join(faulty)}")
+        return FAILED
+    return 0

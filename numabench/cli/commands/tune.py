@@ -1,0 +1,61 @@
+"""`numabench tune`"""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from numabench.cli.measuring import cut_short, read_more, showing_progress, spent_s
+from numabench.cli.options import More, OutputFolder, Overrides, ScenarioArgument
+from numabench.cli.output.console import print_line, print_table
+from numabench.errors import NumabenchError
+from numabench.machine.sysfs import read_topology
+
+
+def tune(
+    scenario: ScenarioArgument,
+    output: OutputFolder = None,
+    budget: Annotated[
+        str | None, Option(metavar="TIME", help="For the search and the proof. [default: 10m]")
+    ] = None,
+    lower_precision: Annotated[
+        bool, Option("--lower-precision", help="Try a lower precision too.")
+    ] = False,
+    overrides: Overrides = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Continue the search in DIR, or this scenario's latest.")
+    ] = False,
+    more: More = None,
+) -> None:
+    """Search for the best launch, and prove it in fresh rounds."""
+    from rich.table import Table
+
+    from numabench.cli.output.results import show_results
+    from numabench.experiment.run import RunOptions, RunResult
+    from numabench.experiment.search.tune import BEST_FILE, Tuner
+    from numabench.report.pages import search_page
+    from numabench.report.pages.headlines import search_of
+
+    overrides = [*(overrides or ()), *([f"measure.budget={budget}"] if budget is not None else [])]
+    options = RunOptions(output, resume=resume, more_s=read_more(more, resume))
+    tuner = Tuner(scenario, overrides, read_topology(), lower_precision=lower_precision)
+    with showing_progress(None) as progress:
+        result = tuner.tune(options, progress, spent_s())
+    if not isinstance(result, RunResult):
+        raise typer.Exit(cut_short(result, result.folder.parent, not result.halted))
+
+    run, summary = result.run, result.summary
+    if not summary.measured and run.ended:
+        raise NumabenchError("the budget ended before anything was proved; raise --budget")
+    found = search_of(run)
+    assert found
+    print_line("\n".join(search_page.remarks(found, summary)) + "\n")
+    if found.contributions and summary.winner in found.finalists[:1]:
+        grid = Table(*search_page.TITLES, box=None, pad_edge=False)
+        for contribution in found.contributions:
+            grid.add_row(*search_page.cells(contribution))
+        print_table(grid)
+    if (run.folder / BEST_FILE).exists():
+        print_line(f"The winner as a scenario: {run.folder / BEST_FILE}\n")
+    show_results(summary, run, already_shown=progress.warned)
+    raise typer.Exit(cut_short(run, run.folder, result.interrupted))

@@ -1,0 +1,53 @@
+"""Where output goes, and the exit statuses. Users' text is never read as markup."""
+
+import json
+import sys
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+FAILED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+
+out = Console(markup=False, highlight=False, emoji=False)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def print_line(text: str = "", style: str | None = None) -> None:
+    """Lines are left for the terminal to wrap, so that they can be copied and searched whole."""
+    out.print(text, style=style, soft_wrap=True)
+
+
+def print_prose(text: str, style: str = "", indent: str = "", console: Console = out) -> None:
+    """Prose breaks between words to fit a terminal, but stays whole in a file or a pipe."""
+    for paragraph in text.split("\n"):
+        lines = [Text(paragraph)]
+        if console.is_terminal:
+            lines = list(lines[0].wrap(console, console.width - len(indent), overflow="fold"))
+        for line in lines:
+            console.print(f"{indent}{line.plain}".rstrip(), style=style, soft_wrap=True)
+
+
+def print_table(table: Table) -> None:
+    """Cells are folded to fit a terminal, but stay whole in a file or a pipe."""
+    width = out.width if out.is_terminal else sys.maxsize
+    for line in out.render_lines(table, out.options.update_width(width), pad=False):
+        text = Text.assemble(*((part.text, part.style or "") for part in line))
+        text.rstrip()
+        out.print(text, soft_wrap=True)
+    out.print()
+
+
+def print_json(value: Any) -> None:
+    out.file.write(json.dumps(value, indent=1) + "\n")
+
+
+def print_error(text: str) -> None:
+    err.print(text, style="red", soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    print_prose(f"warning: {text}", "yellow", console=err)

@@ -1,0 +1,35 @@
+"""A gate's judgement in the terminal, and the exit status that it stands for."""
+
+from rich.table import Table
+from rich.text import Text
+
+from numabench.analysis.regression.gate import Judgement
+from numabench.cli.output.console import FAILED, print_json, print_line, print_table
+from numabench.report.text import gate
+
+UNDECIDED = 3
+_STYLES = {"pass": "green", "regression": "bold red"}
+
+
+def show_judgement(judgement: Judgement, *, as_json: bool) -> None:
+    if as_json:
+        print_json(judgement.as_json())
+        return
+    if judgement.findings:
+        grid = Table(box=None, pad_edge=False)
+        for index, title in enumerate(gate.TITLES):
+            grid.add_column(title, no_wrap=index > 0, overflow="fold")
+        for finding in judgement.findings:
+            cells = [Text(cell) for cell in gate.cells(finding)]
+            cells[-1].stylize(_STYLES.get(finding.outcome, "yellow"))
+            grid.add_row(*cells)
+        print_table(grid)
+    if remarks := list(gate.remarks(judgement)):
+        print_line("\n".join(remarks) + "\n")
+    print_line(gate.sentence(judgement), "bold")
+
+
+def status_of(judgement: Judgement, *, allow_unclear: bool = False) -> int:
+    if judgement.outcome == "pass" or (judgement.outcome == "unclear" and allow_unclear):
+        return 0
+    return FAILED if judgement.outcome == "regression" else UNDECIDED

@@ -1,0 +1,92 @@
+"""A summary in the terminal: the table, then the recipe, and last the decision."""
+
+from collections.abc import Collection
+from pathlib import Path
+from textwrap import indent
+
+from rich.table import Table
+from rich.text import Text
+
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.cli.output.console import err, out, print_line, print_prose, print_table, warn
+from numabench.plan.records import Notice
+from numabench.report.text import decision, table, words
+from numabench.report.text.names import plain
+from numabench.store.folder import REPORT_FILE
+from numabench.store.run import Run
+
+_WIDE = 120
+_NAME_WIDTH = 24
+_STYLES = {
+    "faster": "green",
+    "slower": "red",
+    "unclear": "dim",
+    "no gain": "dim",
+    "ruled out": "dim",
+    "no effect": "dim",
+    "misplaced": "yellow",
+    "wrong": "bold red",
+}
+
+
+def show_results(
+    summary: Summary, run: Run, page: Path | None = None, already_shown: Collection[Notice] = ()
+) -> None:
+    for line in words.warning_lines(tuple(n for n in summary.warnings if n not in already_shown)):
+        warn(plain(line))
+    err.print(f"report: {page or run.folder / REPORT_FILE}", soft_wrap=True)
+    if summary.measured:
+        print_table(_table(summary))
+    _show_notes(summary)
+    for sentence, winner in decision.conclusions(summary):
+        if winner and decision.has_recipe(winner):
+            _show_recipe(winner, summary)
+        if winner and (cost := decision.cost_of_winning(winner, summary)):
+            print_prose(cost)
+        print_prose(plain(sentence), "bold")
+    if command := decision.more_command(summary, run):
+        print_line(f"{decision.MORE_ADVICE}\n  {command}")
+
+
+def _show_recipe(winner: VariantSummary, summary: Summary) -> None:
+    assert winner.recipe
+    print_line(f"To launch {plain(winner.name)}:\n\n{indent(winner.recipe.shell, '  ')}\n")
+    if changes := words.workload_changes(winner, summary):
+        print_line(f"with the model at {changes}\n")
+    if winner.recipe.python:
+        print_line(f"with these lines at the top of the script:\n\n{winner.recipe.python}\n")
+
+
+def _show_notes(summary: Summary) -> None:
+    if lines := list(words.graph_lines(summary)):
+        print_line("In the graph:")
+        print_prose(plain("\n".join(lines)) + "\n", indent="  ")
+    absent, remarks = list(words.not_measured(summary)), list(words.remarks(summary))
+    for status, names, reason in absent:
+        print_prose(plain(f"{status.capitalize()}: {'; '.join(names)}"))
+        print_prose(reason, indent="  ")
+    for remark in remarks:
+        print_prose(plain(remark))
+    if absent or remarks:
+        print_line()
+
+
+def _table(summary: Summary) -> Table:
+    columns = _fitting(summary)
+    grid = Table(box=None, pad_edge=False, collapse_padding=True)
+    for index, column in enumerate(columns):
+        justify = "right" if column.numeric else "left"
+        grid.add_column(column.title, justify=justify, no_wrap=index > 0, overflow="fold")  # type: ignore[arg-type]
+    for variant in table.rows(summary):
+        cells = [Text(plain(column.cell(variant))) for column in columns]
+        cells[-1].stylize(_STYLES.get(cells[-1].plain, ""))
+        grid.add_row(*cells, style="bold" if variant.name in summary.winners.values() else None)
+    return grid
+
+
+def _fitting(summary: Summary) -> list[table.Column]:
+    """All columns where they leave room for the names, and else the essential ones."""
+    columns = table.columns(summary)
+    widths = [max(len(c.title), *(len(c.cell(v)) for v in summary.measured)) for c in columns]
+    needed = min(widths[0], _NAME_WIDTH) + sum(widths[1:]) + len(columns)
+    return [column for column in columns if column.essential or out.width >= max(needed, _WIDE)]

@@ -1,0 +1,141 @@
+"""What a job does on its compute node: plan for that node, and measure into a folder of its own."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from numabench.analysis.evidence import Evidence
+from numabench.errors import NumabenchError
+from numabench.experiment import next_round
+from numabench.experiment.clock import Clock
+from numabench.experiment.cluster.kinds import kind_of, merged_folders
+from numabench.experiment.header import make_header
+from numabench.experiment.loop import RoundLoop
+from numabench.experiment.prepare import prepare
+from numabench.experiment.run import refuse_without_baseline
+from numabench.experiment.trial_length import MOST_ROUNDS
+from numabench.machine.sysfs import read_topology
+from numabench.machine.tools import LocalTools
+from numabench.plan.planner import make_plan
+from numabench.plan.records import Notice
+from numabench.runner.group import RoundPlan
+from numabench.runner.round import Runner
+from numabench.scenario.reading import Scenario
+from numabench.scenario.starter import is_workload, read_source
+from numabench.store.folder import Writer, write_whole
+from numabench.store.job_files import ORDERS_FILE, JobFolder, Orders, Ticket, read_note
+from numabench.store.records import Failure, Group, Record, Warned
+from numabench.store.run import read_run
+
+_OWN_SIGNAL_S = 1
+
+
+@dataclass(frozen=True)
+class SubmittedScenario:
+    """What the user asked for. The scenario is as it was read, whatever becomes of its file."""
+
+    source: str
+    overrides: Sequence[str]
+    only: Sequence[str]
+    scenario: Scenario
+
+
+def run_job(submitted: SubmittedScenario, folder: Path, number: int) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # submitit ignores it.
+    job = JobFolder(folder, number)
+    write_whole(job.host, _host().encode())
+    try:
+        _measure(submitted, folder, job)
+    except NumabenchError as error:
+        write_whole(job.refusal, str(error).encode())
+
+
+def _host() -> str:
+    return os.environ["SLURMD_NODENAME"]
+
+
+def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None:
+    topology, scenario, progress = read_topology(), submitted.scenario, _Unwatched()
+    if is_workload(submitted.source):  # The variants of a bare model depend on the machine.
+        scenario = read_source(submitted.source, topology, submitted.overrides)
+    plan = make_plan(scenario, topology, LocalTools(topology), submitted.only)
+    variants = prepare(plan.variants, scenario.directory, topology, progress.prepare)
+    plan = replace(plan, variants=variants)
+    refuse_without_baseline(plan)
+    header = replace(make_header(scenario, plan, topology), only=tuple(submitted.only))
+    ticket, orders = read_note(job.ticket, Ticket), read_note(folder / ORDERS_FILE, Orders)
+    with closing(_JobWriter.create(job.run, header, scenario.as_yaml(job.run))) as writer:
+        if orders.budget_s:
+            writer.resume(orders.budget_s)
+        for notice in plan.warnings:
+            writer.append(Warned(notice))
+        clock = Clock(writer.run.current_measure, time.monotonic(), reserve_s=orders.spent_s)
+        evidence = Evidence(writer.run)
+        if ticket.confirming:
+            round_plans = _confirming_rounds(evidence, clock, folder)
+        else:
+            round_plans = _main_rounds(evidence, clock, ticket, _orders(folder, orders))
+        loop = RoundLoop(writer, evidence, clock, progress)
+        loop.run(Runner(scenario.directory, writer, loop), round_plans)
+
+
+def _orders(folder: Path, latest: Orders) -> Iterator[Orders]:
+    while True:
+        with suppress(OSError):  # NFS calls a file stale if it is replaced while being opened.
+            latest = read_note(folder / ORDERS_FILE, Orders)
+        yield latest
+
+
+def _main_rounds(
+    evidence: Evidence, clock: Clock, ticket: Ticket, orders: Iterator[Orders]
+) -> Iterator[RoundPlan]:
+    """A job stops no variant by itself: only the rounds of all jobs together decide that."""
+    run, kind = evidence.run, kind_of(evidence.run.header)
+    while run.rounds < (ticket.rounds or 2 * MOST_ROUNDS):
+        latest = next(orders)
+        wanted = latest.still_open.get(kind, run.variants)
+        variants = [
+            variant for variant in next_round.still_open(evidence) if variant.name in wanted
+        ]
+        round_plan = next_round.main_round(evidence, variants, clock, latest.kept_s)
+        if round_plan is None:
+            return
+        yield round_plan
+
+
+def _confirming_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterator[RoundPlan]:
+    """Those of the winner on this kind of machine."""
+    run = evidence.run
+    for merged in map(read_run, merged_folders(folder)):
+        if kind_of(merged.header) == kind_of(run.header):
+            for round_plan in next_round.confirming_rounds(Evidence(merged), clock):
+                if run.failures:
+                    return
+                yield replace(
+                    round_plan, variants=[run.variants[v.name] for v in round_plan.variants]
+                )
+
+
+class _JobWriter(Writer):
+    def append(self, record: Record) -> None:
+        if isinstance(record, Group):
+            record = replace(record, host=_host())
+        if isinstance(record, Failure):
+            # Slurm ends a job process by process. If that is what befell the trial, this process
+            # is next, and must not live to blame the variant.
+            time.sleep(_OWN_SIGNAL_S)
+        super().append(record)
+
+
+class _Unwatched:
+    """The login node reads a job's progress from its records."""
+
+    def prepare(self, doing: str, spent_s: float) -> None: ...
+
+    def show(self, round_plan: RoundPlan, left_s: float) -> None: ...
+
+    def warn(self, notice: Notice) -> None: ...

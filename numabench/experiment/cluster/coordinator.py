@@ -1,0 +1,189 @@
+"""The round loop of a cluster: keep jobs going, merge what they measure, and say when to stop."""
+
+import time
+from pathlib import Path
+
+from numabench.analysis.checks.odd_hosts import host_warnings
+from numabench.errors import NumabenchError
+from numabench.experiment import next_round
+from numabench.experiment.clock import Clock
+from numabench.experiment.cluster.job_status import Job
+from numabench.experiment.cluster.kinds import kind_of
+from numabench.experiment.cluster.merge import JobRecords, MergedRun, Merger
+from numabench.experiment.cluster.submission import JobSet, shares
+from numabench.experiment.loop import Progress
+from numabench.experiment.trial_length import FEWEST_ROUNDS, ROUNDS_WANTED, trial_seconds
+from numabench.plan.records import Notice
+from numabench.scenario.settings import Measure
+from numabench.scenario.values.kinds import duration
+from numabench.store.job_files import ORDERS_FILE, Orders, Ticket, write_note
+from numabench.store.records import End
+
+_POLL_S = 0.5
+
+
+class Coordinator:
+    def __init__(
+        self, folder: Path, measure: Measure, jobs: JobSet, merger: Merger, progress: Progress
+    ) -> None:
+        self._folder = folder
+        self._measure = measure
+        self._jobs = jobs
+        self._merger = merger
+        self._progress = progress
+        self._began = time.monotonic()
+        self._orders: Orders | None = None
+        self._kept_s = 0.0
+        self._out_of_time = False
+
+    @property
+    def _pools(self) -> list[MergedRun]:
+        return list(self._merger.pools.values())
+
+    def run(self) -> bool:
+        """Returns false if too many jobs were lost to finish."""
+        if self._pools and all(pool.run.ended for pool in self._pools):
+            return True
+        self._pick_up()
+        if not any(job.ticket.confirming for job in self._jobs.active):
+            self._jobs.waiting.extend(self._main_tickets())
+            self._follow(confirming=False)
+            if not (self._out_of_time or self._enough_rounds()):
+                return False
+        if not self._jobs.active:
+            self._jobs.waiting.extend(self._confirming_tickets())
+        self._follow(confirming=True)
+        for pool in self._pools:
+            if not pool.run.halted and not pool.run.ended:
+                self._end(pool)
+        return True
+
+    def _pick_up(self) -> None:
+        """Jobs that ended while nobody watched have had no try of this command's."""
+        for pool in self._pools:
+            pool.look()
+        self._merge()
+        for job in self._jobs.active:
+            if job.finished or job.refusal or job.gone or job.listing.state == "COMPLETING":
+                self._out_of_time |= self._ended_for_time(job)
+                job.close()
+
+    def _main_tickets(self) -> list[Ticket]:
+        jobs, rounds = self._jobs, self._measure.rounds
+        if self._enough_rounds():
+            return []
+        self._out_of_time |= bool(self._pools) and not any(map(self._affords_round, self._pools))
+        if not rounds:
+            return [Ticket()] * jobs.room
+        promised = sum((job.ticket.rounds or 0) - job.rounds for job in jobs.active)
+        left = rounds - self._merger.rounds - promised
+        return [Ticket(share) for share in shares(left, max(1, jobs.room))]
+
+    def _confirming_tickets(self) -> list[Ticket]:
+        """With several kinds of machine, a node's name is the one sure way to get the right one."""
+        return [
+            Ticket(confirming=True, node=pool.run.groups[-1].host if self._pools[1:] else None)
+            for pool in self._pools
+            if not pool.run.ended
+            and next(next_round.confirming_rounds(pool.evidence, self._clock), 0)
+        ]
+
+    def _follow(self, *, confirming: bool) -> None:
+        jobs = self._jobs
+        while True:
+            if not confirming and self._enough_rounds():
+                self._dismiss(jobs.active)
+            elif not confirming and self._out_of_time:  # Those that measure know their deadline.
+                self._dismiss([job for job in jobs.active if not job.run])
+            self._give_orders()
+            jobs.submit()
+            if not jobs.active:
+                return
+            self._show(confirming)
+            time.sleep(_POLL_S)
+            self._merge()
+            for job in jobs.active:
+                self._judge(job)
+
+    def _merge(self) -> None:
+        if news := self._jobs.refresh():
+            reports = [JobRecords(job.host, job.run) for job in news if job.run]
+            self._merger.take(reports, self._jobs.spent_s)
+            reserves_s = (next_round.confirmation_reserve_s(pool.evidence) for pool in self._pools)
+            self._kept_s = max(reserves_s, default=0)
+
+    def _judge(self, job: Job) -> None:
+        if job.finished:
+            self._out_of_time |= self._ended_for_time(job)
+        elif refusal := job.refusal:
+            if not self._pools:
+                raise NumabenchError(f"on {job.host}: {refusal}")
+            self._jobs.give_up(f"on {job.host}: {refusal}")
+        elif not job.gone:
+            return
+        elif job.ticket.confirming or not self._out_of_time:
+            self._jobs.try_again(job)
+        job.close()
+
+    def _ended_for_time(self, job: Job) -> bool:
+        """Whether it finished although it had more to measure."""
+        if not job.run or not job.run.ended or job.rounds == job.ticket.rounds:
+            return False
+        pool = self._merger.pools.get(kind_of(job.run.header))
+        return not job.ticket.confirming and (pool is None or bool(pool.still_open))
+
+    def _enough_rounds(self) -> bool:
+        if self._measure.rounds and self._merger.rounds >= self._measure.rounds:
+            return True
+        return bool(self._pools) and not any(pool.still_open for pool in self._pools)
+
+    def _affords_round(self, pool: MergedRun) -> bool:
+        trials, left_s = len(pool.still_open), self._clock.left_s - self._kept_s
+        return trials > 0 and trial_seconds(pool.evidence, trials, left_s) is not None
+
+    @property
+    def _clock(self) -> Clock:
+        return Clock(self._measure, time.monotonic() - self._jobs.spent_s, 0)
+
+    def _dismiss(self, jobs: list[Job]) -> None:
+        self._jobs.waiting.clear()
+        self._jobs.cancel(jobs)
+        for job in jobs:
+            job.close()
+
+    def _give_orders(self) -> None:
+        still_open = {kind: pool.still_open for kind, pool in self._merger.pools.items()}
+        raised_s = self._measure.budget_s if self._merger.raised_measure else None
+        orders = Orders(int(self._jobs.spent_s), self._kept_s, still_open, raised_s)
+        if orders != self._orders:
+            write_note(self._folder / ORDERS_FILE, orders)
+            self._orders = orders
+
+    def _show(self, confirming: bool) -> None:
+        done, rounds = self._merger.rounds, self._measure.rounds
+        doing = f"{done} of {rounds}" if rounds else f"{done}"
+        doing += f" round{'s' * ((rounds or done) != 1)} done"
+        if confirming:
+            doing = "confirming the winner under sustained load"
+        line = f"{doing}; jobs: {self._jobs.state}"
+        self._progress.prepare(line, time.monotonic() - self._began)
+
+    def _end(self, pool: MergedRun) -> None:
+        measure, done, spent_s = self._measure, self._merger.rounds, self._jobs.spent_s
+        for notice in host_warnings(pool.evidence):
+            pool.warn(notice)
+        if self._out_of_time and done < (measure.rounds or FEWEST_ROUNDS):
+            needed_s = 1.2 * spent_s / max(done, 0.5) * (measure.rounds or ROUNDS_WANTED)
+            aim = f"{measure.rounds} rounds" if measure.rounds else "a verdict"
+            message = (
+                f"a budget of {duration(measure.budget_s)} is too short for {aim}; --set "
+                f"measure.budget={duration(max(needed_s, 2 * measure.budget_s))} would do"
+            )
+            pool.warn(Notice("short-budget", None, message))
+        if next_round.to_confirm(pool.evidence) and not pool.run.groups[-1].confirming:
+            message = (
+                "no job got to measure the winner under sustained load; compare that way with "
+                "--set measure.schedule=exclusive"
+            )
+            pool.warn(Notice("not-confirmed", None, message))
+        pool.writer.append(End(spent_s))

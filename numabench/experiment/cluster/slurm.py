@@ -1,0 +1,125 @@
+"""Slurm itself: submitting through submitit, and asking `squeue`, which needs no accounting."""
+
+import io
+import math
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Collection
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from numabench.errors import NumabenchError
+from numabench.scenario.settings import Measure
+from numabench.scenario.slurm import Slurm
+from numabench.store.job_files import JobFolder, Ticket
+
+_SPARE_S = 600
+_UNBUDGETED_S = 3600
+_FINAL_STATES = (
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
+    *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
+)
+
+
+class SlurmError(NumabenchError):
+    """In Slurm's own words."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A line of `squeue`."""
+
+    id: str
+    state: str
+    node: str = ""
+    reason: str = ""
+
+    @property
+    def over(self) -> bool:
+        return self.state in _FINAL_STATES
+
+
+def require_slurm() -> None:
+    if not find_spec("submitit"):
+        raise NumabenchError("--slurm needs submitit; run: pip install 'numabench[slurm]'")
+    for program in ("sbatch", "squeue", "scancel", "srun"):
+        if not shutil.which(program):
+            raise NumabenchError(
+                f"{program}: command not found; use --slurm on a login node of the cluster, with "
+                "Slurm's commands on the PATH"
+            )
+
+
+def sbatch_options(slurm: Slurm, measure: Measure) -> dict[str, str | bool]:
+    usual_s = measure.budget_s + _SPARE_S if measure.budget_binds else _UNBUDGETED_S
+    options: dict[str, str | bool] = {
+        "time": str(math.ceil((slurm.time or usual_s) / 60)),
+        "no-requeue": True,  # A second start would find the first one's files.
+        **slurm.model_dump(include={"partition", "account", "constraint"}, exclude_none=True),
+    }
+    if slurm.exclusive:
+        options["exclusive"] = True
+        if not {"mem", "mem-per-cpu", "mem-per-gpu"} & slurm.options.keys():
+            options["mem"] = "0"  # All of the node's; --exclusive covers only its CPUs.
+    stated = {name: text for name, text in slurm.options.items() if text != "false"}
+    return options | {name: text == "true" or text for name, text in stated.items()}
+
+
+class Queue:
+    """Knows a job by its name. Slurm reuses ids, and a kill can lose one before it is noted."""
+
+    def __init__(self, token: str, slurm: Slurm, measure: Measure) -> None:
+        self._token = token
+        self._setup = [f"{{ {line}\n}} || exit" for line in slurm.setup if line.strip()]
+        self._options = sbatch_options(slurm, measure)
+
+    def submit(self, job: JobFolder, ticket: Ticket, work: Callable[[], None]) -> Listing:
+        from submitit import SlurmExecutor
+        from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+        os.environ.pop("SBATCH_JOB_NAME", None)  # It would override the name in the script.
+        options: dict[str, Any] = self._options | {"output": Path.cwd() / job.log}
+        executor = SlurmExecutor(job.path)
+        executor.update_parameters(
+            job_name=self._name(job.number),
+            setup=self._setup,
+            additional_parameters=options | ({"nodelist": ticket.node} if ticket.node else {}),
+            stderr_to_stdout=True,
+            wckey=None,
+            use_srun=False,  # The script has all that the job is allowed; a step may have less.
+        )
+        try:
+            with redirect_stderr(io.StringIO()):  # submitit prints the error that it raises.
+                return Listing(executor.submit(work).job_id, "PENDING")
+        except (FailedJobError, FailedSubmissionError) as error:
+            raise SlurmError(str(error)) from None
+
+    def look(self, numbers: Collection[int]) -> dict[int, Listing]:
+        """Slurm forgets a job some minutes after its end."""
+        names = {self._name(number): number for number in numbers}
+        listed = _call(
+            *("squeue", "--all", "--noheader", "--states=all", "--format=%j|%i|%T|%N|%r"),
+            *(f"--user={os.getuid()}", f"--name={','.join(names)}"),
+        )
+        rows = (line.split("|", 4) for line in listed.splitlines())
+        return {names[name]: Listing(*fields) for name, *fields in rows if name in names}
+
+    def cancel(self, numbers: Collection[int]) -> None:
+        if numbers and (ids := [job.id for job in self.look(numbers).values() if not job.over]):
+            _call("scancel", "--quiet", *ids)
+
+    def _name(self, number: int) -> str:
+        return f"numabench-{self._token}-{number}"
+
+
+def _call(*command: str) -> str:
+    """Without the filters that a user may have set for these commands."""
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise SlurmError(done.stderr.strip() or f"{command[0]} exited with {done.returncode}")
+    return done.stdout

@@ -1,0 +1,53 @@
+"""How much memory and how many threads are left for trials."""
+
+import math
+import resource
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from numabench.machine.cgroup import Cgroup
+from numabench.machine.files import numbered, read_counters
+from numabench.machine.gpus.nvml import Card
+from numabench.machine.sysfs import ROOT
+from numabench.machine.topology import Gpu
+
+_RECLAIMABLE = ("MemFree", "Active(file)", "Inactive(file)", "SReclaimable")
+
+
+@dataclass(frozen=True)
+class FreeResources:
+    memory_mib: float
+    node_mib: dict[int, float]
+    threads: float
+
+
+def read_free_resources(root: Path = ROOT) -> FreeResources:
+    cgroup = Cgroup(root)
+    available = read_counters(root / "proc/meminfo").get("MemAvailable", math.inf) / 1024
+    nodes = {
+        number: read_counters(folder / "meminfo")
+        for number, folder in numbered(root / "sys/devices/system/node", "node").items()
+    }
+    own_limit = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    return FreeResources(
+        memory_mib=_least(available, cgroup.free_memory_mib()),
+        node_mib={
+            number: sum(info.get(name, 0) for name in _RECLAIMABLE) / 1024
+            for number, info in nodes.items()
+        },
+        threads=_least(cgroup.free_tasks(), own_limit if own_limit > 0 else None),
+    )
+
+
+def read_free_gpu_mib(gpus: Iterable[Gpu]) -> dict[Gpu, float]:
+    """The MiB of each card that trials can share."""
+    cards = {gpu: Card(gpu.uuid) for gpu in gpus}
+    return {
+        gpu: 0 if card.takes_one_process() else _least(card.free_mib())
+        for gpu, card in cards.items()
+    }
+
+
+def _least(*limits: float | None) -> float:
+    return min((limit for limit in limits if limit is not None), default=math.inf)

@@ -1,0 +1,1 @@
+"""The machine's NVIDIA GPUs, and which of them this job can see."""

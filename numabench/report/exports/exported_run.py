@@ -1,0 +1,29 @@
+"""What every export starts from."""
+
+from dataclasses import dataclass
+
+from numabench.analysis.regression.gate import Finding, Judgement
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.store.records import Header
+
+
+@dataclass(frozen=True)
+class ExportedRun:
+    header: Header
+    summary: Summary
+    judgement: Judgement | None
+    """Only a check has one."""
+
+    @property
+    def tracked(self) -> list[VariantSummary]:
+        """The variants whose figures a tracker should keep; of a check, the new sides."""
+        measured = [variant for variant in self.summary.measured if variant.status == "ok"]
+        return [v for v in measured if not (self.judgement and v.name == v.baseline)]
+
+    def findings_of(self, variant: VariantSummary) -> list[Finding]:
+        findings = self.judgement.findings if self.judgement else ()
+        return [finding for finding in findings if finding.variant == variant.name]
+
+    def full_name(self, variant: VariantSummary) -> str:
+        """Every scenario has a `baseline`, and a tracker holds many scenarios."""
+        return f"{self.summary.name}/{variant.name}"

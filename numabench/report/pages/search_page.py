@@ -1,0 +1,110 @@
+"""A search in words, and as the headline of its run's page."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from numabench.analysis.ranking.search_scores import Contribution, SearchSummary
+from numabench.analysis.summary.fields import Summary
+from numabench.report.pages.html import render
+from numabench.report.pages.run_page import Headline
+from numabench.report.plots.plot import draw
+from numabench.report.plots.style import PALETTE, errors, new_figure
+from numabench.report.text import decision, words
+from numabench.store.folder import SCENARIO_FILE
+
+TITLES = ("change", "contributes", "outcome")
+
+
+def cells(contribution: Contribution) -> tuple[str, str, str]:
+    """Under `TITLES`."""
+    gain = words.ratio(contribution.gain) if contribution.gain else "not measured"
+    return contribution.change, gain, "kept" if contribution.kept else "dropped"
+
+
+def remarks(search: SearchSummary, summary: Summary) -> Iterator[str]:
+    tried = search.candidates[1:]
+    out = sum(candidate.out is not None for candidate in tried)
+    yield (
+        f"The search tried {len(tried)} candidate{'s' * (len(tried) != 1)}, of which {out} failed "
+        f"or had no effect. The gain comes from {summary.rounds} fresh rounds after it."
+    )
+    for variant in summary.measured:
+        if variant.name == summary.winner and "precision=" in variant.name:
+            error = variant.output.error
+            cost = "could not be measured" if error is None else f"is {error:.2%} of the signal"
+            yield f"The error of {variant.settings.precision} in the output {cost}."
+
+
+def headline_of(search: SearchSummary, summary: Summary, folder: Path) -> Headline:
+    sentence, winner = next(decision.conclusions(summary))
+    won = winner is not None and winner.name != winner.baseline
+    plots = [
+        draw("search", _progress, search, summary),
+        draw("search-latency", _latency, search),
+    ]
+    section = render(
+        "search.html",
+        remarks=list(remarks(search, summary)),
+        titles=TITLES,
+        contributions=list(map(cells, search.contributions)) if won else [],
+        candidates=sorted(search.candidates, key=lambda c: (bool(c.out), -(c.gain or 0))),
+    )
+    return Headline(
+        sentence,
+        tone="good" if won else "",
+        recipe_of=winner.name if winner else None,
+        sections=[section],
+        plots=list(filter(None, plots)),
+        command=shlex.join(["numabench", "tune", str(folder / SCENARIO_FILE)]),
+    )
+
+
+def _progress(search: SearchSummary, summary: Summary) -> Figure | None:
+    tried = [c for c in search.candidates[1:] if c.gain and not c.out]
+    if not tried[1:]:
+        return None
+    caption = "The best of many noisy measurements looks better than it is, so it is measured anew."
+    figure = new_figure("The search, and the proof after it", caption=caption)
+    axes = figure.subplots()
+    for fit, colour, name in (
+        (True, PALETTE[0], "candidate"),
+        (False, PALETTE[-1], "over a limit"),
+    ):
+        points = [(n, c.gain) for n, c in enumerate(tried, 1) if c.within_limits is fit]
+        if points:
+            axes.plot(*zip(*points, strict=True), "o", markersize=4, color=colour, label=name)
+    if proved := [v.gain for v in summary.measured if v.gain and v.name != v.baseline]:
+        places = [1.08 * len(tried) + number for number, _ in enumerate(proved, 1)]
+        gains = [gain.value for gain in proved]
+        style = {"fmt": "D", "color": PALETTE[5], "capsize": 3}
+        axes.errorbar(places, gains, errors(proved), label="fresh rounds, 95% interval", **style)  # type: ignore[arg-type]
+    axes.axhline(1, color="black", linewidth=0.8)
+    axes.set(xlabel="candidates, in the order tried", ylabel="speed over the baseline's")
+    axes.locator_params(axis="x", integer=True)
+    axes.grid(axis="y")
+    figure.legend(loc="outside lower center", ncols=3)
+    return figure
+
+
+def _latency(search: SearchSummary) -> Figure | None:
+    tried = [c for c in search.candidates if c.p50_ms and c.items_per_s and not c.out]
+    if not tried[2:]:
+        return None
+    figure = new_figure("Throughput against latency", caption="Up and to the left is better.")
+    axes = figure.subplots()
+    for name, marker, colour, members in (
+        ("candidate", "o", PALETTE[0], [c for c in tried if c.within_limits]),
+        ("over a limit", "x", PALETTE[-1], [c for c in tried if not c.within_limits]),
+        ("baseline", "s", "black", [c for c in tried if c is search.candidates[0]]),
+        ("finalist", "D", PALETTE[5], [c for c in tried if c.name in search.finalists]),
+    ):
+        points = [c.p50_ms or 0 for c in members], [c.items_per_s or 0 for c in members]
+        if members:
+            axes.plot(*points, marker, ms=4 if marker in "ox" else 7, color=colour, label=name)
+    axes.set(xlabel="median step (ms)", ylabel="items per second")
+    axes.grid()
+    figure.legend(loc="outside lower center", ncols=4)
+    return figure

@@ -1,0 +1,120 @@
+"""A run's decision in words: what to use, what that costs, and how much could be lost by it."""
+
+import math
+import shlex
+from collections.abc import Iterator
+
+from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.report.text import words
+from numabench.report.text.names import listed
+from numabench.scenario.values.kinds import duration
+from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER
+from numabench.store.job_files import MANIFEST_FILE, Manifest, read_note
+from numabench.store.run import Run
+
+MORE_ADVICE = "The time was too short to be sure. To measure for longer, run:"
+_LEAST_MORE_S = 30
+_MOST_BUDGETS = 3
+"""Advice goes no further than this many times the run so far, since its estimate is rough."""
+
+
+def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]:
+    """For each baseline, the sentences that the user came for, and the winner that they name."""
+    by_name = {variant.name: variant for variant in summary.variants}
+    if not summary.winners:
+        yield "Nothing was measured, so there is no winner.", None
+    for baseline, name in summary.winners.items():
+        family = [variant for variant in summary.measured if variant.baseline == baseline]
+        title = "the baseline" if baseline == "baseline" else baseline
+        if name is None:
+            yield _no_winner(by_name[baseline], title, summary), None
+        elif len(family) == 1:
+            yield f"Only {title} was measured, so there is nothing to compare it with.", family[0]
+        else:
+            winner = by_name[name]
+            yield f"{_choice(winner, title, summary)} {_regret(winner, family)}".strip(), winner
+
+
+def _no_winner(baseline: VariantSummary, title: str, summary: Summary) -> str:
+    reason = "meet the goal's limits" if summary.goal.stated_limits else "be placed as asked"
+    if baseline.output.check == "failed":
+        reason = "give a right answer"
+    return f"There is no winner: neither {title} nor a variant is shown to {reason}."
+
+
+def _choice(winner: VariantSummary, title: str, summary: Summary) -> str:
+    scope = "" if summary.goal.optimize == "throughput" else f" at {summary.goal.optimize}"
+    scope += " within the limits" if summary.goal.stated_limits else ""
+    if winner.name == winner.baseline:
+        return f"Keep {title}: no variant is shown to beat it{scope}."
+    gain = winner.gain or Interval(1)
+    sentence = f"Use {winner.name}: {words.ratio(gain).replace(' (', '× (')}{scope}"
+    if winner.baseline != "baseline":
+        sentence += f" over {title}"
+    if gain.value < 1 and summary.goal.stated_limits:
+        sentence += f", which {title} is not shown to meet"
+    for confirmation in summary.confirmations:
+        if confirmation.variant == winner.name:
+            sentence += f"; alone under sustained load, {words.ratio(confirmation.speedup)}"
+    return f"{sentence}."
+
+
+def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:
+    """How much could be lost by using the winner."""
+    rivals = [v for v in family if v is not winner and v.trusted and v.meets_limits is not False]
+    if unbounded := [rival.name for rival in rivals if rival.could_beat_winner_by is None]:
+        return f"Too little was measured to say how much better {listed(unbounded)} could be."
+    closest = max(rivals, key=lambda rival: rival.could_beat_winner_by or 0, default=None)
+    if closest is None:
+        return ""
+    if not closest.could_beat_winner_by or closest.could_beat_winner_by < 0:
+        return "Nothing else measured can be better."
+    bound = words.percent_up(closest.could_beat_winner_by)
+    return f"Nothing else measured can be more than {bound} better."
+
+
+def cost_of_winning(winner: VariantSummary, summary: Summary) -> str | None:
+    """A winner's latency and memory, beside those of the baseline that it would replace."""
+    baseline = next(variant for variant in summary.variants if variant.name == winner.baseline)
+    if winner is baseline:
+        return None
+    figures = {
+        "a step takes {} ms": (winner.step_ms.mean, baseline.step_ms.mean),
+        "memory peaks at {} MiB": (winner.peak_rss_mib, baseline.peak_rss_mib),
+        "GPU memory at {} MiB": (winner.peak_gpu_mib, baseline.peak_gpu_mib),
+    }
+    parts = [
+        f"{text.format(words.number(own))} (baseline {words.number(old or 0)})"
+        for text, (own, old) in figures.items()
+        if own
+    ]
+    return f"With it, {' and '.join(parts)}."
+
+
+def has_recipe(variant: VariantSummary) -> bool:
+    """Whether there is anything to do. A baseline that runs on defaults needs no change."""
+    recipe = variant.recipe
+    if recipe is None:
+        return False
+    return variant.name != variant.baseline or bool(recipe.argv or recipe.env or recipe.python)
+
+
+def resume_command(run: Run) -> list[str]:
+    """What continues a run from its own folder, wherever its scenario came from."""
+    command = "tune" if (run.folder / SEARCH_FOLDER).is_dir() else "run"
+    options = [word for name in run.header.only for word in ("--only", name)]
+    scenario = [str(run.folder / SCENARIO_FILE)]
+    if (run.folder / MANIFEST_FILE).exists():  # Each node plans from the scenario as it was typed.
+        scenario = [*(read_note(run.folder / MANIFEST_FILE, Manifest).arguments or scenario)]
+        options.append("--slurm")
+    return ["numabench", command, *scenario, *options, "-o", str(run.folder), "--resume"]
+
+
+def more_command(summary: Summary, run: Run) -> str | None:
+    """The command that adds the time which the decision still needs, if it needs any."""
+    if not summary.more_s or not summary.complete or run.header.check:
+        return None
+    more_s = max(_LEAST_MORE_S, min(summary.more_s, _MOST_BUDGETS * summary.elapsed_s))
+    rounded_s = _LEAST_MORE_S * math.ceil(more_s / _LEAST_MORE_S)
+    return shlex.join([*resume_command(run), "--more", duration(rounded_s)])

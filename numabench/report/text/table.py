@@ -1,0 +1,89 @@
+"""The columns of the table of variants."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.report.text import words
+from numabench.report.text.words import UNKNOWN, number
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cell: Callable[[VariantSummary], str]
+    numeric: bool = True
+    essential: bool = True
+    """Whether it is shown in a narrow terminal too."""
+
+
+def rows(summary: Summary) -> list[VariantSummary]:
+    """Each baseline, followed by its variants from the fastest down."""
+    order = list(summary.winners)
+    return sorted(
+        summary.measured,
+        key=lambda v: (
+            order.index(v.baseline),
+            v.name != v.baseline,
+            -v.speedup.value if v.speedup else 0,
+        ),
+    )
+
+
+def leading(summary: Summary, count: int) -> list[VariantSummary]:
+    """The first baseline, the variants that beat theirs, and then the rest as in the table."""
+    winners = set(summary.winners.values()) - summary.winners.keys()
+    ranked = rows(summary)
+    return (ranked[:1] + sorted(ranked[1:], key=lambda v: v.name not in winners))[:count]
+
+
+def columns(summary: Summary) -> list[Column]:
+    goal, units = summary.goal, {variant.unit for variant in summary.measured}
+    unit = units.pop() if len(units) == 1 else "items"
+
+    def percentile(key: str) -> Column:
+        wanted = key in goal.percentiles
+        return Column(f"{key} ms", lambda v: number(getattr(v.step_ms, key)), essential=wanted)
+
+    several_nodes = len(summary.machine["topology"]["nodes"]) > 1
+    on_gpu = any(variant.peak_gpu_mib for variant in summary.measured)
+    replicas = any(variant.scaling_efficiency for variant in summary.measured)
+    return [
+        Column("variant", lambda v: v.name, numeric=False),
+        Column("ms", lambda v: number(v.step_ms.mean)),
+        percentile("p50"),
+        percentile("p99"),
+        Column(f"{unit}/s", lambda v: number(v.items_per_s)),
+        Column("MiB", lambda v: number(v.peak_rss_mib)),
+        *([Column("GPU MiB", lambda v: number(v.peak_gpu_mib))] if on_gpu else []),
+        *([Column("scaling", _efficiency, essential=False)] if replicas else []),
+        Column("CPUs", lambda v: f"{v.cpu_use or 0:.1f}", essential=False),
+        Column("start s", lambda v: number(v.startup_s), essential=False),
+        *([Column("local", _local_share)] if several_nodes else []),
+        Column("over winner", _over_winner, essential=False),
+        Column("output", words.output, numeric=False, essential=False),
+        Column("speed-up", _speedup, numeric=False),
+        Column("verdict", lambda v: words.label(v, summary.threshold), numeric=False),
+    ]
+
+
+def _speedup(variant: VariantSummary) -> str:
+    if variant.same_as:
+        return f"as {variant.same_as}"
+    return words.ratio(variant.speedup) if variant.speedup and variant.verdict else "1"
+
+
+def _over_winner(variant: VariantSummary) -> str:
+    bound = variant.could_beat_winner_by
+    if bound is None:
+        return UNKNOWN
+    return f"≤ {words.percent_up(bound)}" if bound > 0 else "no better"
+
+
+def _efficiency(variant: VariantSummary) -> str:
+    return UNKNOWN if variant.scaling_efficiency is None else f"{variant.scaling_efficiency:.0%}"
+
+
+def _local_share(variant: VariantSummary) -> str:
+    share = variant.placement.local_share if variant.placement else None
+    return UNKNOWN if share is None else f"{share:.0%}"

@@ -1,0 +1,195 @@
+"""Figures and conclusions in words, the same in the terminal and on the page."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from numabench.analysis.evidence import QUANTILES
+from numabench.analysis.stats.intervals import Interval, steps_needed
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.plan.records import Notice
+from numabench.report.text.names import listed, plain
+from numabench.scenario.changes import spell
+
+UNKNOWN = "–"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, or all those before the point."""
+    if value is None:
+        return UNKNOWN
+    magnitude = math.floor(math.log10(float(f"{value:.3g}"))) if value > 0 else 2
+    return f"{value:.{max(0, 2 - magnitude)}f}"
+
+
+def seconds(value: float) -> str:
+    """A measured length of time."""
+    if value < 0.9995:
+        return f"{1e3 * value:.0f} ms"
+    if value < 600:
+        return f"{value:.1f} s" if value < 100 else f"{value:.0f} s"
+    return f"{value / 60:.0f} min" if value < 6000 else f"{value / 3600:.1f} h"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def figure(interval: Interval) -> str:
+    if interval.low is None or interval.high is None:
+        return number(interval.value)
+    return f"{number(interval.value)} ({number(interval.low)}–{number(interval.high)})"
+
+
+def ratio(interval: Interval) -> str:
+    if interval.low is None or interval.high is None:
+        return f"{interval.value:.2f} (no interval)"
+    digits = 3 if interval.high - interval.low < 0.02 else 2
+    return f"{interval.value:.{digits}f} ({interval.low:.{digits}f}–{interval.high:.{digits}f})"
+
+
+def verdict(variant: VariantSummary) -> str:
+    if variant.placement and not variant.placement.ok:
+        return "misplaced"
+    if variant.output.check == "failed":
+        return "wrong"
+    return "no effect" if _inert(variant) else variant.verdict or ""
+
+
+def label(variant: VariantSummary, threshold: float) -> str:
+    """The verdict, or where that is unclear, what is known all the same."""
+    found = verdict(variant)
+    if found != "unclear":
+        return found
+    if variant.gain and variant.gain.high and variant.gain.high <= 1 + threshold:
+        return "no gain"
+    ruled_out = variant.could_beat_winner_by is not None and variant.could_beat_winner_by <= 0
+    return "ruled out" if ruled_out else found
+
+
+def percent_up(share: float) -> str:
+    """A bound as a percentage, rounded so that it still holds."""
+    return f"{math.ceil(round(1000 * share, 6)) / 10:g}%"
+
+
+def _inert(variant: VariantSummary) -> bool:
+    return variant.graph is not None and variant.graph.inert
+
+
+def output(variant: VariantSummary) -> str:
+    check = variant.output
+    return check.check if not check.error else f"{check.check} ({check.error:.0e})"
+
+
+def graph_lines(summary: Summary) -> Iterator[str]:
+    """What the settings did to each graph, if anything."""
+    for variant in summary.measured:
+        if variant.graph and variant.graph.change:
+            yield f"{variant.name}: {variant.graph.change}"
+    yield from idle_lines(summary)
+
+
+def idle_lines(summary: Summary) -> Iterator[str]:
+    idle = []
+    for variant in summary.measured:
+        if variant.graph and variant.graph.no_effect:
+            keys = "" if _inert(variant) else f"{' and '.join(variant.graph.no_effect)} in "
+            idle.append(keys + variant.name)
+    if idle:
+        yield f"No effect on the graph that ran: {'; '.join(idle)}"
+
+
+def costs(variant: VariantSummary, summary: Summary) -> str:
+    """What a reader weighs the speed-up against."""
+    baseline = next(v for v in summary.variants if v.name == variant.baseline)
+    figures = {
+        f"{variant.unit}/s": (variant.items_per_s, baseline.items_per_s),
+        "ms a step": (variant.step_ms.mean, baseline.step_ms.mean),
+        "MiB at the peak": (variant.peak_rss_mib, baseline.peak_rss_mib),
+        "MiB on the GPU": (variant.peak_gpu_mib, baseline.peak_gpu_mib),
+        "s to start": (variant.startup_s, baseline.startup_s),
+    }
+    return " · ".join(
+        f"{number(own)} {unit}" + (f" (baseline {number(old)})" if old and variant.verdict else "")
+        for unit, (own, old) in figures.items()
+        if own
+    )
+
+
+def workload_changes(variant: VariantSummary, summary: Summary) -> str:
+    """What a recipe cannot express, since it is for the user's own code to do."""
+    own = variant.settings
+    baseline = next(v.settings for v in summary.variants if v.name == variant.baseline)
+    keys = ["batch", *(f"args.{name}" for name in own.args)] if own.model else []
+    return ", ".join(
+        f"{key}={spell(own.at(key))}" for key in keys if own.at(key) != baseline.at(key)
+    )
+
+
+def unfinished(summary: Summary) -> str:
+    return f"The run did not finish; these are the results of {counted(summary.rounds, 'round')}."
+
+
+def remarks(summary: Summary) -> Iterator[str]:
+    """What a reader of the table should know besides."""
+    if not summary.complete:
+        yield unfinished(summary)
+    for variant in summary.measured:
+        if variant.same_as and not _inert(variant):
+            yield (
+                f"{variant.name} ran with the same settings and graph as {variant.same_as}, so it "
+                "was measured only once."
+            )
+    for key in summary.goal.percentiles:
+        if few := [v.name for v in summary.measured if getattr(v.step_ms, key) is None]:
+            needed = steps_needed(QUANTILES[key])
+            yield f"{key} needs {needed} steps, so measure for longer: {listed(few)} had fewer."
+    if over := [variant.name for variant in summary.measured if variant.meets_limits is False]:
+        yield f"{listed(over)} exceed{'s' * (len(over) == 1)} the goal's limits."
+    for variant in summary.measured:
+        if variant.batch_limit:
+            yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."
+        if (share := (variant.input_wait_ms or 0) / (variant.step_ms.mean or 1)) >= 0.01:
+            wait = f"{number(variant.input_wait_ms)} ms"
+            yield f"{variant.name} waits {wait} for its input in each step ({share:.0%} of it)."
+    yield from _output_remarks(summary)
+    notes = {
+        f"{v.settings.model or 'The command'} was {v.note}." for v in summary.measured if v.note
+    }
+    yield from sorted(notes)
+
+
+def _output_remarks(summary: Summary) -> Iterator[str]:
+    variants = [variant for variant in summary.measured if variant.name != variant.baseline]
+    if errors := [v.output.error or 0 for v in variants if v.output.check == "passed"]:
+        count = f"{len(errors)} of {len(variants)} variants"
+        yield f"Outputs match the baseline's in {count}, with errors up to {max(errors):.1g}."
+    unchecked: dict[str | None, list[str]] = {}
+    for variant in variants:
+        if variant.output.check == "unchecked":
+            unchecked.setdefault(variant.output.reason, []).append(variant.name)
+    for reason, names in unchecked.items():
+        which = "any variant" if len(names) == len(variants) > 1 else listed(names)
+        yield f"The output is not checked for {which}: {reason}."
+
+
+def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:
+    """A warning that several variants share is given once."""
+    variants: dict[Notice, list[str]] = {}
+    for notice in warnings:
+        variants.setdefault(replace(notice, variant=None), []).extend(
+            filter(None, [notice.variant])
+        )
+    for notice, names in variants.items():
+        yield f"{listed(names)}: {notice.message}" if names else notice.message
+
+
+def not_measured(summary: Summary) -> Iterator[tuple[str, list[str], str]]:
+    """The status, the variants and the reason, for each different reason."""
+    names: dict[tuple[str, str], list[str]] = {}
+    for variant in summary.variants:
+        is_its_baseline = variant.same_as == variant.baseline != "baseline"
+        if variant.status != "ok" and not is_its_baseline:
+            names.setdefault((variant.status, variant.reason or ""), []).append(variant.name)
+    for (status, reason), alike in sorted(names.items(), key=lambda item: item[0][0] == "failed"):
+        yield status, alike, plain(reason)

@@ -1,0 +1,1 @@
+"""What NVML shows of a trial's GPUs."""

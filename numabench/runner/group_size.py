@@ -1,0 +1,73 @@
+"""How many trials can be resident together."""
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from numabench.machine.free_resources import FreeResources
+from numabench.machine.topology import Gpu
+from numabench.plan.records import Planned
+
+MOST_TRIALS = 12
+_USABLE = 0.85
+
+
+@dataclass(frozen=True)
+class ResourceNeed:
+    """What one instance takes."""
+
+    memory_mib: float
+    threads: int
+    gpu_mib: float = 0
+    """On each of its cards, for all instances."""
+
+
+def fits(members: list[Planned], needs: dict[str, ResourceNeed], free: FreeResources) -> bool:
+    """A variant that has not run yet is taken to need as much as the largest that has."""
+    guess = max(needs.values(), key=lambda need: need.memory_mib, default=ResourceNeed(0, 0))
+    memory_mib = threads = 0.0
+    bound: Counter[int] = Counter()
+    for variant in members:
+        searched = variant.largest and ResourceNeed(variant.largest.peak_mib, guess.threads)
+        need = needs.get(variant.name, searched or guess)
+        for instance in variant.instances:
+            memory_mib += need.memory_mib
+            threads += need.threads
+            for node in instance.memory.nodes:
+                bound[node] += round(need.memory_mib / len(instance.memory.nodes))
+    # Trials without a policy may sit on any node, and take their share of the bound ones' room.
+    loose_mib = (memory_mib - bound.total()) / max(1, sum(map(bool, free.node_mib.values())))
+    return (
+        len(members) <= MOST_TRIALS + 1
+        and memory_mib <= _USABLE * free.memory_mib
+        and threads <= _USABLE * free.threads
+        and all(mib + loose_mib <= _USABLE * free.node_mib[node] for node, mib in bound.items())
+    )
+
+
+def fits_on_cards(
+    members: list[Planned],
+    needs: dict[str, ResourceNeed],
+    room_mib: dict[Gpu, float],
+    solitary: Collection[str],
+) -> bool:
+    """A variant always fits on a card of its own. The `solitary` ones fit on no other."""
+    guess_mib = max((needs[v.name].gpu_mib for v in members if v.name in needs), default=0)
+
+    def need_mib(variant: Planned) -> float:
+        if variant.largest or variant.name in solitary:
+            return math.inf
+        return needs[variant.name].gpu_mib if variant.name in needs else guess_mib
+
+    for gpu, free_mib in room_mib.items():
+        sharing = [need_mib(variant) for variant in members if gpu in variant.gpus]
+        if sharing[1:] and not sum(sharing) < _USABLE * free_mib:
+            return False
+    return True
+
+
+def even_size(variants: int) -> int:
+    """How many variants go into each group, so that the last group is not left with a few."""
+    groups = -(-variants // MOST_TRIALS)
+    return -(-variants // groups) if variants else 0

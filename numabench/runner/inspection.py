@@ -1,0 +1,33 @@
+"""Trials outside any round, started to be asked something rather than to be timed."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from numabench.machine.topology import Topology
+from numabench.plan.records import Planned
+from numabench.runner.launcher import Launcher
+from numabench.runner.processes.trial_process import Timeouts
+from numabench.runner.trials.trial import LiveTrial
+
+
+@contextmanager
+def resident(
+    variants: list[Planned], directory: Path, topology: Topology
+) -> Iterator[list[LiveTrial]]:
+    """The first instance of each variant, paused after its first step. May raise `TrialError`."""
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="numabench-"))
+        launcher = Launcher(directory, Path(folder), topology)
+        stack.callback(launcher.parents.close)
+        trials = []
+        for variant in variants:
+            first = replace(variant, instances=variant.instances[:1])
+            trials.append(launcher.start(first, Timeouts(math.inf, math.inf), alone=False))
+            stack.callback(trials[-1].close)
+        for trial in trials:
+            trial.await_ready(math.inf)
+        yield trials

@@ -1,0 +1,1 @@
+"""Starting, pausing, observing and ending the processes of trials."""

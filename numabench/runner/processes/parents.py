@@ -1,0 +1,121 @@
+"""The processes that launch commands start, from which trials are forked."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from numabench.plan.launch import locate
+from numabench.plan.records import Instance, Planned
+from numabench.worker import messages
+from numabench.worker.messages import Channel
+
+_ENTRY = Path(messages.__file__).with_name("site") / "sitecustomize.py"
+_MOST_REUSED = 8
+
+
+@dataclass(frozen=True)
+class Launch:
+    prefix: tuple[str, ...]
+    python: str
+    env: tuple[tuple[str, str], ...]
+    preload: bool
+    """Whether the parent imports TensorFlow, which spares each of its trials several seconds."""
+
+
+class Parent:
+    def __init__(self, launch: Launch, directory: Path, log: Path) -> None:
+        self.log = log
+        self.preloads = launch.preload
+        self.has_forked = False
+        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        command = [*launch.prefix, launch.python, str(_ENTRY)]
+        command[0] = shutil.which(command[0]) or command[0]  # The variant may set another PATH.
+        preload = "tensorflow" if launch.preload else "nothing"
+        self.launched_at = time.monotonic()
+        with theirs, log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [*command, str(theirs.fileno()), str(os.getpid()), preload],
+                cwd=directory,
+                # Also on a host whose GPU neither sysfs nor NVML shows.
+                env=os.environ | {"CUDA_VISIBLE_DEVICES": ""} | dict(launch.env),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the runner, which ends trials in order.
+            )
+
+    def fork(self) -> Channel:
+        self.has_forked = True
+        ours, theirs = socket.socketpair()
+        # If the parent is gone, the first read from the channel will show it.
+        with theirs, suppress(ConnectionError):
+            socket.send_fds(self._control, [b"."], [theirs.fileno()], socket.MSG_NOSIGNAL)
+        return Channel(ours)
+
+    def close(self) -> None:
+        self._control.close()
+        self.process.terminate()
+        self.process.wait()
+
+
+class Parents:
+    """One parent with TensorFlow for each launch command; trials without it get their own."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._shared: dict[Launch, Parent] = {}
+        self._private: list[Parent] = []
+
+    def _launch(self, variant: Planned, instance: Instance, preload: bool) -> Launch:
+        python = variant.settings.python if variant.settings.model else None
+        return Launch(
+            instance.command,
+            locate(python, self._directory) if python else sys.executable,
+            tuple(sorted(variant.env.items())),
+            preload,
+        )
+
+    def get(self, variant: Planned, instance: Instance, preload: bool, log: Path) -> Parent:
+        launch = self._launch(variant, instance, preload)
+        if not preload:
+            self._private.append(Parent(launch, self._directory, log))
+            return self._private[-1]
+        if launch not in self._shared or self._shared[launch].process.poll() is not None:
+            self._shared[launch] = Parent(launch, self._directory, log)
+        return self._shared[launch]
+
+    def begin_group(self, variants: list[Planned], *, reuse: bool) -> None:
+        """Trials inherit their parent's memory layout, and its luck with it.
+
+        That cancels out if all variants share one parent. Otherwise it would pass for a
+        difference between them, so each group gets new parents. A search can `reuse` them, since
+        it measures its winner anew.
+        """
+        launches = {self._launch(v, one, preload=True) for v in variants for one in v.instances}
+        if reuse and len(self._shared) <= _MOST_REUSED:
+            return
+        self._release(self._shared.keys() - launches if len(launches) == 1 else self._shared)
+
+    def release_unused(self) -> None:
+        """One that was started for a trial which did not fit must not import during the turns."""
+        self._release(launch for launch, parent in self._shared.items() if not parent.has_forked)
+
+    def _release(self, launches: Iterable[Launch]) -> None:
+        for launch in list(launches):
+            self._shared.pop(launch).close()
+
+    def release_private(self) -> None:
+        while self._private:
+            self._private.pop().close()
+
+    def close(self) -> None:
+        self.release_private()
+        self._release(self._shared)

@@ -1,0 +1,58 @@
+"""The memory, CPU time and placement of one instance, sampled from outside at quiet moments."""
+
+import math
+
+import psutil
+
+from numabench.runner.processes import procfs
+from numabench.runner.processes.procfs import MIB, Footprint
+from numabench.runner.processes.trial_process import TrialProcess
+from numabench.store.records import Placement
+
+
+class Sampler:
+    def __init__(self, process: TrialProcess, is_command: bool) -> None:
+        self.footprint = Footprint()
+        self.placement: Placement | None = None
+        self.peak_mib = 0.0
+        self.rss_mib: list[float] = []
+        self.cpu_s = 0.0
+        """Since `start`."""
+        self._worker = process
+        # For a command, the trial's own process only waits for it.
+        self._workload = slice(1 if is_command else 0, None)
+        self._processes: list[psutil.Process] = []
+        self._cpu_at_start_s = 0.0
+
+    def start(self) -> None:
+        self._processes = self._worker.processes()
+        self._cpu_at_start_s = procfs.read_cpu_s(self._processes)
+
+    def after_turn(self) -> None:
+        """Only what is cheap, of the processes that are known."""
+        workload = self._processes[self._workload]
+        sizes_mib = list(procfs.each(workload, lambda process: process.memory_info().rss / MIB))
+        self.rss_mib.append(round(sum(sizes_mib), 1))
+        self.peak_mib = max([self.peak_mib, *sizes_mib])
+        self.read_cpu()
+
+    def read_cpu(self) -> None:
+        self.cpu_s = max(self.cpu_s, procfs.read_cpu_s(self._processes) - self._cpu_at_start_s)
+
+    def read_memory(self, *, passing: bool = True) -> None:
+        """Of `passing` processes, still starting or soon gone, the fullest view is kept."""
+        self._processes = self._worker.processes()
+        footprint = procfs.read_footprint(self._processes[self._workload])
+        self.peak_mib = max(self.peak_mib, footprint.peak_mib)
+        if footprint.resident_mib > (self.footprint.resident_mib if passing else 0):
+            self.footprint = footprint
+
+    def read_all(self, *, passing: bool) -> None:
+        self.read_memory(passing=passing)
+        placement = procfs.read_placement(self._processes[self._workload])
+        if placement and not (passing and _size(placement) < _size(self.placement)):
+            self.placement = placement
+
+
+def _size(placement: Placement | None) -> float:
+    return sum(placement.anonymous_mib.values()) if placement else -math.inf

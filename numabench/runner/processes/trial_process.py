@@ -1,0 +1,179 @@
+"""The runner's end of one instance of a trial: a process, its descendants, and its channel."""
+
+import contextlib
+import math
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from numabench.machine.noise import read_oom_kills
+from numabench.runner.processes import failures
+from numabench.runner.processes.failures import (
+    GpuMemoryError,
+    OutOfTimeError,
+    TrialError,
+    UnavailableError,
+)
+from numabench.runner.processes.parents import Parent
+from numabench.runner.processes.procfs import each
+from numabench.worker.messages import Job, Message
+
+LEAST_WAIT_S = 10
+_WATCH_FIRST_S = 0.01
+_WATCH_SLOWEST_S = 0.5
+_EXIT_WAIT_S = 30
+
+
+@dataclass(frozen=True)
+class Timeouts:
+    timeout_s: float
+    deadline: float
+    """When the run must stop waiting, on the monotonic clock."""
+    share_s: float = math.inf
+    """A variant's part of the budget; no limit if the scenario states a timeout."""
+    usual_s: float = math.inf
+    """From the fork to the end of a first step, which leaves out the parent's import."""
+
+    def tightened(self, usual_s: float) -> "Timeouts":
+        """Once it is known what to expect, a hang need not use up the others' time."""
+        return replace(self, usual_s=min(self.usual_s, usual_s))
+
+    @property
+    def once_forked_s(self) -> float:
+        return min(self.timeout_s, max(LEAST_WAIT_S, 20 * self.usual_s, self.share_s))
+
+
+class TrialProcess:
+    def __init__(
+        self, parent: Parent, job: Job, timeouts: Timeouts, overflow: str, *, on_gpu: bool = False
+    ) -> None:
+        self.parent = parent
+        self.started: Message = {}
+        self.doing = ""
+        """The latest word of a long inspection."""
+        self._job = job
+        self.timeouts = timeouts
+        self._overflow = overflow
+        self._on_gpu = on_gpu
+        self._oom_kills = read_oom_kills()
+        self._process: psutil.Process | None = None
+        self._groups: dict[int, psutil.Process] = {}
+        self._channel = parent.fork()
+        self.send(**asdict(job))
+
+    def send(self, **order: object) -> None:
+        with contextlib.suppress(ConnectionError):  # The next `receive` tells what happened.
+            self._channel.send(**order)
+
+    def receive(
+        self, event: str, expected_s: float = 0, watch: Callable[[], None] | None = None
+    ) -> Message:
+        """Wait for a reply, calling `watch` now and then. Anything else is a failure."""
+        give_up = time.monotonic() + self._timeout_s + expected_s
+        while True:
+            self._wait(give_up, watch)
+            message = self._next_message()
+            if message["event"] == "started":
+                self.started = message
+                give_up = time.monotonic() + self._timeout_s + expected_s
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    self._process = psutil.Process(message["pid"])
+            elif message["event"] == "progress":
+                self.doing = message["doing"]
+            elif message["event"] == "unavailable":
+                raise UnavailableError(message["reason"])
+            elif message["event"] == "failed":
+                error = self._error(message["reason"], bad_input=message["bad_input"])
+                raise self._named(error, message["reason"])
+            elif message["event"] == event and not message.get("status"):
+                return message
+            else:
+                raise self._exit_error(message["status"])
+
+    @property
+    def _timeout_s(self) -> float:
+        return self.timeouts.once_forked_s if self.started else self.timeouts.timeout_s
+
+    def _wait(self, give_up: float, watch: Callable[[], None] | None) -> None:
+        pause_s = _WATCH_FIRST_S if watch else 60
+        end = min(give_up, self.timeouts.deadline)
+        while not self._channel.waiting(min(pause_s, end - time.monotonic())):
+            if time.monotonic() >= give_up:
+                raise self._error(
+                    f"made no progress for {self._timeout_s:.4g} s; if it needs longer, "
+                    "raise 'measure.timeout'"
+                )
+            if time.monotonic() >= end:
+                raise OutOfTimeError
+            if watch:
+                watch()
+                pause_s = min(1.3 * pause_s, _WATCH_SLOWEST_S)
+
+    def _next_message(self) -> Message:
+        try:
+            return self._channel.receive()
+        except ConnectionError:
+            status = self.parent.process.wait()
+            if self.started:
+                raise self._exit_error(status) from None
+            said = failures.log_tail(self.parent.log)
+            reason = [f"did not start: its launch command {failures.describe_exit(status)}", *said]
+            raise TrialError("\n  ".join(reason)) from None
+
+    def _exit_error(self, status: int) -> TrialError:
+        if failures.was_killed(status) and read_oom_kills() > self._oom_kills:
+            return self._error(self._overflow)
+        last_words = "\n".join(failures.log_tail(Path(self._job.log)))
+        return self._named(self._error(failures.describe_exit(status)), last_words)
+
+    def _named(self, error: TrialError, last_words: str) -> TrialError:
+        if self._on_gpu and failures.says_gpu_is_full(last_words):
+            fix = "try a smaller batch, or 'batch: max'"
+            return GpuMemoryError(f"ran out of GPU memory; {fix}\n  It {error}")
+        return error
+
+    def _error(self, reason: str, *, bad_input: bool = False) -> TrialError:
+        log = self._job.log
+        tail = [] if bad_input else failures.log_tail(Path(log))
+        name = log[log.rindex("/trials/") + 1 :]
+        lines = [f"{reason}\nThe end of {name}:", *tail] if tail else [reason]
+        return TrialError("\n  ".join(lines), bad_input=bad_input)
+
+    def processes(self) -> list[psutil.Process]:
+        """The trial's process, then its descendants. Listing them takes milliseconds."""
+        if not self._process:
+            return []
+        found = [self._process]
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += self._process.children(recursive=True)
+        self._groups = dict(each(found[::-1], lambda process: (os.getpgid(process.pid), process)))
+        return found
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        self._signal(signal.SIGCONT)
+
+    def _signal(self, number: int) -> None:
+        """The trial leads a session, so each group under it holds only its descendants."""
+        for group, member in self._groups.items():
+            if member.is_running():  # Or else the group's id may have passed to a stranger.
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, number)
+
+    def close(self) -> None:
+        """Returns once the process is gone, so that its memory is free for the next."""
+        if self._process and self._process.is_running():
+            self.processes()
+            self._signal(signal.SIGKILL)
+            with contextlib.suppress(ConnectionError):
+                while self._channel.waiting(_EXIT_WAIT_S):
+                    if self._channel.receive()["event"] == "exit":
+                        break
+        self._channel.socket.close()

@@ -1,0 +1,163 @@
+"""What is measured of one instance of a trial, turn by turn."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from numabench.runner.processes import procfs
+from numabench.runner.processes.failures import TooSlowError
+from numabench.runner.processes.sampling import Sampler
+from numabench.runner.processes.trial_process import TrialProcess
+from numabench.store.records import Effect, Series, Span, Startup
+from numabench.store.run import Seconds
+from numabench.worker.messages import Message
+
+_EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
+
+
+class LiveInstance:
+    def __init__(self, process: TrialProcess, is_command: bool) -> None:
+        self.process = process
+        self.ready: Message = {}
+        self.exhausted = False
+        """Whether the script's loop has ended."""
+        self.warmup: list[Seconds] = []
+        self.aside: list[Seconds] = []
+        self.counted: list[Seconds] = []
+        self.seconds: list[float] = []
+        self.medians: list[float] = []
+        self.traced_s: list[float] = []
+        self.sampler = Sampler(process, is_command)
+        self._is_command = is_command
+        self._waited_s: list[float] = []
+        self.effect: Effect | None = None
+        self._asked = 0
+
+    @property
+    def whole(self) -> bool:
+        return bool(self.ready.get("whole"))
+
+    @property
+    def start_s(self) -> float:
+        """From the fork to the end of the first step."""
+        return float(self.ready["at"] - self.process.started["at"])
+
+    @property
+    def restart_s(self) -> float:
+        """What starting a later trial will take. That one is forked with TensorFlow imported."""
+        imported_here = self.ready.get("forkable") and not self.process.parent.preloads
+        return float(self.ready["first_step_s"]) if imported_here else self.start_s
+
+    def await_ready(self, limit_s: float) -> None:
+        def watch() -> None:
+            if self._is_command:
+                self.sampler.read_all(passing=True)
+            waited_s = time.monotonic() - self.process.started.get("at", math.inf)
+            # One that sits idle has hung, which is for the timeout to say.
+            if waited_s > limit_s and procfs.read_cpu_s(self.process.processes()) > waited_s / 2:
+                raise TooSlowError(f"it was still at work on its first step after {waited_s:.0f} s")
+
+        self.ready = self.process.receive("ready", watch=watch)
+        self.process.timeouts = self.process.timeouts.tightened(self.start_s + self.step_s)
+        self.effect = _EFFECT.validate_python(self.ready["effect"])
+        self.sampler.start()
+        if self._is_command and not self.whole:  # It may end before it can be probed.
+            self.sampler.read_all(passing=False)
+
+    @property
+    def step_s(self) -> float:
+        """The latest estimate of a step's time, for sizing the next turn."""
+        if self.seconds:
+            recent = len(self.seconds) // 2
+            return sum(self.seconds[recent:]) / sum(map(len, self.counted[recent:]))
+        return float(self.warmup[-1].mean() if self.warmup else self.ready["first_step_s"])
+
+    def order(self, steps: int, *, spin: bool = False) -> None:
+        self._asked = steps
+        if not self.exhausted:
+            self.process.send(do="turn", steps=steps, spin=spin)
+
+    def collect(self) -> tuple[Seconds, Message]:
+        if self.exhausted:
+            return np.empty(0, np.float32), {}
+        # The timeout is for one step; those before it in the turn are progress.
+        expected_s = max(self._asked - 1, 0) * (self.step_s if self.warmup else 0)
+        watch = self.sampler.read_memory if self.whole else None
+        reply = self.process.receive("turn", expected_s, watch)
+        if reply["last"]:
+            self.exhausted = True
+            self.process.receive("exit")
+        times = np.maximum(np.array(reply["times_ns"], np.float64), 1) / 1e9
+        return times.astype(np.float32), reply
+
+    def add_turn(self, aside: Seconds, counted: Seconds, reply: Message) -> None:
+        self.aside.append(aside)
+        self.counted.append(counted)
+        self.seconds.append(float(counted.sum(dtype=np.float64)))
+        self.medians.append(float(np.median(counted)))
+        self.traced_s.append(reply["traced_s"])
+        share = len(counted) / len(reply["times_ns"])
+        self._waited_s.append(reply["waited_ns"] / 1e9 * share)
+        if not self.exhausted:
+            self.sampler.after_turn()
+
+    def probe(self) -> None:
+        if self.exhausted:
+            return
+        self.process.send(do="probe")
+        reply = self.process.receive("probe")
+        self.effect = _EFFECT.validate_python(reply["effect"])
+        if self.whole:
+            self.sampler.peak_mib = max(self.sampler.peak_mib, reply["children_kib"] / 1024)
+
+    def inspect(self, what: str, watch: Callable[[], None] | None, **options: object) -> Message:
+        """The `result` of a function in `workloads.inspection`, or its `error`."""
+        self.process.send(do="inspect", what=what, options=options)
+        return self.process.receive("inspect", watch=watch)
+
+    def read_from_outside(self) -> None:
+        if not self.exhausted:
+            self.sampler.read_all(passing=self.whole)
+            self.sampler.read_cpu()
+
+    def startup(self) -> Startup:
+        started, ready = self.process.started, self.ready
+        launch_s = started["parent_ready_at"] - self.process.parent.launched_at
+        import_s = 0 if self._is_command else launch_s - started["parent_queued_s"]
+        first_s, trace_s = ready["first_step_s"], ready["traced_s"]
+        return Startup(
+            import_s=import_s,
+            build_s=max(0, self.start_s - max(first_s, trace_s)),
+            trace_s=trace_s,
+            compile_s=0 if self.whole else max(0, first_s - trace_s - self.step_s),
+            total_s=import_s + self.start_s,
+        )
+
+    def start_spans(self) -> list[Span]:
+        """On the monotonic clock. Of the time up to the first step, only the lengths are known."""
+        started, startup = self.process.started, self.startup()
+        imported = Span("import", self.process.parent.launched_at, started["parent_ready_at"])
+        traced_at = min(started["at"] + startup.build_s + startup.trace_s, self.ready["at"])
+        edges = [started["at"], started["at"] + startup.build_s, traced_at, self.ready["at"]]
+        edges += [self.ready["answered_at"]] if self.ready.get("answer") else []
+        return [imported, *map(Span, ("build", "trace", "compile", "answer"), edges, edges[1:])]
+
+    def series(self, store: Callable[[Seconds], int]) -> Series:
+        turns = [part for pair in zip(self.aside, self.counted, strict=True) for part in pair]
+        return Series(
+            offset=store(np.concatenate([*self.warmup, *turns])),
+            warmup_steps=sum(map(len, self.warmup)),
+            aside=[len(times) for times in self.aside],
+            steps=[len(times) for times in self.counted],
+            seconds=self.seconds,
+            waited_s=self._waited_s,
+            rss_mib=self.sampler.rss_mib,
+            peak_rss_mib=self.sampler.peak_mib,
+            steady_rss_mib=self.sampler.footprint.resident_mib,
+            shared_mib=self.sampler.footprint.shared_mib,
+            placement=self.sampler.placement,
+            effect=self.effect,
+        )

@@ -1,0 +1,1 @@
+"""How the value of each setting is read and checked."""

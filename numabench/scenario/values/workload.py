@@ -1,0 +1,137 @@
+"""The values that say what a trial runs: `model`, `command`, `args`, `inputs` and `env`."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from numabench.errors import unknown
+from numabench.scenario.document import Bare
+from numabench.scenario.values.kinds import (
+    ValueKind,
+    as_list,
+    as_number,
+    as_text,
+    count,
+    guess_type,
+)
+from numabench.workloads.catalog import builtin_names
+
+_SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1"}
+_DIMENSION = count(most=2**31 - 1)
+
+
+@dataclass(frozen=True)
+class Input:
+    shape: tuple[int, ...] | None = None
+    range: tuple[float, float] | None = None
+
+
+def _read_model(value: Any) -> str:
+    text = as_text(value).strip()
+    return text.lower() if text.lower() in builtin_names() else text
+
+
+def _read_command(value: Any) -> tuple[str, ...]:
+    if isinstance(value, list | tuple):
+        if any(isinstance(word, dict) for word in value):
+            raise ValueError('YAML reads { } as a mapping; quote placeholders, as in "{batch}"')
+        words = [as_text(word) for word in value]
+    else:
+        try:
+            words = shlex.split(as_text(value))
+        except ValueError as error:
+            raise ValueError(f"cannot be split into arguments ({error}); close the quote") from None
+        if operator := next(
+            (w for w in as_text(value).split() if w in _SHELL_OPERATORS and w in words), None
+        ):
+            raise ValueError(
+                f"no shell runs the command, so '{operator}' would be passed as an argument; put "
+                "it in a script, or give the command as a list"
+            )
+    if not words or not words[0]:
+        raise ValueError("names no program; write one, as in 'python train.py'")
+    if re.match(r"\w+=", words[0]):
+        raise ValueError(f"no shell runs the command; set {words[0]} under 'env' instead")
+    return tuple(words)
+
+
+def _mapping(value: Any, example: str, read: Callable[[str, Any], Any]) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError(f"expected a mapping, such as {example}")
+    return {
+        name: None if item is None else read(name, item) for name, item in sorted(value.items())
+    }
+
+
+def _typed(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_typed(item) for item in value]
+    if isinstance(value, dict):
+        return {name: _typed(item) for name, item in value.items()}
+    return guess_type(value) if isinstance(value, Bare) else value
+
+
+def _read_variable(name: str, value: Any) -> str:
+    if not re.fullmatch(r"[^=\s\0]+", name):
+        raise ValueError(f"'{name}' is not a variable's name; write NAME: value")
+    return as_text(value)
+
+
+def _read_shape(value: Any) -> tuple[int, ...]:
+    sizes = as_list(value) if not isinstance(value, str) else re.split(r"\s*[x,×]\s*", value)
+    return tuple(map(_DIMENSION.read, sizes))
+
+
+def _read_range(value: Any) -> tuple[float, ...]:
+    bounds = tuple(map(as_number, as_list(value)))
+    if len(bounds) != 2 or bounds[0] > bounds[1]:
+        raise ValueError("expected the least and the greatest value, such as [0, 255]")
+    return bounds
+
+
+_INPUT_KEYS: dict[str, Callable[[Any], Any]] = {"shape": _read_shape, "range": _read_range}
+
+
+def _read_input(name: str, value: Any) -> dict[str, Any]:
+    def read(key: str, item: Any) -> Any:
+        if key not in _INPUT_KEYS:
+            raise ValueError(unknown("key", key, _INPUT_KEYS))
+        return _INPUT_KEYS[key](item)
+
+    return _mapping(value, f"{name}: {{shape: [128], range: [0, 999]}}", read)
+
+
+def _read_inputs(value: Any) -> str | dict[str, Any]:
+    if isinstance(value, str) and value.lower().endswith(".npz"):
+        return str(value)
+    return _mapping(value, "{tokens: {shape: [128]}}, or an .npz file", _read_input)
+
+
+_NUMBERS = {"type": "array", "items": {"type": "number"}}
+MODEL = ValueKind(
+    _read_model, {"type": "string", "examples": ["resnet50", "model.keras", "net.py:build"]}
+)
+COMMAND = ValueKind(_read_command, {"type": ["string", "array"]})
+ARGS = ValueKind(
+    lambda value: _mapping(value, "{width: 64}", lambda _, item: _typed(item)), {"type": "object"}
+)
+ENV = ValueKind(
+    lambda value: _mapping(value, "{OMP_NUM_THREADS: 4}", _read_variable),
+    {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean", "null"]}},
+)
+INPUTS = ValueKind(
+    _read_inputs,
+    {
+        "type": ["string", "object"],
+        "additionalProperties": {
+            "type": "object",
+            "properties": {
+                "shape": _NUMBERS | {"type": ["array", "integer", "string"]},
+                "range": _NUMBERS,
+            },
+            "additionalProperties": False,
+        },
+    },
+)

@@ -1,0 +1,1 @@
+"""The TensorFlow backend: loading a model, making its step, and reading back its state."""

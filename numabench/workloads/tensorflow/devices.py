@@ -1,0 +1,77 @@
+"""Where a model's step runs: on one device or as replicas, with its inputs there or on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import tensorflow as tf
+
+from numabench.workloads.spec import NoGpuError, Spec
+from numabench.workloads.tensorflow import state
+
+HOST = "CPU:0"
+
+
+class Devices:
+    def __init__(self, spec: Spec) -> None:
+        kind = spec.device[:3].upper()
+        if kind == "GPU" and (fault := state.gpu_fault()):
+            raise NoGpuError(fault)
+        # The trial sees only its own cards, in the order in which they were named.
+        self._names = [f"{kind}:{number}" for number in range(spec.replicas)]
+        self._strategy = tf.distribute.MirroredStrategy(self._names) if self._names[1:] else None
+        self._copying = spec.copy_inputs and spec.device != "cpu"
+
+    def scope(self) -> Any:
+        """Variables that are made in it are mirrored on every device."""
+        return self._strategy.scope() if self._strategy else nullcontext()
+
+    def replicate(self, python: Any, *, summed: bool) -> Any:
+        """Takes the arguments of each replica, and gives the result of each, or their sum."""
+        strategy = self._strategy
+        if strategy is None:
+            return python
+
+        @tf.function  # type: ignore[untyped-decorator]
+        def replicated(*shares: Any) -> Any:
+            arguments = strategy.experimental_distribute_values_from_function(
+                lambda replica: shares[replica.replica_id_in_sync_group]
+            )
+            result = strategy.run(python.python_function, arguments)
+            if summed:
+                return strategy.reduce("SUM", result, axis=None)
+            # All are returned, or Grappler would prune the other replicas away.
+            return strategy.experimental_local_results(result)
+
+        return replicated
+
+    def shares(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The arguments as the step takes them: every replica gets the same."""
+        return (arguments,) * len(self._names) if self._strategy else arguments
+
+    def _place(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        if self._names == [HOST]:
+            return arguments
+        shares = tuple(_copy_to(name, arguments) for name in self._names)
+        return shares if self._strategy else shares[0]
+
+    def feed(self, arguments: tuple[Any, ...]) -> Callable[[], tuple[Any, ...]]:
+        """What gives each step its arguments."""
+        if not self._copying:
+            placed = self._place(arguments)
+            return lambda: placed
+        on_host = _copy_to(HOST, arguments)
+        # A tensor remembers its copies on other devices, so each step starts from a new one that
+        # shares the host's buffer.
+        return lambda: self._place(_copy_to(HOST, on_host))
+
+    def first(self, result: Any) -> Any:
+        """The first replica's part of what an inference step returns."""
+        return result[0] if self._strategy else result
+
+
+def _copy_to(device: str, tensors: Any) -> Any:
+    with tf.device(device):
+        return tf.nest.map_structure(tf.identity, tensors)

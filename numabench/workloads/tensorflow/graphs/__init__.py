@@ -1,0 +1,1 @@
+"""Capturing, optimising and profiling the graph of a step."""
