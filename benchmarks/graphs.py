@@ -6,7 +6,7 @@ import timeit
 from pathlib import Path
 
 from numabench import graph as g
-from numabench.store.run import read_run
+from numabench.store.reading import read_run
 
 
 def layered(size):

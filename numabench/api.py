@@ -15,6 +15,7 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary
 from numabench.analysis.summary.summarise import summarise
 from numabench.errors import NumabenchError
+from numabench.experiment.loop import Progress
 from numabench.experiment.run import RunOptions, run_scenario
 from numabench.machine.sysfs import read_topology
 from numabench.plan.records import Notice
@@ -23,7 +24,9 @@ from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import read_mapping
 from numabench.scenario.starter import read_source
 from numabench.scenario.values.kinds import duration
-from numabench.store.run import Run, read_run, turn_of_each_step
+from numabench.store.reading import read_run
+from numabench.store.run import Run
+from numabench.store.steps import turn_of_each_step
 
 _log = logging.getLogger("numabench")
 _STEP_COLUMNS = ["variant", "round", "instance", "turn", "step_ms"]
@@ -75,7 +78,7 @@ class Results:
         return f"<numabench run in {self.folder}: {' '.join(sentences)}>"
 
 
-class _Logged:
+class _Logged(Progress):
     def __init__(self) -> None:
         self._round = 0
         self._doing = ""

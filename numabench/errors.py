@@ -1,9 +1,9 @@
-"""The one error that users are meant to read."""
+"""The one error that users are meant to read, and the phrases that messages share."""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class NumabenchError(Exception):
@@ -18,6 +18,13 @@ def unknown(kind: str, word: str, known: Iterable[str]) -> str:
         return f"unknown {kind} '{word}'; did you mean '{by_lower[nearest[0]]}'?"
     if not by_lower:
         return f"unknown {kind} '{word}'; there are none, so remove it"
-    names = list(by_lower.values())
-    choices = ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
-    return f"unknown {kind} '{word}'; choose from {choices}"
+    return f"unknown {kind} '{word}'; choose from {abridged([*by_lower.values()], 24)}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def abridged(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """The first `most` items, followed by an ellipsis if there are more."""
+    return separator.join([*items[:most], "..."] if len(items) > most else items)

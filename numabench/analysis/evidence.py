@@ -4,21 +4,17 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
 from numabench.analysis.setting_effects import items_per_step
 from numabench.analysis.stats.intervals import (
-    Estimate,
-    mean_of,
-    pooled_figure,
     ratio_of_means,
-    steps_needed,
 )
-from numabench.analysis.stats.pooling import PooledVariance, moderated, pool_variance
+from numabench.analysis.stats.pooling import PooledVariance, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
-from numabench.store.run import Run, Seconds, turn_of_each_step
+from numabench.store.run import Run
+from numabench.store.steps import Seconds, turn_of_each_step
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 
@@ -86,13 +82,14 @@ class Evidence:
         self.pairs: dict[str, list[Pair]] = defaultdict(list)
         self._confirming = confirming
         self._seen = 0
+        self._pools: dict[str, PooledVariance] = {}
         self.update()
 
     def update(self) -> None:
         for group in self.run.groups[self._seen :]:
             if group.confirming == self._confirming:
                 self._add(group)
-        self._seen = len(self.run.groups)
+        self._seen, self._pools = len(self.run.groups), {}
 
     @property
     def wall_s_per_trial(self) -> float:
@@ -114,17 +111,14 @@ class Evidence:
         step_s = [sum(s.seconds[start:]) / sum(s.steps[start:]) for s in trial.instances]
         times = self.steady_steps(trial, trial.instances[int(np.argmax(step_s))])
         items = items_per_step(self.run.variants[trial.variant], trial)
-        return Sample(trial, group.round, group.host, items, step_s, _percentiles(times))
+        return Sample(trial, group.round, group.host, items, step_s, percentiles_of(times))
 
     def steady_steps(self, trial: Trial, series: Series) -> Seconds:
         turn, aside = turn_of_each_step(series)
         return self.run.steps(series)[(turn >= trial.steady_from) & ~aside]
 
-    def all_steps(self, name: str) -> Seconds:
-        """The steady steps of a variant; with instances, those of the slowest in each trial."""
-        return self._pooled(self.samples[name])
-
-    def _pooled(self, samples: Iterable[Sample]) -> Seconds:
+    def steps_of(self, samples: Iterable[Sample]) -> Seconds:
+        """The steady steps of these trials; with instances, those of the slowest in each."""
         return np.concatenate([self.steady_steps(s.trial, s.slowest) for s in samples])
 
     def graph(self, name: str) -> GraphFacts | None:
@@ -145,59 +139,17 @@ class Evidence:
         return [pair.against(bridges[pair.own.round]) for pair in pairs]
 
     def pooled_variance(self, baseline: str) -> PooledVariance:
-        family = [
-            {id(pair.baseline): math.log(pair.speedup) for pair in pairs}
-            for name, pairs in self.pairs.items()
-            if self.run.variants[name].baseline == baseline
-        ]
-        return pool_variance(family)
-
-    def speedups(self) -> dict[str, Estimate]:
-        baselines = {name: self.run.variants[name].baseline for name in self.pairs}
-        pools = {baseline: self.pooled_variance(baseline) for baseline in set(baselines.values())}
-        return {
-            name: speedup_of(pairs, pools[baselines[name]])
-            for name, pairs in self.pairs.items()
-            if pairs
-        }
-
-    def percentile_gain(self, pairs: list[Pair], key: str) -> Estimate | None:
-        """The baseline's percentile over the variant's, if both have enough steps behind them."""
-        sides = [self._pooled(p.baseline for p in pairs), self._pooled(p.own for p in pairs)]
-        if min(map(len, sides)) < steps_needed(QUANTILES[key]):
-            return None
-        baseline_s, own_s = (_percentiles(times)[key] for times in sides)
-        by_round = [p.baseline.percentiles_s[key] / p.own.percentiles_s[key] for p in pairs]
-        return pooled_figure(baseline_s / own_s, by_round)
-
-    def percentiles_ms(self, name: str) -> dict[str, Estimate]:
-        """Those that have enough steps behind them."""
-        times = self.all_steps(name)
-        return {
-            key: pooled_figure(
-                1e3 * pooled, [1e3 * s.percentiles_s[key] for s in self.samples[name]]
-            )
-            for key, pooled in _percentiles(times).items()
-            if len(times) >= steps_needed(QUANTILES[key])
-        }
-
-    def items_per_s(self, name: str) -> Estimate:
-        item_s = mean_of([sample.item_s for sample in self.samples[name]])
-        return Estimate(1 / item_s.value, item_s.error, item_s.rounds)
-
-    def peak_rss_mib(self, name: str) -> Estimate:
-        """Working out an answer takes memory, so trials that did count only for want of others."""
-        others = [sample for sample in self.samples[name] if not sample.trial.answer]
-        samples = others if others[1:] else self.samples[name]
-        return mean_of([sample.total_mib("peak_rss_mib") for sample in samples])
+        if baseline not in self._pools:
+            family = [
+                {id(pair.baseline): math.log(pair.speedup) for pair in pairs}
+                for name, pairs in self.pairs.items()
+                if self.run.variants[name].baseline == baseline
+            ]
+            self._pools[baseline] = pool_variance(family)
+        return self._pools[baseline]
 
 
-def speedup_of(pairs: list[Pair], pool: PooledVariance) -> Estimate:
-    own = ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
-    return moderated(own, pool, fmean(pair.turn_variance or 0 for pair in pairs))
-
-
-def _percentiles(times: Seconds) -> dict[str, float]:
+def percentiles_of(times: Seconds) -> dict[str, float]:
     values = np.quantile(times, list(QUANTILES.values()), overwrite_input=True)
     return dict(zip(QUANTILES, map(float, values), strict=True))
 

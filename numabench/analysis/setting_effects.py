@@ -6,12 +6,11 @@ from typing import NamedTuple
 from numabench.plan.recipe import grappler_options
 from numabench.plan.records import Instance, Notice, Planned
 from numabench.scenario.checks import PLACEHOLDER
-from numabench.scenario.settings import Settings
+from numabench.scenario.settings import Scope, Settings
 from numabench.scenario.values.grappler import PASSES
 from numabench.store.records import Effect, TensorFlowEffect, Trial
 
 _OPENMP_VARIABLES = ("env.OMP_", "env.KMP_", "env.GOMP_")
-_TENSORFLOW_SETTINGS = ("intra_op", "inter_op", "grappler", "onednn")
 _PROTO_DEFAULTS = (False, 0, "DEFAULT_MEM_OPT", "NO_CONVERSION_ON_CPU")
 
 
@@ -69,7 +68,7 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
     if effect and effect.tensorflow and effect.tensorflow.ran_ops:
         yield from _overridden(settings, instance, effect.tensorflow)
         return
-    for name in _TENSORFLOW_SETTINGS:
+    for name in Settings.names_in(Scope.RUNTIME):
         if settings.is_default(name) or (variant.compiled and name in ("intra_op", "grappler")):
             continue  # A compiled model has a pool too; Grappler is for `graphs` to speak of.
         if name == "onednn" and effect is None:

@@ -16,12 +16,8 @@ if TYPE_CHECKING:
     from numabench.cli.output.progress import ProgressLine
     from numabench.store.run import Run
 
-_IMPORTED_AT = time.monotonic()
-
-
-def spent_s() -> float:
-    """How much of the budget has gone into starting up."""
-    return time.monotonic() - _IMPORTED_AT
+COMMAND_BEGAN = time.monotonic()
+"""The budget counts from here, so it covers the imports too."""
 
 
 def read_more(more: str | None, resume: bool) -> float | None:

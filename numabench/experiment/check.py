@@ -18,8 +18,8 @@ from numabench.scenario.reading import Scenario, as_path
 from numabench.scenario.settings import Goal
 from numabench.scenario.starter import is_workload, read_bare
 from numabench.store.folder import RESULTS
+from numabench.store.reading import HEADER_FILE
 from numabench.store.records import Check
-from numabench.store.run import HEADER_FILE
 
 _NAMED = 5
 

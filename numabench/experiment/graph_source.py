@@ -22,7 +22,8 @@ from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.reading import as_path, read_file
 from numabench.scenario.starter import read_bare
 from numabench.store.folder import SCENARIO_FILE, graph_files, profile_file, write_whole
-from numabench.store.run import HEADER_FILE, read_run
+from numabench.store.reading import HEADER_FILE, read_run
+from numabench.worker.messages import Profile
 
 _STAGES = ("before", "after")
 _PROFILES, _STEPS = 5, 3
@@ -164,7 +165,7 @@ def profile(sources: Sequence[GraphSource]) -> list[list[OpTime]]:
     with _live(sources) as trials:
         for _ in range(_PROFILES):
             for trial, own in zip(trials, samples, strict=True):
-                for name, op, ms in trial.inspect("profile", steps=_STEPS):
+                for name, op, ms in trial.inspect(Profile(_STEPS)):
                     own[name, op].append(ms)
     profiles = [
         sorted((OpTime(*key, median(times)) for key, times in own.items()), key=lambda t: -t.ms)

@@ -1,11 +1,15 @@
-"""What a run records about itself before it starts, and what must still hold to resume it."""
+"""What a run records about itself before it starts, and what must hold to add rounds to it."""
 
 import hashlib
+import json
+import secrets
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, abridged
+from numabench.machine.digests import changed_files, digest_files
+from numabench.machine.fingerprint import differing_keys, machine_fingerprint
 from numabench.machine.git import commit_of, describe_tree
 from numabench.machine.host import describe_host
 from numabench.machine.topology import Topology
@@ -14,13 +18,11 @@ from numabench.runner.processes.procfs import own_memory_policy
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings
 from numabench.store.records import FORMAT, Header
-
-_HASHED_BYTES = 2**20
+from numabench.store.run import Run
+from numabench.workloads.catalog import Source, source_of
 
 
 def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
-    names = {name for variant in plan.variants for name in _file_names(variant.settings)}
-    revisions = {variant.settings.revision for variant in plan.variants}
     commit, uncommitted = describe_tree(scenario.directory)
     return Header(
         format=FORMAT,
@@ -31,59 +33,69 @@ def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
         measure=scenario.measure,
         goal=scenario.goal,
         variants=plan.variants,
-        files={
-            name: _digest(path)
-            for name in sorted(names)
-            if (path := scenario.directory / name).is_file()
-        }
-        | {name: commit_of(scenario.directory, name) for name in filter(None, revisions)},
+        files=workload_files(scenario.directory, plan),
         gate=scenario.gate,
         commit=commit,
         uncommitted=uncommitted,
+        seed=secrets.randbits(32) if scenario.measure.seed is None else scenario.measure.seed,
     )
 
 
+def workload_files(directory: Path, plan: Plan) -> dict[str, str]:
+    """A digest of each file that the settings name, and the commit of each revision."""
+    names = {name for variant in plan.variants for name in _file_names(variant.settings)}
+    revisions = filter(None, (variant.settings.revision for variant in plan.variants))
+    return digest_files(directory, names) | {one: commit_of(directory, one) for one in revisions}
+
+
 def _file_names(settings: Settings) -> Iterator[str]:
-    if settings.model:
-        yield settings.model.partition(".py:")[0] + (".py" if ".py:" in settings.model else "")
-    yield from (word for word in (settings.command or ())[:2] if word.endswith((".py", ".sh")))
-    yield from settings.imports
+    source = source_of(settings.model) if settings.model else None
+    if settings.model and source is Source.FUNCTION:
+        yield settings.model.rpartition(":")[0]
+    elif settings.model and source not in (Source.BUILTIN, Source.TRIAD):
+        yield settings.model
+        if Path(settings.model).name == "saved_model.pb":
+            yield str(Path(settings.model).with_name("variables"))
+    if isinstance(settings.inputs, str):
+        yield settings.inputs
+    yield from (word for word in settings.command or () if word.endswith((".py", ".sh")))
+    yield from (name for name in settings.imports if name.endswith(".py"))
 
 
-def _digest(path: Path) -> str:
-    """Of the size and the beginning, since a model may take gigabytes."""
-    with path.open("rb") as file:
-        content = b"%d:%b" % (path.stat().st_size, file.read(_HASHED_BYTES))
-    return hashlib.sha256(content).hexdigest()[:16]
+def pooling_aspects(header: Header) -> dict[str, object]:
+    """What must be equal for the rounds of two headers to be pooled."""
+    statuses = {variant.name: variant.status for variant in header.variants}
+    return _machine(header) | {"what can run": statuses, "commit": header.commit, **header.files}
 
 
-def refuse_changes(folder: Path, stored: Header, now: Header) -> None:
-    for subject, aspects in (("machine", _machine), ("scenario", _scenario)):
-        old, new = aspects(stored), aspects(now)
-        if changed := [name for name in old | new if old.get(name) != new.get(name)]:
-            raise NumabenchError(
-                f"{folder}: the {subject} has changed since this run began "
-                f"({', '.join(changed[:5])}), so new rounds would not compare with the old; "
-                "restore it, with the same --set and --only, or start a new run without --resume"
-            )
+def pooling_key(header: Header) -> str:
+    spelt = json.dumps(pooling_aspects(header), sort_keys=True, default=sorted)
+    return hashlib.sha256(spelt.encode()).hexdigest()[:16]
+
+
+def refuse_changes(run: Run, now: Header, directory: Path) -> None:
+    """Refuse to resume a run whose machine, scenario or code is not what it was."""
+    stored = run.header
+    files = digest_files(directory, run.modules) | now.files
+    changed = changed_files(stored.files | run.modules, files)
+    refuse_changed(run.folder, "machine", differing_keys(_machine(stored), _machine(now)))
+    refuse_changed(run.folder, "scenario", differing_keys(_plan(stored), _plan(now)) + changed)
+
+
+def refuse_changed(folder: Path, whole: str, parts: list[str]) -> None:
+    if parts:
+        raise NumabenchError(
+            f"{folder}: the {whole} has changed since this run began ({abridged(parts, 5)}), so "
+            "new rounds would not compare with the old; restore it, with the same --set and "
+            "--only, or start a new run without --resume"
+        )
 
 
 def _machine(header: Header) -> dict[str, object]:
-    host, topology = header.host, header.host.topology
-    return {
-        "CPU": host.cpu,
-        "kernel": host.kernel,
-        "libraries": host.libraries,
-        "topology": (topology.cores, topology.domains),
-        "allowed CPUs": topology.allowed_cpus,
-        "allowed nodes": topology.allowed_nodes,
-        "GPUs": [gpu.uuid for variant in header.variants for gpu in variant.gpus],
-        "CPU quota": host.tuning.cpu_quota,
-        "memory policy": header.inherited_memory,
-        "environment": host.env,
-    }
+    memory = header.inherited_memory
+    return machine_fingerprint(header.host) | {"memory policy": (memory.policy, memory.nodes)}
 
 
-def _scenario(header: Header) -> dict[str, object]:
-    variants = {variant.name: (variant.asked, variant.status) for variant in header.variants}
-    return {"measure": header.measure, "goal": header.goal, **variants, **header.files}
+def _plan(header: Header) -> dict[str, object]:
+    variants = {v.name: (v.asked, v.status, [gpu.uuid for gpu in v.gpus]) for v in header.variants}
+    return {"measure": header.measure, "goal": header.goal, "commit": header.commit, **variants}

@@ -10,7 +10,7 @@ from numabench.analysis.regression.pinned import MOST_RUNS, judge_pinned, runs_t
 from numabench.analysis.regression.snapshot import snapshot_of
 from numabench.errors import NumabenchError
 from numabench.store.pins import Pin, read_pins, write_pin
-from numabench.store.run import read_run
+from numabench.store.reading import read_run
 from numabench.store.run_index import IndexedRun, LeftOut, RunIndex
 from numabench.store.snapshot import Snapshot
 

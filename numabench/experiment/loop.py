@@ -1,7 +1,7 @@
 """Measuring round after round, and keeping the user informed."""
 
 from collections.abc import Iterable
-from typing import Protocol
+from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
 from numabench.experiment.clock import Clock
@@ -11,12 +11,15 @@ from numabench.runner.group import RoundPlan
 from numabench.runner.processes.failures import OutOfTimeError
 from numabench.runner.round import Runner
 from numabench.runner.trials.trial import LiveTrial
+from numabench.scenario.settings import Measure
 from numabench.scenario.values.kinds import duration
 from numabench.store.folder import Writer
 from numabench.store.records import End, RoundEnd, Warned
 
 
-class Progress(Protocol):
+class Progress:
+    """This shows nothing. The command line and the Python interface each override it."""
+
     def prepare(self, doing: str, spent_s: float) -> None:
         """Called now and then during the work that comes before the first round."""
 
@@ -27,17 +30,36 @@ class Progress(Protocol):
         """A warning that should not wait for the end."""
 
 
+def short_budget_warning(measure: Measure, round_s: float) -> Notice:
+    enough_s = max(1.2 * round_s * (measure.rounds or ROUNDS_WANTED), 2 * measure.budget_s)
+    aim = f"{measure.rounds} rounds" if measure.rounds else "a verdict"
+    message = (
+        f"a budget of {duration(measure.budget_s)} is too short for {aim}; "
+        f"--set measure.budget={duration(enough_s)} would do"
+    )
+    return Notice("short-budget", None, message)
+
+
 class RoundLoop:
-    def __init__(
-        self, writer: Writer, evidence: Evidence, clock: Clock, progress: Progress
-    ) -> None:
-        self._writer = writer
-        self._evidence = evidence
-        self._clock = clock
+    def __init__(self, directory: Path, writer: Writer, clock: Clock, progress: Progress) -> None:
+        self.writer = writer
+        self.evidence = Evidence(writer.run)
+        self.clock = clock
+        self._directory = directory
         self._progress = progress
         self._round_plan: RoundPlan | None = None
 
-    def run(self, runner: Runner, round_plans: Iterable[RoundPlan]) -> None:
+    def run(self, round_plans: Iterable[RoundPlan]) -> bool:
+        """Measure each round before the next is asked for. Returns whether it was interrupted."""
+        try:
+            if not self.writer.run.ended:
+                self._measure(round_plans)
+        except KeyboardInterrupt:
+            return True
+        return False
+
+    def _measure(self, round_plans: Iterable[RoundPlan]) -> None:
+        runner = Runner(self._directory, self.writer, self)
         try:
             for round_plan in round_plans:
                 self._round_plan = round_plan
@@ -48,58 +70,46 @@ class RoundLoop:
             self._end_round()  # Its finished groups still count.
         finally:
             runner.close()
-        if not self._writer.run.halted:
+        if not self.writer.run.halted:
             self._check_rounds()
-            self._writer.append(End(self._clock.elapsed_s))
+            self.writer.append(End(self.clock.elapsed_s))
 
     def _end_round(self) -> None:
-        self._writer.append(RoundEnd(self._clock.elapsed_s))
-        self._evidence.update()
+        self.writer.append(RoundEnd(self.clock.elapsed_s))
+        self.evidence.update()
 
     def tick(self) -> None:
         if self._round_plan:
             self._progress.show(self._round_plan, self._left_s(self._round_plan))
 
     def _left_s(self, round_plan: RoundPlan) -> float:
-        run, cost = self._writer.run, cost_of(self._evidence.groups)
-        rounds = run.current_measure.rounds
+        run, cost = self.writer.run, cost_of(self.evidence.groups)
+        rounds = run.measure.rounds
         if not rounds or not cost or round_plan.confirming or round_plan.stage:
-            return max(0, self._clock.left_s)
+            return max(0, self.clock.left_s)
         round_s = len(round_plan.variants) * cost.of(round_plan.length.trial_s)
-        return max(0, run.elapsed_s + (rounds - run.rounds) * round_s - self._clock.elapsed_s)
+        return max(0, run.elapsed_s + (rounds - run.rounds) * round_s - self.clock.elapsed_s)
 
     def started(self, trial: LiveTrial) -> None:
         """The very first trial shows roughly what a round will cost."""
         self.tick()
-        round_plan, measure = self._round_plan, self._writer.run.current_measure
-        if (
-            not round_plan
-            or round_plan.stage
-            or self._writer.run.rounds
-            or not measure.budget_binds
-        ):
+        round_plan, measure = self._round_plan, self.writer.run.measure
+        if not round_plan or round_plan.stage or self.writer.run.rounds or not measure.budget_binds:
             return
         instance = trial.instances[0]
         round_s = len(round_plan.variants) * (instance.restart_s + round_plan.length.trial_s)
-        if round_s * (measure.rounds or FEWEST_ROUNDS) > self._clock.left_s + self._clock.elapsed_s:
+        if round_s * (measure.rounds or FEWEST_ROUNDS) > self.clock.left_s + self.clock.elapsed_s:
             self._warn_of_budget(
                 len(round_plan.variants) * (instance.start_s + max(1, round_plan.length.trial_s))
             )
 
     def _check_rounds(self) -> None:
-        run = self._writer.run
-        if not run.proposals and run.rounds < (run.current_measure.rounds or FEWEST_ROUNDS):
-            self._warn_of_budget(self._clock.elapsed_s / (run.rounds or 0.5))
+        run = self.writer.run
+        if not run.search.proposals and run.rounds < (run.measure.rounds or FEWEST_ROUNDS):
+            self._warn_of_budget(self.clock.elapsed_s / (run.rounds or 0.5))
 
     def _warn_of_budget(self, round_s: float) -> None:
-        run, measure = self._writer.run, self._writer.run.current_measure
-        if any(notice.code == "short-budget" for notice in run.notices):
-            return
-        enough_s = max(1.2 * round_s * (measure.rounds or ROUNDS_WANTED), 2 * measure.budget_s)
-        aim = f"{measure.rounds} rounds" if measure.rounds else "a verdict"
-        message = (
-            f"a budget of {duration(measure.budget_s)} is too short for {aim}; "
-            f"--set measure.budget={duration(enough_s)} would do"
-        )
-        self._writer.append(Warned(Notice("short-budget", None, message)))
-        self._progress.warn(run.notices[-1])
+        run = self.writer.run
+        if not any(notice.code == "short-budget" for notice in run.notices):
+            self.writer.append(Warned(short_budget_warning(run.measure, round_s)))
+            self._progress.warn(run.notices[-1])

@@ -53,7 +53,7 @@ def open_rounds(
 
 
 def most_rounds(run: Run) -> int:
-    return run.current_measure.rounds or 2 * MOST_ROUNDS * (1 + run.extensions)
+    return run.measure.rounds or 2 * MOST_ROUNDS * (1 + run.extensions)
 
 
 def main_round(
@@ -70,7 +70,7 @@ def main_round(
         return trial_seconds(evidence, trials, clock.left_s - kept_s, cost) or 0
 
     length = clock.length(trial_s)
-    if not evidence.groups and not run.current_measure.rounds:
+    if not evidence.groups and not run.measure.rounds:
         length = replace(length, once_started=once_started)
     return RoundPlan(
         run.rounds + 1, variants, schedule_of(evidence), length, clock.timeouts(trials)
@@ -82,7 +82,7 @@ def confirmation_reserve_s(evidence: Evidence) -> float:
     run = evidence.run
     if _confirmed_rounds(evidence) >= _CONFIRMING_ROUNDS or not to_confirm(evidence):
         return 0
-    return _CONFIRMING_SHARE * run.current_measure.budget_s
+    return _CONFIRMING_SHARE * run.measure.budget_s
 
 
 def _confirmed_rounds(evidence: Evidence) -> int:
@@ -111,7 +111,7 @@ def schedule_of(evidence: Evidence) -> str:
 def to_confirm(evidence: Evidence) -> list[Planned]:
     """The winners and their baselines, where short turns might have hidden something."""
     run, topology = evidence.run, evidence.run.header.host.topology
-    wanted = run.current_measure.confirm
+    wanted = run.measure.confirm
     if wanted is None:
         wanted = len(topology.allowed_nodes) > 1 or bool(topology.gpus)
     if not wanted or schedule_of(evidence) == "exclusive":
@@ -126,7 +126,7 @@ def to_confirm(evidence: Evidence) -> list[Planned]:
 
 
 def confirming_rounds(evidence: Evidence, clock: Clock) -> Iterator[RoundPlan]:
-    run, measure = evidence.run, evidence.run.current_measure
+    run, measure = evidence.run, evidence.run.measure
     for number in range(_confirmed_rounds(evidence), _CONFIRMING_ROUNDS):
         variants = to_confirm(evidence)
         cost = cost_of([group for group in run.groups if group.confirming] or evidence.groups)

@@ -12,18 +12,19 @@ from numabench.plan.records import Planned
 from numabench.runner.inspection import resident
 from numabench.runner.largest_batch import find_largest
 from numabench.runner.processes.failures import InspectionError, TrialError, UnavailableError
+from numabench.scenario.settings import Scope, Settings
+from numabench.worker.messages import Convert
 
-_COMPILED_FROM = {
-    *("model", "args", "batch", "inputs", "signature", "imports", "safe_mode", "precision"),
-    *("env", "python"),
-}
-Report = Callable[[str, float], None]
-"""Takes what is being done, and the seconds so far."""
+_MODEL_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
 
 
 def prepare(
-    variants: Sequence[Planned], directory: Path, topology: Topology, report: Report
+    variants: Sequence[Planned],
+    directory: Path,
+    topology: Topology,
+    show: Callable[[str, float], None],
 ) -> tuple[Planned, ...]:
+    """`show` takes what is being done, and the seconds so far."""
     began = time.monotonic()
     compiled: dict[str, Planned] = {}
     ready: dict[str, Planned] = {}
@@ -33,12 +34,12 @@ def prepare(
             variant = variant.without(baseline)
 
         def log_progress(doing: str, name: str = variant.name) -> None:
-            report(f"{name}: {doing}", time.monotonic() - began)
+            show(f"{name}: {doing}", time.monotonic() - began)
 
         if variant.status == "ok" and variant.settings.batch == "max":
             variant = _with_largest_batch(variant, directory, topology, log_progress)
         if variant.status == "ok" and variant.settings.xla == "aot":
-            key = variant.settings.model_dump_json(include=_COMPILED_FROM)
+            key = variant.settings.model_dump_json(include={*Settings.names_in(_MODEL_SCOPE)})
             if key not in compiled:
                 compiled[key] = _compile(variant, directory, topology, log_progress)
             done = compiled[key]
@@ -72,9 +73,8 @@ def _compile(
         with resident([builder], directory, topology) as [trial]:
             process = trial.instances[0].process
             folder = trial.inspect(
-                "compile_ahead",
+                Convert(platformdirs.user_cache_dir("numabench")),
                 lambda: log_progress(process.doing or "building the model"),
-                cache=platformdirs.user_cache_dir("numabench"),
             )
     except InspectionError as error:
         return replace(variant, status="skipped", reason=f"it cannot be compiled ahead: {error}")

@@ -4,8 +4,9 @@ import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, replace
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
@@ -22,14 +23,14 @@ from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
 from numabench.runner.group import RoundPlan
-from numabench.runner.round import Runner
 from numabench.scenario.reading import Scenario
 from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
 from numabench.store.folder import Writer
 from numabench.store.job_files import MANIFEST_FILE
-from numabench.store.records import Check, Header, Warned
-from numabench.store.run import Run, read_run
+from numabench.store.reading import read_run
+from numabench.store.records import Check, Header
+from numabench.store.run import Run
 
 # Time kept back for the report, and more for each variant in its plots.
 _REPORT_S, _REPORT_VARIANT_S = 1.5, 0.05
@@ -45,6 +46,8 @@ class RunOptions:
     """What `--more` adds to the run that is resumed."""
     searched: bool = False
     """Whether the folder holds the search that this run proves."""
+    began: float = field(default_factory=time.monotonic)
+    """When the budget started, on the monotonic clock."""
 
 
 @dataclass(frozen=True)
@@ -56,22 +59,21 @@ class RunResult:
 
 @dataclass(frozen=True)
 class Experiment:
-    """What sets a run, a check and a search apart."""
+    """What sets a run, a check, a search and a Slurm job apart."""
 
     plan: Plan
     rounds: Callable[[Writer, Evidence, Clock], Iterator[RoundPlan]] = rounds_of_a_run
     check: Check | None = None
+    reserve_s: float = 0
+    """The part of the budget that is not for its rounds. By default, that is the report's."""
+    writer_type: type[Writer] = Writer
 
 
 def run_scenario(
-    scenario: Scenario,
-    topology: Topology,
-    options: RunOptions,
-    progress: Progress,
-    spent_s: float = 0,
+    scenario: Scenario, topology: Topology, options: RunOptions, progress: Progress
 ) -> RunResult:
     plan = make_plan(scenario, topology, LocalTools(topology), options.only)
-    return run_experiment(Experiment(plan), scenario, topology, options, progress, spent_s)
+    return run_experiment(Experiment(plan), scenario, topology, options, progress)
 
 
 def run_experiment(
@@ -80,42 +82,52 @@ def run_experiment(
     topology: Topology,
     options: RunOptions,
     progress: Progress,
-    spent_s: float = 0,
 ) -> RunResult:
-    """`spent_s` of the budget has gone into starting up."""
-    began, plan = time.monotonic() - spent_s, experiment.plan
+    with open_run(experiment, scenario, topology, options, progress) as loop:
+        from numabench.report.folder import write_results
+
+        interrupted = loop.run(experiment.rounds(loop.writer, loop.evidence, loop.clock))
+        run = read_run(loop.writer.run.folder)
+        return RunResult(run, write_results(run), interrupted)
+
+
+@contextmanager
+def open_run(
+    experiment: Experiment,
+    scenario: Scenario,
+    topology: Topology,
+    options: RunOptions,
+    progress: Progress,
+) -> Iterator[RoundLoop]:
+    """Prepare the variants and open the folder. Runs, searches and Slurm jobs all begin here."""
+    plan = experiment.plan
     refuse_without_baseline(plan)
     if options.output and not options.resume:
         folders.refuse_used(options.output, searched=options.searched)
-    began -= time.monotonic()
+    preparing_since = time.monotonic()
     variants = prepare(plan.variants, scenario.directory, topology, progress.prepare)
-    began += time.monotonic()
+    began = options.began + time.monotonic() - preparing_since
     plan = replace(plan, variants=variants)
     refuse_without_baseline(plan)
     with ThreadPoolExecutor() as pool:  # py-cpuinfo takes a second, and so does matplotlib.
-        header = pool.submit(make_header, scenario, plan, topology)
-        from numabench.report.folder import write_results
-    writer = open_folder(
-        scenario,
-        replace(header.result(), check=experiment.check, only=tuple(options.only)),
-        options,
-    )
-    folder = writer.run.folder
-    clock = Clock(writer.run.current_measure, began - writer.run.elapsed_s, _report_s(writer.run))
-    try:
-        with closing(writer):
-            interrupted = _measure(
-                scenario, replace(experiment, plan=plan), writer, clock, progress
-            )
-            run = read_run(folder)
-            return RunResult(run, write_results(run), interrupted)
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise NumabenchError(
-            f"{folder}: cannot write: the disk is full ({error.strerror}). No finished round is "
-            f"lost; free some space, and repeat the command with -o {folder} --resume"
-        ) from None
+        described = pool.submit(make_header, scenario, plan, topology)
+        import_module("numabench.report.folder")
+    header = replace(described.result(), check=experiment.check, only=tuple(options.only))
+    with closing(_open_folder(scenario, header, options, experiment.writer_type)) as writer:
+        run = writer.run
+        clock = Clock(run.measure, began - run.elapsed_s, experiment.reserve_s or _report_s(run))
+        try:
+            for notice in plan.warnings:
+                writer.warn(notice)
+            yield RoundLoop(scenario.directory, writer, clock, progress)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise
+            raise NumabenchError(
+                f"{run.folder}: cannot write: the disk is full ({error.strerror}). No finished "
+                f"round is lost; free some space, and repeat the command with -o {run.folder} "
+                "--resume"
+            ) from None
 
 
 def refuse_without_baseline(plan: Plan) -> None:
@@ -124,10 +136,14 @@ def refuse_without_baseline(plan: Plan) -> None:
         raise NumabenchError(f"the baseline cannot run here: {baselines[0].reason}")
 
 
-def open_folder(scenario: Scenario, header: Header, options: RunOptions) -> Writer:
+def _open_folder(
+    scenario: Scenario, header: Header, options: RunOptions, writer_type: type[Writer]
+) -> Writer:
     if not options.resume:
         folder = options.output or folders.new_folder(scenario.name)
-        writer = Writer.create(folder, header, scenario.as_yaml(folder), searched=options.searched)
+        writer = writer_type.create(
+            folder, header, scenario.as_yaml(folder), searched=options.searched
+        )
         if options.more_s:  # The proof of a search that was resumed before it had begun.
             writer.resume(writer.run.budget_with(options.more_s))
         return writer
@@ -136,7 +152,7 @@ def open_folder(scenario: Scenario, header: Header, options: RunOptions) -> Writ
         raise NumabenchError(f"{folder}: this run is measured by Slurm jobs; add --slurm")
     writer = Writer.reopen(folder)
     try:
-        refuse_changes(writer.run.folder, writer.run.header, header)
+        refuse_changes(writer.run, header, scenario.directory)
         writer.resume(raised_budget(writer.run, options.more_s))
     except BaseException:
         writer.close()
@@ -162,23 +178,3 @@ def raised_budget(run: Run, more_s: float | None) -> float | None:
 
 def _report_s(run: Run) -> float:
     return _REPORT_S + _REPORT_VARIANT_S * sum(map(run.is_ok, run.variants))
-
-
-def _measure(
-    scenario: Scenario, experiment: Experiment, writer: Writer, clock: Clock, progress: Progress
-) -> bool:
-    """Returns whether it was interrupted."""
-    for notice in experiment.plan.warnings:
-        if notice not in writer.run.notices:
-            writer.append(Warned(notice))
-    if writer.run.ended:
-        return False
-    try:
-        evidence = Evidence(writer.run)
-        loop = RoundLoop(writer, evidence, clock, progress)
-        loop.run(
-            Runner(scenario.directory, writer, loop), experiment.rounds(writer, evidence, clock)
-        )
-    except KeyboardInterrupt:
-        return True
-    return False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean, median
 
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import speedups_of
 from numabench.analysis.ranking.standings import compared_variants
 from numabench.store.records import Group
 
@@ -60,7 +61,7 @@ def trial_seconds(
     evidence: Evidence, trials: int, left_s: float, cost: Cost | None = None
 ) -> float | None:
     """`None` if the budget has no room for another round. `cost` stands in for a first round."""
-    measure, done = evidence.run.current_measure, evidence.run.rounds
+    measure, done = evidence.run.measure, evidence.run.rounds
     cost, each_s = cost or cost_of(evidence.groups), left_s / trials
     shortest_s = measure.min_time or _SHORTEST_S
     if cost is None:
@@ -84,7 +85,7 @@ def trial_seconds(
 
 def least_round_s(evidence: Evidence, trials: int) -> float:
     """The wall time of the shortest round that would be worth adding."""
-    cost, min_time = cost_of(evidence.groups), evidence.run.current_measure.min_time or _SHORTEST_S
+    cost, min_time = cost_of(evidence.groups), evidence.run.measure.min_time or _SHORTEST_S
     return trials * cost.of(max(min_time, _least_useful_s(evidence))) if cost else 0
 
 
@@ -108,7 +109,7 @@ def _rounds_wanted(evidence: Evidence) -> int:
 def _processes_differ(evidence: Evidence) -> bool:
     """Whether most noise is between processes. Longer trials average out only that of turns."""
     shares = []
-    for name, speedup in evidence.speedups().items():
+    for name, speedup in speedups_of(evidence).items():
         pairs = evidence.pairs[name]
         of_turns = [pair.turn_variance for pair in pairs if pair.turn_variance is not None]
         if len(of_turns) >= FEWEST_ROUNDS and speedup.error:

@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import tensorflow as tf
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
-from tensorflow.core.framework.attr_value_pb2 import AttrValue
-from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from numabench.errors import NumabenchError
 from numabench.graph.nodes import Graph, Node
+
+AttrValue, GraphDef = tf.compat.v1.AttrValue, tf.compat.v1.GraphDef
 
 _CLASS = "_class"
 _LOCATION = b"loc:@"

@@ -1,8 +1,14 @@
-"""What two machines must have in common for their figures to be compared."""
+"""What two machines must have in common.
+
+Figures can be compared between machines of one kind. Rounds can be pooled only where the whole
+fingerprint is equal, which is that kind and its details.
+"""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
+from numabench.errors import counted
 from numabench.machine.host import Host
 
 _ASPECTS = ("CPU model", "topology", "CPU limit", "GPU")
@@ -36,24 +42,38 @@ def kind_of(host: Host) -> MachineKind:
         "CPU": len(topology.cpus),
     }
     limits = (
-        f"{_count(len(allowed), 'CPU')} "
-        f"on {_count(sum(bool(core & allowed) for core in topology.cores), 'core')} "
-        f"of {_count(len(topology.nodes_of(allowed)), 'node')}"
+        f"{counted(len(allowed), 'CPU')} "
+        f"on {counted(sum(bool(core & allowed) for core in topology.cores), 'core')} "
+        f"of {counted(len(topology.nodes_of(allowed)), 'node')}"
     )
     if slow := allowed & topology.efficiency:
-        limits += f", with {_count(len(slow), 'efficiency CPU')}"
+        limits += f", with {counted(len(slow), 'efficiency CPU')}"
     if len(topology.allowed_nodes) != len(topology.nodes_of(allowed)):
-        limits += f", with the memory of {_count(len(topology.allowed_nodes), 'node')}"
+        limits += f", with the memory of {counted(len(topology.allowed_nodes), 'node')}"
     if quota:
         limits += f", under a quota of {quota:g}"
     gpus = Counter(gpu.name or "unnamed GPU" for gpu in topology.visible_gpus)
     return MachineKind(
         cpu=host.cpu,
-        topology=", ".join(_count(number, noun) for noun, number in whole.items()),
+        topology=", ".join(counted(number, noun) for noun, number in whole.items()),
         limits=limits,
         gpus=", ".join(f"{number} × {name}" for name, number in sorted(gpus.items())) or "none",
     )
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def machine_fingerprint(host: Host) -> dict[str, object]:
+    """Tuning is left out: a node that is set up wrongly should stand out among its peers."""
+    topology = host.topology
+    return dict(zip(_ASPECTS, astuple(kind_of(host)), strict=True)) | {
+        "CPU features": host.cpu_flags,
+        "layout": (topology.cores, topology.domains, [gpu.node for gpu in topology.gpus]),
+        "allowed CPUs": topology.allowed_cpus,
+        "allowed nodes": topology.allowed_nodes,
+        "kernel": host.kernel,
+        "libraries": (host.python, host.libraries),
+        "environment": host.env,
+    }
+
+
+def differing_keys(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
+    return [key for key in {**old, **new} if old.get(key) != new.get(key)]

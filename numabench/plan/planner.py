@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.tools import Tools
@@ -12,10 +13,7 @@ from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
 from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
 from numabench.scenario.reading import Scenario
-from numabench.scenario.settings import Settings
-
-# The settings that a launch expresses in its instances and its cards.
-_PLACING = {"cpus", "cores", "smt", "memory", "instances", "intra_op", "inter_op", "device"}
+from numabench.scenario.settings import Scope, Settings
 
 
 @dataclass(frozen=True)
@@ -27,12 +25,16 @@ class Plan:
 def make_plan(
     scenario: Scenario, topology: Topology, tools: Tools, only: Sequence[str] = ()
 ) -> Plan:
+    directory = scenario.directory
     planned: dict[str, Planned] = {}
     launches: dict[Hashable, str] = {}
     for variant in _select(expand(scenario, topology), only):
-        one = _plan(variant, scenario, topology, tools, planned.get(variant.baseline), launches)
-        planned[one.name] = one
-    variants = tuple(planned.values())
+        baseline = planned.get(variant.baseline)
+        planned[variant.name] = _plan(variant, directory, topology, tools, baseline, launches)
+    return plan_of(tuple(planned.values()), topology)
+
+
+def plan_of(variants: tuple[Planned, ...], topology: Topology) -> Plan:
     return Plan(variants, (*_mixed_cores(variants, topology), *unknown_nodes(variants)))
 
 
@@ -47,7 +49,7 @@ def _select(variants: list[Variant], only: Sequence[str]) -> list[Variant]:
 
 def _plan(
     variant: Variant,
-    scenario: Scenario,
+    directory: Path,
     topology: Topology,
     tools: Tools,
     baseline: Planned | None,
@@ -73,7 +75,7 @@ def _plan(
     if variant.generated and (twin := launches.get(launch)):
         reason_text = f"the same launch as {twin} on this machine"
         return replace(planned, status="skipped", reason=reason_text, same_as=twin)
-    if fault := missing_tool(settings, instances, scenario.directory, tools):
+    if fault := missing_tool(settings, instances, directory, tools):
         return replace(planned, status="failed", reason=fault)
     launches.setdefault(launch, variant.name)
     return planned
@@ -89,7 +91,7 @@ def launch_key(planned: Planned, topology: Topology) -> Hashable:
     settings = planned.settings
     idle = {"copy_inputs"} if settings.device == "cpu" else set()
     idle |= set() if settings.batch == "max" else {"memory_cap_mib"}
-    rest = settings.model_dump_json(exclude=_PLACING | idle)
+    rest = settings.model_dump_json(exclude={*Settings.names_in(Scope.PLACEMENT), *idle})
     return planned.baseline, places, planned.gpus, settings.replicas, rest
 
 

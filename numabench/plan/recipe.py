@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from numabench.plan.records import Instance, Planned
-from numabench.plan.step_recipe import replica_lines, step_lines
+from numabench.plan.step_recipe import printed_step_code
 from numabench.scenario.changes import spell
 from numabench.scenario.checks import PLACEHOLDER
 from numabench.scenario.settings import Settings
-from numabench.scenario.values.grappler import PASSES, Passes
+from numabench.scenario.values.grappler import PASSES, Pass, Passes
+from numabench.workloads.tensorflow.internals import CALL_OPTIONS_CODE
 
 _IMPORT = "import tensorflow as tf"
 _POOLS = {"intra_op": "TF_NUM_INTRAOP_THREADS", "inter_op": "TF_NUM_INTEROP_THREADS"}
@@ -42,8 +43,7 @@ def recipe_for(variant: Planned) -> Recipe:
         lines.append(" ".join([*assignments, shlex.join([*instance.command, *program])]))
     shell = " &\n".join([*lines, "wait"]) if lines[1:] else lines[0]
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
-    parts = [setup_lines(variant.settings, shared), step_lines(variant.settings, first)]
-    parts.append(replica_lines(variant.settings))
+    parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
     if any(parts[1:]) and not parts[0] and variant.settings.xla != "aot":
         parts[0] = _IMPORT
     return Recipe(first.command, variant.env, "\n\n".join(filter(None, parts)), shell)
@@ -89,7 +89,7 @@ def setup_lines(settings: Settings, instance: Instance) -> str:
             "tf.config.set_logical_device_configuration(cpu, logical)",
         ]
     options = grappler_options(settings)
-    public = {name: value for name, value in options.items() if PASSES[name].public}
+    public = {name: value for name, value in options.items() if PASSES.get(name, Pass()).public}
     if public:
         lines.append(f"tf.config.optimizer.set_experimental_options({public!r})")
     if private := {name: value for name, value in options.items() if name not in public}:
@@ -105,9 +105,7 @@ def _rewriter_lines(options: dict[str, Any]) -> list[str]:
     if options.get("memory_optimization") == "recomputation_heuristics":
         fields.append("rewriter.memory_optimizer_target_node_name_scope = 'gradient_tape/'")
     return [
-        "# Private to TensorFlow, per thread, and undone by set_experimental_options.",
-        "from tensorflow.python.eager import context",
-        "options = context.context().function_call_options",
+        CALL_OPTIONS_CODE,
         "config = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)",
         "rewriter = config.graph_options.rewrite_options",
         *fields,

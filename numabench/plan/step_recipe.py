@@ -1,11 +1,36 @@
-"""The part of a recipe that makes a step of the user's own model, as `workloads` does of ours."""
+"""The code that makes a step of a model. Trials execute it, and recipes print it."""
 
 from textwrap import indent
 
 from numabench.plan.records import Instance
-from numabench.plan.swap_recipe import swap_lines
 from numabench.scenario.settings import Settings
+from numabench.workloads.tensorflow.internals import ALL_LAYERS_CODE, IMPORT_FREEZING_CODE
 
+_SPECS = """\
+specs = tf.nest.map_structure(tf.type_spec_from_value, example)"""
+_OPEN_BATCH = """\
+def open_batch(spec):
+    return tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if spec.shape.rank else spec
+specs = tf.nest.map_structure(open_batch, specs)"""
+_LOWER_PRECISION = f"""\
+for layer in {ALL_LAYERS_CODE}:
+    if layer is not model.layers[-1]:  # A softmax loses most to rounding.
+        layer.dtype_policy = 'mixed_{{precision}}'"""
+_FREEZE = f"""\
+{IMPORT_FREEZING_CODE}
+traced = tf.function(step).get_concrete_function(*specs)
+frozen = freezing.convert_variables_to_constants_v2(traced, lower_control_flow=False)
+def step(*tensors):
+    outputs = frozen(*tf.nest.flatten(tensors))
+    return tf.nest.pack_sequence_as(traced.structured_outputs, outputs)"""
+_SCALE_LOSS = '''\
+def wrap_optimizer(optimizer):
+    """Use the result in its place, and take the gradients of its `scale_loss(loss)`."""
+    # Keras's own initial scale overflows, and steps are skipped until it has come down.
+    return tf.keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=16.0)'''
+_REPLICATE = """\
+strategy = tf.distribute.MirroredStrategy({devices})
+# Build the model under strategy.scope(). Each replica takes a batch of {batch}."""
 _AHEAD_OF_TIME = """\
 # Export the model with static shapes: model.export("saved", input_signature=[...]). Then run
 #   saved_model_cli aot_compile_cpu --dir saved --tag_set serve \\
@@ -15,54 +40,52 @@ _AHEAD_OF_TIME = """\
 # Model::set_thread_pool a pool of {threads}."""
 
 
-def step_lines(settings: Settings, instance: Instance) -> str:
-    """Empty if a plain `tf.function` will do."""
-    lowering = _lowering(settings)
+def step_code(settings: Settings) -> list[str]:
+    """Blocks that define `compile_step`, and `wrap_optimizer` and `strategy` where needed."""
+    blocks = [_compile_step(settings)]
+    if settings.mode == "training" and settings.precision == "float16":
+        blocks.append(_SCALE_LOSS)
+    if settings.replicas > 1:
+        # The trial sees only its own cards, in the order in which they were named.
+        devices = [f"{settings.device[:3].upper()}:{n}" for n in range(settings.replicas)]
+        blocks.append(_REPLICATE.format(devices=devices, batch=settings.batch))
+    return blocks
+
+
+def printed_step_code(settings: Settings, instance: Instance) -> list[str]:
+    """The same blocks, less a `compile_step` that is only a plain `tf.function`."""
     if settings.xla == "aot":
-        lines = _AHEAD_OF_TIME.format(threads=instance.intra_op or len(instance.cpus))
-        return indent("".join(f"{line}\n" for line in lowering), "# ") + lines
-    jit = settings.xla == "jit"
-    if not (lowering or jit or settings.freeze or settings.swap or settings.shapes == "dynamic"):
-        return ""
-    shape = "[None, *t.shape[1:]]" if settings.shapes == "dynamic" else "t.shape"
-    options = "input_signature=specs" + ", jit_compile=True" * jit
+        advice = _AHEAD_OF_TIME.format(threads=instance.intra_op or len(instance.cpus))
+        return [indent("".join(f"{line}\n" for line in _lowering(settings)), "# ") + advice]
+    plain = _compile_step(Settings())
+    return [block for block in step_code(settings) if block != plain and settings.model]
+
+
+def _compile_step(settings: Settings) -> str:
     body = [
         '"""`step(*example)` calls `model` on tensors. Returns what to call in its place."""',
-        *lowering,
-        f"specs = tf.nest.map_structure(lambda t: tf.TensorSpec({shape}, t.dtype), example)",
+        *_lowering(settings),
     ]
-    if settings.freeze:
-        body += [
-            "from tensorflow.python.framework import convert_to_constants as freezing",
-            "traced = tf.function(step).get_concrete_function(*specs)",
-            "frozen = freezing.convert_variables_to_constants_v2(traced, False)",
-            "step = lambda *tensors: tf.nest.pack_sequence_as(",
-            "    traced.structured_outputs, frozen(*tf.nest.flatten(tensors)))",
-        ]
-    body.append(f"return tf.function(step, {options})")
     if settings.swap:
-        body[-2:] = swap_lines(settings.swap)
+        options = settings.swap if isinstance(settings.swap, dict) else {}
+        # The card's size bears only on the prediction.
+        keywords = [f"{name}={value!r}" for name, value in options.items() if name != "card_gib"]
+        body += ["import numabench", f"return numabench.swapped({', '.join(['step', *keywords])})"]
+    else:
+        body += _tracing(settings)
     return "def compile_step(model, step, *example):\n" + indent("\n".join(body), "    ")
 
 
-def replica_lines(settings: Settings) -> str:
-    if settings.replicas == 1 or not settings.model:
-        return ""
-    names = [f"{settings.device[:3].upper()}:{number}" for number in range(settings.replicas)]
-    return (
-        f"strategy = tf.distribute.MirroredStrategy({names})\n"
-        f"# Build the model under strategy.scope(); its batch is {settings.replicas} times ours."
-    )
+def _tracing(settings: Settings) -> list[str]:
+    lines = [_SPECS, _OPEN_BATCH] if settings.shapes == "dynamic" else [_SPECS]
+    options = "input_signature=specs" + (", jit_compile=True" if settings.xla == "jit" else "")
+    if not settings.freeze:
+        return [*lines, f"return tf.function(step, {options})"]
+    if settings.xla == "jit":
+        return [*lines, _FREEZE, f"return tf.function(step, {options}, autograph=False)"]
+    return [*lines, _FREEZE, "return step"]
 
 
 def _lowering(settings: Settings) -> list[str]:
-    if settings.precision == "float32":
-        return []
-    lines = [
-        "for layer in model._flatten_layers(include_self=False):",
-        "    if layer is not model.layers[-1]:",
-        f"        layer.dtype_policy = 'mixed_{settings.precision}'",
-    ]
-    if settings.mode == "training" and settings.precision == "float16":
-        lines.append("# Wrap the optimizer in keras.optimizers.LossScaleOptimizer too.")
-    return lines
+    lowered = settings.precision != "float32"
+    return [_LOWER_PRECISION.format(precision=settings.precision)] if lowered else []

@@ -2,15 +2,14 @@
 
 from numabench.machine.tools import Tools
 from numabench.plan.records import ImpossibleError
-from numabench.scenario.settings import Settings
+from numabench.scenario.settings import Scope, Settings
 from numabench.workloads.catalog import Source, compiler, source_of
-from numabench.workloads.spec import MODEL_SETTINGS
 
 
 def refuse_uncompilable(settings: Settings, tools: Tools) -> None:
     source = source_of(settings.model) if settings.model else None
     if source in (None, Source.TRIAD):
-        asked = [key for key in MODEL_SETTINGS if not settings.is_default(key)]
+        asked = [key for key in Settings.names_in(Scope.STEP) if not settings.is_default(key)]
         asked += [f"xla: {settings.xla}"] * (settings.xla in ("jit", "aot"))
         if asked:
             raise ImpossibleError(f"'{asked[0]}' needs a model, of which numabench makes the step")

@@ -3,15 +3,16 @@
 import errno
 import math
 import os
-import random
 import shutil
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from random import Random
 from typing import Protocol
 
+from numabench.machine.digests import digest_files
 from numabench.machine.noise import Noise, read_clock_mhz, read_noise
 from numabench.plan.records import Planned
 from numabench.runner.launcher import Launcher
@@ -71,7 +72,12 @@ class CrowdedError(Exception):
 
 class LiveGroup:
     def __init__(
-        self, round_plan: RoundPlan, launcher: Launcher, writer: Writer, observer: Observer
+        self,
+        round_plan: RoundPlan,
+        launcher: Launcher,
+        writer: Writer,
+        observer: Observer,
+        seed: float,
     ) -> None:
         self.live: list[LiveTrial] = []
         self._round_plan = round_plan
@@ -79,6 +85,8 @@ class LiveGroup:
         self._launcher = launcher
         self._writer = writer
         self._observer = observer
+        self._random = Random(seed)
+        self._modules: set[str] = set()
         self._cpus = writer.run.header.host.topology.allowed_cpus
         self._began = self._clock_read = time.monotonic()
         self._noise = Noise()
@@ -130,15 +138,16 @@ class LiveGroup:
         self._each(self._warm_up)
         if self.live:
             self._fit_length_to_start()
-            take_turns(self.live, self._each, self._length, self._after_cycle)
+            take_turns(self.live, self._each, self._length, self._after_cycle, self._random)
         noise = read_noise(self._cpus) - before
-        self._read_from_outside()  # First, since a probe's CPU time is not the workload's.
-        self._each(LiveTrial.probe)
+        self._read_from_outside()  # First, since reading back is not the workload's CPU time.
+        self._each(LiveTrial.read_back)
         if len(trials) == len(self.live):  # The CPU time of a failed trial is not known.
             self._noise += noise.with_own(sum(trial.cpu_s for trial in trials))
         self._each(self._load_cards)
         self._each(self._capture_graph)
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
+        self._modules.update(name for trial in self.live for name in trial.instances[0].modules)
         self.close()
 
     def _fit_length_to_start(self) -> None:
@@ -154,9 +163,8 @@ class LiveGroup:
             list(pool.map(LiveInstance.read_from_outside, instances))
 
     def _warm_up(self, trial: LiveTrial) -> None:
-        if not trial.instances[0].whole:
-            with trial.awake("warm-up"):
-                trial.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
+        with trial.awake("warm-up"):
+            trial.kind.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
 
     def _load_cards(self, trial: LiveTrial) -> None:
         in_time = time.monotonic() < self._round_plan.length.deadline
@@ -177,7 +185,7 @@ class LiveGroup:
             self._observer.tick()
 
     def _each(self, action: Callable[[LiveTrial], None]) -> None:
-        for trial in random.sample(self.live, len(self.live)):
+        for trial in self._random.sample(self.live, len(self.live)):
             with self._failing(trial.variant):
                 action(trial)
 
@@ -212,6 +220,9 @@ class LiveGroup:
             clock_mhz=tuple(self._clocks),
             trials=self._records,
             began_at=time.time() - (time.monotonic() - self._began),
+            modules=digest_files(
+                self._launcher.directory, self._modules - set(self._writer.run.modules)
+            ),
         )
 
     def close(self) -> None:

@@ -120,14 +120,14 @@ class _Tries:
     def _step(self, trial: LiveTrial) -> list[float]:
         trial.await_ready(math.inf)
         first = trial.instances[0]
-        if "batch" in first.ready.get("unused", ()):
+        if "batch" in first.ready.unused:
             raise TrialError("'batch: max' needs a function that takes 'batch'", bad_input=True)
         if not first.whole:
             self._launcher.learn_from_start(trial)
-            trial.resume()
-            trial.warm_up(0, _STEPS)
+        trial.resume()
+        trial.kind.warm_up(0, _STEPS)
         for instance in trial.instances:
-            instance.probe()
+            instance.read_back()
             instance.read_from_outside()
         return [instance.sampler.peak_mib for instance in trial.instances]
 

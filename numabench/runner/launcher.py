@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
@@ -10,19 +10,18 @@ from numabench.machine.git import check_out
 from numabench.machine.topology import Topology
 from numabench.plan.recipe import command_line, setup_lines
 from numabench.plan.records import Planned
+from numabench.plan.step_recipe import step_code
 from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.processes.failures import TrialError, describe_overflow
 from numabench.runner.processes.parents import Parents
 from numabench.runner.processes.trial_process import Timeouts, TrialProcess
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.trial import LiveTrial
+from numabench.scenario.settings import Scope, Settings
 from numabench.store.folder import file_name
 from numabench.store.records import Trial
-from numabench.worker.messages import Job
+from numabench.worker.messages import Fields, TrialSetup
 from numabench.workloads.catalog import Source, source_of
-from numabench.workloads.spec import Spec
-
-_SPEC_SETTINGS = {field.name for field in fields(Spec)}
 
 
 class Launcher:
@@ -31,7 +30,7 @@ class Launcher:
         self.start_s: dict[str, float] = {}
         """How long each variant's first trial took from the fork to the end of its first step."""
         self._trials = folder.resolve() / "trials"
-        self._directory = directory
+        self.directory = directory
         self._topology = topology
         self._forkable: set[tuple[str, bool]] = set()
         self._whole_s: dict[str, float] = {}
@@ -54,25 +53,25 @@ class Launcher:
         preload = self._preloads(variant)
         instances = []
         for index, instance in enumerate(variant.instances):
-            job = self._job(
+            setup = self._setup(
                 variant, index, folder / f"{index}" if variant.instances[1:] else folder
             )
-            job = replace(job, limit_mib=limit_mib)
+            setup = replace(setup, limit_mib=limit_mib)
             try:
                 parent = self.parents.get(variant, instance, preload, self._trials / "parents.log")
             except (FileNotFoundError, PermissionError) as error:
                 raise TrialError(f"cannot start {error.filename}: {error.strerror}") from None
             overflow = describe_overflow(instance.memory, self._topology)
-            process = TrialProcess(parent, job, timeouts, overflow, on_gpu=bool(meters))
-            instances.append(LiveInstance(process, is_command=bool(job.command)))
-        return LiveTrial(variant, instances, alone and job.whole_s is None, meters)
+            process = TrialProcess(parent, setup, timeouts, overflow, on_gpu=bool(meters))
+            instances.append(LiveInstance(process, is_command=bool(setup.command)))
+        return LiveTrial(variant, instances, alone and setup.whole_s is None, meters)
 
     def learn_from_start(self, trial: LiveTrial) -> None:
         first = trial.instances[0]
         self.start_s.setdefault(trial.variant.name, first.start_s)
-        ready = first.ready
-        if ready.get("forkable"):
-            self._forkable.add(_code_of(trial.variant, with_args=not ready["tensorflow_on_import"]))
+        if first.ready.forkable:
+            with_args = not first.ready.tensorflow_on_import
+            self._forkable.add(_code_of(trial.variant, with_args=with_args))
         if first.whole:
             self._whole_s[trial.variant.name] = trial.step_s
 
@@ -117,20 +116,15 @@ class Launcher:
         self._folders += [home, home / str(number)]
         return home / str(number)
 
-    def _job(self, variant: Planned, index: int, folder: Path) -> Job:
+    def _setup(self, variant: Planned, index: int, folder: Path) -> TrialSetup:
         folder.mkdir(parents=True)
         self._folders.append(folder)
         settings = variant.settings
-        spec = None
-        if settings.model:
-            spec = settings.model_dump(mode="json", include=_SPEC_SETTINGS)
-            spec["source"] = source_of(settings.model).value
-            spec |= {"compiled": variant.compiled, "threads": variant.instances[index].intra_op}
-        return Job(
+        return TrialSetup(
             log=str(folder / "output.log"),
             trial_dir=str(folder),
-            setup=setup_lines(settings, variant.instances[index]),
-            spec=spec,
+            runtime_code=setup_lines(settings, variant.instances[index]),
+            spec=spec_of(variant, index) if settings.model else None,
             command=list(command_line(variant, index, str(folder))),
             whole_s=self._whole_s.get(variant.name),
             # A baseline answers twice, which shows whether its answer can be repeated at all.
@@ -139,12 +133,24 @@ class Launcher:
         )
 
     def _checkout(self, revision: str) -> list[str]:
-        checkout = check_out(self._directory, revision)
+        checkout = check_out(self.directory, revision)
         return [str(checkout.repository), str(checkout.root)]
+
+
+def spec_of(variant: Planned, index: int = 0) -> Fields:
+    """The fields of the `workloads.spec.Spec` for one instance."""
+    settings = variant.settings
+    return settings.model_dump(mode="json") | {
+        "source": source_of(settings.model or "").value,
+        "replicas": settings.replicas,
+        "step_code": "\n".join(step_code(settings)),
+        "converted": variant.compiled,
+        "threads": variant.instances[index].intra_op,
+    }
 
 
 def _code_of(variant: Planned, *, with_args: bool) -> tuple[str, bool]:
     """What decides whether a function's trial loads TensorFlow: its code, and its settings."""
-    keys = {"model", "env", "python", "revision", *(["args"] if with_args else [])}
+    keys = {"model", *Settings.names_in(Scope.PROCESS), *(["args"] if with_args else [])}
     set_up = bool(setup_lines(variant.settings, variant.instances[0]))
     return variant.settings.model_dump_json(include=keys), set_up

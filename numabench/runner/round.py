@@ -1,9 +1,9 @@
 """Measuring a round: dealing its variants into groups that fit, each with its baseline."""
 
-import random
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
+from random import Random
 
 from numabench.machine.free_resources import read_free_gpu_mib, read_free_resources
 from numabench.machine.topology import Gpu
@@ -30,12 +30,14 @@ class Runner:
         self._needs: dict[str, ResourceNeed] = {}
         self._step_s: dict[str, float] = {}
         self._solitary: set[str] = set()
+        self._random = Random()
         for group in writer.run.groups:
             self._learn(group)
 
     def measure(self, round_plan: RoundPlan) -> None:
         """Append a record for each group and each failure, as they come."""
-        shuffled = random.sample(round_plan.variants, len(round_plan.variants))
+        self._random.seed(f"{self._writer.run.header.seed} {round_plan.number}")
+        shuffled = self._random.sample(round_plan.variants, len(round_plan.variants))
         for baseline in (variant for variant in shuffled if variant.is_baseline):
             others = [v for v in shuffled if v.baseline == baseline.name and v is not baseline]
             with suppress(BaselineFailedError):
@@ -58,7 +60,8 @@ class Runner:
         dealt = list(waiting)
         self._warn_of_other_processes([baseline, *dealt])
         self._launcher.parents.begin_group([baseline, *dealt[:size]], reuse=bool(round_plan.stage))
-        group = LiveGroup(round_plan, self._launcher, self._writer, self._observer)
+        seed = self._random.random()
+        group = LiveGroup(round_plan, self._launcher, self._writer, self._observer, seed)
         try:
             if round_plan.schedule == "interleaved" and self._admit(group, baseline, waiting, size):
                 group.measure()
@@ -114,7 +117,7 @@ class Runner:
             self._launcher.parents.release_unused()
             self._warn_of_no_room(waiting[0])
             return False
-        group.start(random.sample(known, len(known)))
+        group.start(self._random.sample(known, len(known)))
         self._launcher.parents.release_unused()
         return True
 
@@ -122,7 +125,7 @@ class Runner:
         started = [trial.variant for trial in group.live]
         if started:
             group.measure()
-        for variant in random.sample(members, len(members)):
+        for variant in self._random.sample(members, len(members)):
             if variant not in started:
                 group.start([variant])
                 group.measure()

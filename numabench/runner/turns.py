@@ -1,12 +1,14 @@
 """Resident trials take short turns in shuffled order, only one running at a time."""
 
 import math
-import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from random import Random
 
-from numabench.runner.trials.trial import MOST_STEPS_IN_TURN, LiveTrial
+from numabench.runner.trials.kinds import MOST_STEPS_IN_TURN, StepCounts
+from numabench.runner.trials.trial import LiveTrial
 
 # The shorter the turns, the less the machine drifts between them. docs/benchmarks.md has the
 # measurements behind these.
@@ -44,7 +46,11 @@ def turn_seconds(slowest_s: float, trial_s: float, *, shared: bool, cold: bool) 
 
 
 def take_turns(
-    trials: list[LiveTrial], each: Each, length: TrialLength, after_cycle: Callable[[], None]
+    trials: list[LiveTrial],
+    each: Each,
+    length: TrialLength,
+    after_cycle: Callable[[], None],
+    random: Random,
 ) -> None:
     shared, steps_s = len(trials) > 1, [trial.step_s for trial in trials]
     # All trials are treated alike, or cold caches would count against some of them only.
@@ -54,8 +60,8 @@ def take_turns(
 
     cycles = 0
     while trials and not _enough(trials, cycles, wanted, length):
-        counts = step_counts(turn_s, cold)
-        each(lambda trial, counts=counts: _turn(trial, counts, shared))  # type: ignore[misc]
+        counts = step_counts(turn_s, cold, random)
+        each(partial(_turn, counts=counts, shared=shared))
         cycles += 1
         after_cycle()
     for trial in trials:
@@ -64,13 +70,13 @@ def take_turns(
             trial.steady_from, trial.settled = trial.turns // 2, False
 
 
-def _turn(trial: LiveTrial, counts: Callable[[float], tuple[int, int]], shared: bool) -> None:
+def _turn(trial: LiveTrial, counts: StepCounts, shared: bool) -> None:
     if not trial.exhausted:
         with trial.awake("turn", then_pause=shared):
-            trial.turn(counts)
+            trial.take_turn(counts)
 
 
-def step_counts(turn_s: float, cold: bool) -> Callable[[float], tuple[int, int]]:
+def step_counts(turn_s: float, cold: bool, random: Random) -> StepCounts:
     """The number of steps is fixed before a turn, and at random.
 
     Were turns ended by the clock, a stall would always end one, and which steps are set aside

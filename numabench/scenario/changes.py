@@ -107,7 +107,7 @@ def settings_from(*layers: Iterable[Change]) -> Settings:
         tree["grappler"] = False
     if "command" not in tree:
         tree.setdefault("model", DEFAULT_MODEL)
-    return Settings(**tree)
+    return Settings.read(tree)
 
 
 def spell(value: Any) -> str:

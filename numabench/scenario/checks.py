@@ -16,14 +16,6 @@ PLACEHOLDER = re.compile(r"(?<!\$)\{(batch|instances?|trial_dir|args\.[^{}]+)}")
 _BRACED_WORD = re.compile(r"(?<![$\w])\{([a-z_]+(?:\.\w+)?)}")
 _PLACEHOLDERS = ("batch", "instance", "instances", "trial_dir")
 _SIZE = count(most=2**24)
-# The settings that only some workloads take. A command is not a source, so it takes none.
-_TAKEN_BY = {
-    "inputs": set(Source) - {Source.TRIAD},
-    "signature": {Source.SAVED_MODEL},
-    "imports": {Source.KERAS, Source.SAVED_MODEL, Source.FROZEN},
-    "safe_mode": {Source.KERAS},
-    "copy_inputs": set(Source) - {Source.TRIAD},
-}
 
 Faults = Iterator[tuple[str, str]]
 """The setting at fault, and the message."""
@@ -43,10 +35,9 @@ class Checker:
             yield "command", "give 'model' or 'command', not both; 'model: null' unsets a model"
         source = source_of(settings.model) if settings.model else None
         yield from self._model(settings, source) if source else self._command(settings)
-        for key, sources in _TAKEN_BY.items():
-            if source not in sources and not settings.is_default(key):
-                workload = settings.model or "a command"
-                yield key, f"'{key}' does not apply to {workload}; remove it, or set it to null"
+        for key in settings.not_taken_by(source):
+            workload = settings.model or "a command"
+            yield key, f"'{key}' does not apply to {workload}; remove it, or set it to null"
         if isinstance(settings.inputs, str):
             yield from self._file("inputs", settings.inputs)
         for module in settings.imports:

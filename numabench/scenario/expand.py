@@ -10,7 +10,7 @@ from numabench.machine.topology import Topology
 from numabench.scenario.changes import Change, Changes, name_of, settings_from, spell
 from numabench.scenario.checks import Checker
 from numabench.scenario.reading import Axis, Scenario
-from numabench.scenario.settings import Settings
+from numabench.scenario.settings import Scope, Settings
 
 MAX_VARIANTS = 5000
 BASELINE = "baseline"
@@ -128,7 +128,7 @@ class _Variants:
         name = f"{BASELINE}[{','.join(f'{key}={spell(settings.at(key))}' for key in by)}]"
         if name not in self._baselines:
             # Another model comes with what it needs to load, which the base's model may not share.
-            kept = {*by, *(_LOADING if "model" in by else ())}
+            kept = {*by, *(Settings.names_in(Scope.LOADING) if "model" in by else ())}
             own = [c for c in changed if any(f"{c.key}.".startswith(f"{key}.") for key in kept)]
             settings = settings_from(self._scenario.base, own)
             keys = tuple(sorted(change.key for change in own))
@@ -152,9 +152,6 @@ class _Variants:
             all(any(all(_matches(settings, c) for c in one) for one in axis) for axis in rule)
             for rule in self._scenario.exclude
         )
-
-
-_LOADING = ("command", "args", "inputs", "signature", "imports", "safe_mode")
 
 
 def _matches(settings: Settings, change: Change) -> bool:

@@ -168,7 +168,7 @@ class _Reader:
 
     def record(self, name: str, section: type[S]) -> S:
         changes = [read_change(section, key, leaf) for key, leaf in self.section(name).items()]
-        return section(**merge(changes))
+        return section.read(merge(changes))
 
     def measure(self) -> Measure:
         measure = self.record("measure", Measure)

@@ -1,6 +1,8 @@
 """Every key of a scenario, declared once. Validation, schema and reference all follow from here."""
 
-from typing import Annotated, Any, Literal
+from enum import Flag, auto
+from functools import cache
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -20,15 +22,45 @@ from numabench.scenario.values.kinds import (
 )
 from numabench.scenario.values.swap import SWAP
 from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
+from numabench.workloads.catalog import Source
 
 MOST_BATCH = 2**24
+_BATCH = count("max", most=MOST_BATCH)
 _THREADS = count("auto", "cores", most=8192)
 _PRECISION = choice("float32", "bfloat16", "float16", "native-bfloat16")
 _INSTANCES = count("per-socket", "per-node", "per-l3", "fill", most=8192)
 
 
+class Scope(Flag):
+    """What a setting touches. Cache keys, duplicates, `no_effect` and the output check ask this."""
+
+    PLACEMENT = auto()
+    """The plan turns it into the CPUs, memory policy, threads or cards of each instance."""
+    PROCESS = auto()
+    """It changes the code or the environment of the trial's process."""
+    RUNTIME = auto()
+    """It is an option of TensorFlow's runtime, and is read back from there."""
+    LOADING = auto()
+    """It is needed to load one particular model, so another model does not inherit it."""
+    MODEL = auto()
+    """It changes the model that is built, or what the model is called with."""
+    STEP = auto()
+    """It reaches only a model of which numabench makes the step."""
+    GRAPH = auto()
+    """All that it does shows in the graph that runs."""
+    ANSWER = auto()
+    """Another value rightly gives another answer."""
+
+
+_DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
+_SAVED = frozenset({Source.KERAS, Source.SAVED_MODEL, Source.FROZEN})
+_WITH_INPUTS = frozenset(Source) - {Source.TRIAD}
+
+
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    """Only types are checked here, so a stored run opens whatever today's rules on values are."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", use_attribute_docstrings=True)
 
     @classmethod
     def kinds(cls) -> dict[str, "ValueKind | type[Section]"]:
@@ -38,76 +70,100 @@ class Section(BaseModel):
             for name, field in cls.model_fields.items()
         }
 
+    @classmethod
+    def read(cls, values: dict[str, Any]) -> Self:
+        """Check the values of a scenario, and bring each to its one spelling."""
+        kinds = cls.kinds()
+        return cls(**{name: kinds[name].read(value) for name, value in values.items()})
+
 
 class Settings(Section):
-    model: Annotated[str | None, MODEL] = None
+    """Each has its kind of value, its scope and, if only some take it, those kinds of model."""
+
+    model: Annotated[str | None, MODEL, Scope.MODEL | Scope.ANSWER] = None
     """`resnet50` (the default) or any `keras.applications` name, `convnet`, `mlp`, `transformer`,
     `unet3d`, `triad`; a `.keras`, `.h5`, SavedModel or frozen `.pb`; `file.py:function`."""
-    command: Annotated[tuple[str, ...] | None, COMMAND] = None
+    command: Annotated[tuple[str, ...] | None, COMMAND, Scope.LOADING] = None
     """Instead of `model`: a list of arguments, or a string that is split as a shell would."""
-    args: Annotated[dict[str, Any], ARGS] = {}
+    args: Annotated[dict[str, Any], ARGS, _DEFINES_MODEL] = {}
     """Passed to the model's builder as keywords, or to the command as `{args.NAME}`."""
-    mode: Annotated[str, choice("inference", "training")] = "inference"
+    mode: Annotated[str, choice("inference", "training"), Scope.MODEL | Scope.ANSWER] = "inference"
     """`inference` or `training`."""
-    batch: Annotated[int | Literal["max"], count("max", most=MOST_BATCH)] = 1
+    batch: Annotated[int | Literal["max"], _BATCH, Scope.MODEL | Scope.ANSWER] = 1
     """Items in each step (of each replica), or `max`: the largest batch that completes steps."""
-    memory_cap_mib: Annotated[float | None, POSITIVE] = None
+    memory_cap_mib: Annotated[float | None, POSITIVE, Scope.MODEL] = None
     """The most host memory that `batch: max` may fill. On the CPU it has to be stated."""
-    inputs: Annotated[str | dict[str, Input], INPUTS] = {}
+    inputs: Annotated[
+        str | dict[str, Input], INPUTS, _DEFINES_MODEL | Scope.STEP, _WITH_INPUTS
+    ] = {}
     """A `shape` (without the batch dimension) and a `range` for each input by name, or an `.npz`
     file of real inputs."""
-    signature: Annotated[str | None, TEXT] = None
+    signature: Annotated[str | None, TEXT, _DEFINES_MODEL, frozenset({Source.SAVED_MODEL})] = None
     """The signature of a SavedModel to call: `serving_default`, or else its only one."""
-    imports: Annotated[tuple[str, ...], list_of(TEXT)] = ()
+    imports: Annotated[tuple[str, ...], list_of(TEXT), Scope.LOADING, _SAVED] = ()
     """Modules or `.py` files that define a saved model's custom layers."""
-    safe_mode: Annotated[bool, SWITCH] = True
+    safe_mode: Annotated[bool, SWITCH, Scope.LOADING, frozenset({Source.KERAS})] = True
     """`false` lets Keras load a model that holds Python code, such as a `Lambda` layer."""
-    shapes: Annotated[str, choice("static", "dynamic")] = "static"
+    shapes: Annotated[str, choice("static", "dynamic"), Scope.STEP | Scope.GRAPH] = "static"
     """`static`, or `dynamic`: the batch dimension is unknown when the graph is optimised."""
-    precision: Annotated[str, _PRECISION] = "float32"
+    precision: Annotated[str, _PRECISION, Scope.MODEL | Scope.STEP | Scope.GRAPH] = "float32"
     """`float32`, `bfloat16` or `float16`, for a Keras model. Its weights and its last layer stay
     float32. `native-bfloat16` is `bfloat16` that is skipped on a CPU which would emulate it."""
-    freeze: Annotated[bool, SWITCH] = False
+    freeze: Annotated[bool, SWITCH, Scope.STEP | Scope.GRAPH] = False
     """`true` turns the variables into constants, for inference."""
-    device: Annotated[str, DEVICE] = "cpu"
+    device: Annotated[str, DEVICE, Scope.PLACEMENT] = "cpu"
     """`cpu`; `gpu:0`, `gpu:*` or a UUID; `gpu:0+1` for data-parallel replicas, or `cpu:0+1` to try
     them on logical CPU devices. Numbers count the visible devices."""
-    copy_inputs: Annotated[bool, SWITCH] = False
+    copy_inputs: Annotated[bool, SWITCH, Scope.MODEL, _WITH_INPUTS] = False
     """`true` makes each step copy its inputs from the host to the GPU."""
-    cpus: Annotated[str, CPUS] = "all"
+    cpus: Annotated[str, CPUS, Scope.PLACEMENT] = "all"
     """`all`; `socket:0`, `node:1` or `l3:2`, each also with `*`; a list such as `0-3,8`;
     `performance` or `efficiency`; `gpu` (those nearest the device)."""
-    cores: Annotated[int | str, count("all", most=8192)] = "all"
+    cores: Annotated[int | str, count("all", most=8192), Scope.PLACEMENT] = "all"
     """`all`, or the number of physical cores for each instance."""
-    smt: Annotated[bool, SWITCH] = True
+    smt: Annotated[bool, SWITCH, Scope.PLACEMENT] = True
     """`false` uses one thread of each core."""
-    memory: Annotated[str, MEMORY] = "default"
+    memory: Annotated[str, MEMORY, Scope.PLACEMENT] = "default"
     """`default`, `local`, `remote`, `interleave`, `node:1`, `node:*` or `preferred:1`."""
-    instances: Annotated[int | str, _INSTANCES] = 1
+    instances: Annotated[int | str, _INSTANCES, Scope.PLACEMENT] = 1
     """Independent copies that share out `cpus` and run together: a number, `per-socket`,
     `per-node`, `per-l3`, or `fill` (as many of `cores` each as fit)."""
-    intra_op: Annotated[int | str, _THREADS] = "auto"
+    intra_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that share one op: `auto` (TensorFlow's choice), a number, or `cores` (the physical
     cores of the instance)."""
-    inter_op: Annotated[int | str, _THREADS] = "auto"
+    inter_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that run ops side by side; the same values as `intra_op`."""
-    grappler: Annotated[bool | Passes, GRAPPLER] = True
+    grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH] = True
     """`true`, `false`, or passes by name, as in `grappler.remapping: false`."""
-    onednn: Annotated[bool | None, SWITCH] = None
+    onednn: Annotated[bool | None, SWITCH, Scope.RUNTIME] = None
     """`true` or `false`. TensorFlow's default depends on the CPU."""
-    xla: Annotated[str, choice("off", "jit", "auto", "aot")] = "off"
+    xla: Annotated[str, choice("off", "jit", "auto", "aot"), Scope.GRAPH] = "off"
     """`off`, `jit` (the whole step), `auto` (auto-clustering), or `aot` (ahead of time)."""
-    swap: Annotated[bool | dict[str, Any], SWAP] = False
+    swap: Annotated[bool | dict[str, Any], SWAP, Scope.STEP] = False
     """`true` keeps a training step's idle tensors on the host; or its options by name, as in
     `swap.tensors: 20`. See [swapping](swapping.md)."""
-    allocator: Annotated[str, choice("system", "jemalloc", "tcmalloc")] = "system"
+    allocator: Annotated[str, choice("system", "jemalloc", "tcmalloc"), Scope.PROCESS] = "system"
     """`system`, `jemalloc` or `tcmalloc`."""
-    env: Annotated[dict[str, str], ENV] = {}
+    env: Annotated[dict[str, str], ENV, Scope.PROCESS] = {}
     """Environment variables, on top of those that numabench itself was started with."""
-    python: Annotated[str | None, TEXT] = None
+    python: Annotated[str | None, TEXT, Scope.PROCESS] = None
     """Another interpreter, which needs TensorFlow but not numabench."""
-    revision: Annotated[str | None, TEXT] = None
+    revision: Annotated[str | None, TEXT, Scope.PROCESS] = None
     """Another git revision of the scenario's repository, whose files and modules are used."""
+
+    @classmethod
+    @cache
+    def names_in(cls, scope: Scope) -> tuple[str, ...]:
+        """The settings that touch any part of `scope`."""
+        return tuple(name for name, field in cls.model_fields.items() if field.metadata[1] & scope)
+
+    def not_taken_by(self, source: Source | None) -> list[str]:
+        """The stated settings that mean nothing to this kind of model, or to a command."""
+        fields = type(self).model_fields.items()
+        limited = {name: field.metadata[2] for name, field in fields if len(field.metadata) > 2}
+        return [
+            n for n, takers in limited.items() if source not in takers and not self.is_default(n)
+        ]
 
     @property
     def on_gpu(self) -> bool:
@@ -151,6 +207,8 @@ class Measure(Section):
     confirm: Annotated[bool | None, SWITCH] = None
     """Whether the run ends by measuring the winner again under the exclusive schedule. By default,
     it does on a host with several nodes or a GPU."""
+    seed: Annotated[int | None, count(least=0, most=2**32 - 1)] = None
+    """The seed of the order of trials and turns. By default it is drawn, and kept in `run.json`."""
     timeout: Annotated[float | None, DURATION] = None
     """How long a trial may make no progress, not counting its waits. The default is a quarter of
     the budget and at least `1m`, or less where the baseline is quick and the budget short."""

@@ -12,18 +12,11 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from numabench.errors import NumabenchError
-from numabench.store.records import Header, Record, Resumed
-from numabench.store.run import (
-    HEADER,
-    HEADER_FILE,
-    RECORD,
-    RECORDS_FILE,
-    STEP,
-    STEPS_FILE,
-    Run,
-    Seconds,
-    read_run,
-)
+from numabench.plan.records import Notice
+from numabench.store.reading import HEADER, HEADER_FILE, RECORD, RECORDS_FILE, read_run
+from numabench.store.records import Header, Record, Resumed, Warned
+from numabench.store.run import Run
+from numabench.store.steps import STEP, STEPS_FILE, Seconds
 
 RESULTS = Path("results")
 SEARCH_FOLDER = "search"
@@ -120,6 +113,10 @@ class Writer:
         _write_all(self._records, RECORD.dump_json(record) + b"\n")
         os.fsync(self._records.fileno())
         self.run.add(record)
+
+    def warn(self, notice: Notice) -> None:
+        if notice not in self.run.notices:
+            self.append(Warned(notice))
 
     def append_steps(self, times: Seconds) -> int:
         """Returns their offset, counted in steps."""

@@ -16,7 +16,9 @@ from pydantic import TypeAdapter
 
 from numabench.errors import NumabenchError
 from numabench.store.folder import write_whole
+from numabench.store.reading import HEADER_FILE
 
+OTHER_MACHINES = "machines"
 MANIFEST_FILE = "jobs/manifest.json"
 ORDERS_FILE = "jobs/orders.json"
 
@@ -83,3 +85,9 @@ def read_note(path: Path, kind: type[Note]) -> Note:
         return TypeAdapter(kind).validate_json(path.read_bytes())
     except ValueError:
         raise NumabenchError(f"{path}: the file is damaged; restore it from a copy") from None
+
+
+def merged_folders(folder: Path) -> list[Path]:
+    """The run of each kind of machine. The run's own folder holds the first kind to report."""
+    candidates = [folder, *sorted(folder.glob(f"{OTHER_MACHINES}/*"))]
+    return [candidate for candidate in candidates if (candidate / HEADER_FILE).exists()]

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from numabench.graph.swap.prediction import Prediction
 from numabench.machine.host import Host
 from numabench.machine.ids import Ids
 from numabench.machine.noise import Noise
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Memory, Notice, Planned
 from numabench.scenario.settings import Gate, Goal, Measure
-from numabench.store.swap import SwapFacts
 
 FORMAT = 1
 
@@ -52,6 +52,8 @@ class Header:
     check: Check | None = None
     only: tuple[str, ...] = ()
     """The variants that `--only` chose."""
+    seed: int = 0
+    """Together with a round's number, it seeds the order of that round's trials and turns."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,15 @@ class Output:
 
 
 @dataclass(frozen=True)
+class SwapFacts:
+    """The swap nodes in the optimised graph, and what they are predicted to gain."""
+
+    swap_outs: int
+    swap_ins: int
+    predicted: Prediction
+
+
+@dataclass(frozen=True)
 class GraphFacts:
     """The optimised graph, which is itself kept under `graphs/`."""
 
@@ -249,6 +260,8 @@ class Group:
     """In seconds since the epoch."""
     host: str | None = None
     """The node of a cluster that measured it."""
+    modules: dict[str, str] = field(default_factory=dict)
+    """A digest of each of the user's modules that its trials were the first to import."""
     kind: Literal["group"] = "group"
 
 

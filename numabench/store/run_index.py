@@ -13,9 +13,10 @@ from numabench.errors import NumabenchError
 from numabench.machine.fingerprint import MachineKind, kind_of
 from numabench.machine.host import Host
 from numabench.scenario.settings import Gate
+from numabench.store.reading import HEADER_FILE, RECORDS_FILE, read_run
 from numabench.store.records import FORMAT, Check, Header
-from numabench.store.run import HEADER_FILE, RECORDS_FILE, STEPS_FILE, read_run
 from numabench.store.snapshot import Stamp
+from numabench.store.steps import STEPS_FILE
 
 _SUMMARY_FILE = "summary.json"
 _RAW_FILES = {HEADER_FILE, RECORDS_FILE, STEPS_FILE}
@@ -23,8 +24,8 @@ _TAIL_BYTES = 2**13
 
 
 @dataclass(frozen=True)
-class Percentiles:
-    p99: PositiveFloat | None
+class PointEstimate:
+    value: PositiveFloat
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,8 @@ class VariantFigures:
     baseline: str
     status: str
     unit: str
-    items_per_s: PositiveFloat | None
-    peak_rss_mib: float | None
-    step_ms: Percentiles
+    intervals: dict[str, PointEstimate]
+    faults: tuple[object, ...] = ()
 
 
 @dataclass(frozen=True)

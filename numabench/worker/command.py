@@ -10,31 +10,31 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.worker import hook, script
-from numabench.worker.messages import Channel, Job, Message
+from numabench.worker.messages import Channel, Exited, Fields, Ready, TrialSetup
 from numabench.worker.turns import Turns
 
 _SITE = Path(__file__).with_name("site")
 _NOTE = "timed as a whole process, start-up included; numabench.steps would time its loop"
 
 
-def run_command(job: Job, channel: Channel) -> None:
-    effect_file = Path(job.trial_dir, ".effect.json")
-    claim_file = Path(job.trial_dir, ".stepped")
+def run_command(setup: TrialSetup, channel: Channel) -> None:
+    effect_file = Path(setup.trial_dir, ".effect.json")
+    claim_file = Path(setup.trial_dir, ".stepped")
     descriptor = channel.socket.fileno()
     env = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")])),
-        hook.SETUP: job.setup,
+        hook.SETUP: setup.runtime_code,
         hook.EFFECT_FILE: str(effect_file),
     }
-    if job.whole_s is None:
+    if setup.whole_s is None:
         env[script.CHANNEL] = f"{descriptor}:{os.fstat(descriptor).st_ino}:{claim_file}"
 
     def step() -> None:
         try:
-            status = subprocess.call(job.command, env=env, pass_fds=[descriptor])
+            status = subprocess.call(setup.command, env=env, pass_fds=[descriptor])
         except OSError as error:
             raise NumabenchError(
-                f"cannot run '{job.command[0]}' ({error.strerror}); correct 'command'"
+                f"cannot run '{setup.command[0]}' ({error.strerror}); correct 'command'"
             ) from None
         if claim_file.exists() and claim_file.read_text():
             raise NumabenchError(
@@ -42,15 +42,16 @@ def run_command(job: Job, channel: Channel) -> None:
                 "name the script itself in 'command', or start it with close_fds=False"
             )
         if status or claim_file.exists():
-            channel.send(event="exit", status=status)
+            channel.send(Exited(status))
             os._exit(0)
 
-    def effect() -> Message | None:
+    def effect() -> Fields | None:
         return json.loads(effect_file.read_text()) if effect_file.exists() else None
 
     began = time.perf_counter()
-    if job.whole_s is None:
+    if setup.whole_s is None:
         step()
     turns = Turns(channel, effect)
-    turns.ready(first_step_s=job.whole_s or time.perf_counter() - began, whole=True, note=_NOTE)
+    first_step_s = setup.whole_s or time.perf_counter() - began
+    turns.announce(Ready(time.monotonic(), first_step_s, whole=True, note=_NOTE))
     turns.serve(step)

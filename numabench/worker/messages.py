@@ -1,14 +1,6 @@
 """What the runner and a trial say to each other: JSON lines on a socket of their own.
 
-The runner sends a `Job`, and then orders, each of which gets one reply:
-
-    {"do": "turn", "steps": n, "spin": b}  ->  {"event": "turn", "times_ns": [...], ...}
-    {"do": "probe"}                        ->  {"event": "probe", "effect": {...}}
-    {"do": "inspect", "what": name, ...}   ->  {"event": "inspect", "result": ..., "error": ...}
-
-A trial also sends `started` with its process id, `ready` after its first step, `progress` during a
-long inspection, and `failed` or `unavailable`. Its parent sends `exit`. After a turn with `spin`,
-it keeps stepping, untimed, until the next order.
+docs/architecture.md has a picture of their order.
 """
 
 from __future__ import annotations
@@ -19,26 +11,132 @@ import socket
 from dataclasses import dataclass
 from typing import Any
 
-Message = dict[str, Any]
+Fields = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Job:
+class Message:
+    """The runner sends a `TrialSetup` and then orders. Each order gets one reply."""
+
+
+@dataclass
+class TrialSetup(Message):
     log: str
     trial_dir: str
-    setup: str
+    runtime_code: str
     """Python lines that apply the TensorFlow settings."""
-    spec: dict[str, Any] | None
+    spec: Fields | None
     """The fields of a `workloads.spec.Spec`, unless there is a command."""
     command: list[str]
     whole_s: float | None
     """How long the command takes, if an earlier trial has shown that it is one step."""
     answer: bool = False
-    """Whether `ready` should say what the workload computes."""
+    """Whether `Ready` should say what the workload computes."""
     checkout: list[str] | None = None
-    """For another revision: the repository, and the folder that holds that revision of it."""
+    """The repository, and the folder that holds another revision of it."""
     limit_mib: float | None = None
     """How much more memory each of its processes may ask for."""
+
+
+@dataclass
+class Started(Message):
+    pid: int
+    at: float
+    parent_ready_at: float
+    parent_queued_s: float
+
+
+@dataclass
+class Ready(Message):
+    """The first step is done. The last six fields are those of a `workloads.spec.Workload`."""
+
+    at: float
+    first_step_s: float
+    traced_s: float = 0
+    effect: Fields | None = None
+    answer: Fields | None = None
+    answered_at: float = 0
+    whole: bool = False
+    """Whether each step is a whole process."""
+    forkable: bool = False
+    """Whether a parent that has imported TensorFlow could have started it."""
+    items: float | None = None
+    unit: str = "items"
+    unused: tuple[str, ...] = ()
+    has_own_step: bool = False
+    note: str | None = None
+    tensorflow_on_import: bool = False
+
+
+@dataclass
+class RunSteps(Message):
+    count: int
+    keep_running: bool = False
+    """Whether to go on stepping afterwards, untimed, until the next order."""
+
+
+@dataclass
+class StepsDone(Message):
+    times_ns: list[int]
+    waited_ns: int = 0
+    traced_s: float = 0
+    last: bool = False
+    """Whether the workload has no more steps to give."""
+
+
+@dataclass
+class ReadBack(Message):
+    pass
+
+
+@dataclass
+class ReadBackDone(Message):
+    effect: Fields | None
+    children_kib: int
+
+
+@dataclass
+class CaptureGraph(Message):
+    paths: list[str]
+    xla: bool
+    weights: bool
+
+
+@dataclass
+class Profile(Message):
+    steps: int
+
+
+@dataclass
+class Convert(Message):
+    cache: str
+
+
+@dataclass
+class Inspected(Message):
+    """The reply to `CaptureGraph`, `Profile` and `Convert`."""
+
+    result: Any = None
+    error: str | None = None
+
+
+@dataclass
+class Progressed(Message):
+    doing: str
+
+
+@dataclass
+class Failed(Message):
+    reason: str
+    bad_input: bool = False
+    unsupported: bool = False
+
+
+@dataclass
+class Exited(Message):
+    status: int
+
+
+_TYPES = {message_type.__name__: message_type for message_type in Message.__subclasses__()}
 
 
 class Channel:
@@ -48,9 +146,10 @@ class Channel:
         self._poll = select.poll()
         self._poll.register(connection, select.POLLIN)
 
-    def send(self, **message: Any) -> None:
+    def send(self, message: Message) -> None:
+        line = json.dumps({"type": type(message).__name__, **vars(message)})
         # The leading newline ends whatever a killed writer left unfinished.
-        self.socket.sendall(f"\n{json.dumps(message)}\n".encode(), socket.MSG_NOSIGNAL)
+        self.socket.sendall(f"\n{line}\n".encode(), socket.MSG_NOSIGNAL)
 
     def waiting(self, timeout_s: float = 0) -> bool:
         """Whether there is something to receive."""
@@ -65,7 +164,7 @@ class Channel:
                 self._buffer += chunk
             line, _, self._buffer = self._buffer.partition(b"\n")
             try:
-                message: Message = json.loads(line)
+                fields = json.loads(line)
             except ValueError:
                 continue
-            return message
+            return _TYPES[fields.pop("type")](**fields)

@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from numabench.worker import cuda, library_pages, trial
-from numabench.worker.messages import Channel
+from numabench.worker.messages import Channel, Exited, Started
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -105,13 +105,7 @@ class _Parent:
         for connection in (self._control, self._signals, self._signals_in, *others):
             connection.close()
         library_pages.touch(self._resident)
-        channel.send(
-            event="started",
-            pid=os.getpid(),
-            parent_ready_at=self._ready_at,
-            parent_queued_s=self._queued_s,
-            at=time.monotonic(),
-        )
+        channel.send(Started(os.getpid(), time.monotonic(), self._ready_at, self._queued_s))
         trial.main(channel)
 
     def _reap(self) -> None:
@@ -125,7 +119,7 @@ class _Parent:
             status = os.waitstatus_to_exitcode(os.waitpid(ended.si_pid, 0)[1])
             if channel:
                 with contextlib.suppress(OSError), channel.socket:
-                    channel.send(event="exit", status=status)
+                    channel.send(Exited(status))
 
 
 def _kill_descendants() -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from numabench.worker import gpus, revision
+from numabench.workloads.tensorflow import internals
 
 _OPENMP = re.compile(r"/lib(gomp|iomp5?|omp)[-.]")
 _BLAS = re.compile(r"/lib\w*(openblas|mkl_rt)")
@@ -31,14 +32,11 @@ def effect() -> dict[str, Any]:
         "openmp": bool(_OPENMP.search(libraries) or (not tensorflow and _BLAS.search(libraries))),
         "tensorflow": tensorflow,
         "strays": revision.strays(),
+        "modules": revision.users_modules(),
         "gpus": gpus.describe(),
     }
 
 
 def traced_s() -> float:
     """The time that this process has spent tracing `tf.function`s."""
-    if "tensorflow" not in sys.modules:
-        return 0
-    from numabench.workloads.tensorflow import state
-
-    return state.traced_s()
+    return internals.traced_s() if "tensorflow" in sys.modules else 0

@@ -1,7 +1,7 @@
 """Making a process import another revision of a repository, and finding out whether it did."""
 
 # pathlib would add 10 ms to every command that is timed as a whole.
-# ruff: noqa: PTH109, PTH110, PTH117
+# ruff: noqa: PTH109, PTH110, PTH117, PTH120
 
 from __future__ import annotations
 
@@ -88,14 +88,22 @@ def strays() -> list[str]:
     if CHECKOUT not in os.environ:
         return []
     copies = set(_installed_copies())
+    return [file for file in _loaded_files() if file in copies or _moved(file) != file]
+
+
+def users_modules() -> list[str]:
+    """The files of loaded modules that belong to no installed package. A revision's are fixed."""
+    if CHECKOUT in os.environ:
+        return []
+    standard = os.path.dirname(os.__file__) + os.sep
+    own = (file for file in _loaded_files() if "-packages/" not in file)
+    return [os.path.relpath(file) for file in own if not file.startswith(standard)]
+
+
+def _loaded_files() -> list[str]:
     modules = [module for name, module in [*sys.modules.items()] if not _is_harness(name)]
     files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
-    return sorted(
-        file
-        for file in files
-        if isinstance(file, str) and (file in copies or _moved(file) != file)
-        if not file.endswith("/site/sitecustomize.py")
-    )
+    return sorted(f for f in files if isinstance(f, str) and not f.endswith("/sitecustomize.py"))
 
 
 def _installed_copies() -> Iterator[str]:

@@ -66,12 +66,13 @@ class _TimedLoop:
 
     def _start(self, time_ns: int) -> None:
         from numabench.worker import gpus
+        from numabench.worker.messages import Ready
 
         self._wait = gpus.waiter()
         if self._wait:
             time_ns += self._wait_ns(self._wait)
             gpus.forget_peaks()
-        self._turns.ready(first_step_s=time_ns / 1e9)
+        self._turns.announce(Ready(time.monotonic(), time_ns / 1e9))
         self._left = self._turns.next()
 
     @staticmethod

@@ -16,10 +16,21 @@ from pathlib import Path
 from numabench.errors import NumabenchError
 from numabench.worker import gpus, readback, revision
 from numabench.worker.command import run_command
-from numabench.worker.messages import Channel, Job, Message
+from numabench.worker.messages import (
+    CaptureGraph,
+    Channel,
+    Convert,
+    Failed,
+    Inspected,
+    Message,
+    Profile,
+    Progressed,
+    Ready,
+    TrialSetup,
+)
 from numabench.worker.turns import Turns
-from numabench.workloads import inspection
-from numabench.workloads.spec import NoGpuError, Spec, Workload, build
+from numabench.workloads import backends
+from numabench.workloads.spec import Spec, UnsupportedError, Workload
 
 # Read once, when a library loads. A workload that sets one cannot be forked from a parent that
 # has loaded TensorFlow already.
@@ -27,31 +38,32 @@ _READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENB
 
 
 def main(channel: Channel) -> None:
-    job = Job(**channel.receive())
-    _prepare(job)
+    setup = channel.receive()
+    assert isinstance(setup, TrialSetup)
+    _prepare(setup)
     try:
-        if job.checkout:
-            revision.enter(*job.checkout)
-            spec, command = revision.with_moved_paths([job.spec, job.command])
-            job = replace(job, spec=spec, command=command)
-        if job.spec is None:
-            run_command(job, channel)
+        if setup.checkout:
+            revision.enter(*setup.checkout)
+            spec, command = revision.with_moved_paths([setup.spec, setup.command])
+            setup = replace(setup, spec=spec, command=command)
+        if setup.spec is None:
+            run_command(setup, channel)
         else:
-            _run_model(job, Spec(**job.spec), channel)
+            _run_model(setup, Spec(**setup.spec), channel)
     except SystemExit as stop:
         sys.stdout.flush()
         os._exit(stop.code if isinstance(stop.code, int) else _report_exit(stop.code))
-    except NoGpuError as error:
-        channel.send(event="unavailable", reason=str(error))
+    except UnsupportedError as error:
+        channel.send(Failed(str(error), unsupported=True))
     except BaseException as error:
         traceback.print_exc()
         if isinstance(error, NumabenchError):
-            channel.send(event="failed", reason=str(error), bad_input=True)
+            channel.send(Failed(str(error), bad_input=True))
         else:
             said = "".join(traceback.format_exception_only(type(error), error)).strip()
             frame = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{Path(frame.filename).name}:{frame.lineno}"
-            channel.send(event="failed", reason=f"raised {said[:2000]} ({where})", bad_input=False)
+            channel.send(Failed(f"raised {said[:2000]} ({where})"))
 
 
 def _report_exit(message: object) -> int:
@@ -60,8 +72,8 @@ def _report_exit(message: object) -> int:
     return int(message is not None)
 
 
-def _prepare(job: Job) -> None:
-    log = os.open(job.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+def _prepare(setup: TrialSetup) -> None:
+    log = os.open(setup.log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(log, stream.fileno())
         stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
@@ -69,8 +81,8 @@ def _prepare(job: Job) -> None:
     faulthandler.enable()
     with contextlib.suppress(OSError):  # If memory runs out, a trial should go before its runner.
         Path("/proc/self/oom_score_adj").write_text("500")
-    if job.limit_mib:
-        _limit_memory(job.limit_mib)
+    if setup.limit_mib:
+        _limit_memory(setup.limit_mib)
 
 
 def _limit_memory(mib: float) -> None:
@@ -82,60 +94,63 @@ def _limit_memory(mib: float) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
 
-def _run_model(job: Job, spec: Spec, channel: Channel) -> None:
+def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     variables = _import_variables()
     try:
-        exec(job.setup, {})
-        workload = build(spec)
+        exec(setup.runtime_code, {})
+        workload = backends.backend_for(spec).load(spec)
     except ModuleNotFoundError as error:
         if error.name not in ("tensorflow", "keras"):
             raise
         raise NumabenchError(
             f"{sys.executable} cannot import {error.name}; install it there, or correct 'python'"
         ) from error
-    if job.answer and workload.before_answer:
-        workload.before_answer()
+    if setup.answer:
+        workload.prepare_answer()
     began = time.perf_counter()
     first = workload.step()
     if wait := gpus.waiter():
         wait(first)
     first_step_s, at = time.perf_counter() - began + workload.first_calls_s, time.monotonic()
-    answer = workload.answer(first) if job.answer and workload.answer else None
+    answer = workload.answer(first) if setup.answer else None
     del first
     if wait:
         wait(None)
         gpus.forget_peaks()
     turns = Turns(channel, readback.effect)
     turns.inspect = partial(_inspect, workload, channel)
-    turns.ready(
-        at=at,
-        first_step_s=first_step_s,
+    ready = Ready(
+        at,
+        first_step_s,
         answer=answer or None,
         answered_at=time.monotonic(),
         forkable="tensorflow" in sys.modules and variables == _import_variables(),
-        tensorflow_on_import=workload.tensorflow_on_import,
         items=workload.items,
         unit=workload.unit,
-        unused=workload.unused,
+        unused=tuple(workload.unused),
+        has_own_step=workload.has_own_step,
         note=workload.note,
+        tensorflow_on_import=workload.tensorflow_on_import,
     )
+    turns.announce(ready)
     step = workload.step
     turns.serve((lambda: wait(step())) if wait else step)
 
 
-def _inspect(workload: Workload, channel: Channel, order: Message) -> Message:
+def _inspect(workload: Workload, channel: Channel, order: Message) -> Inspected:
     """An inspection that fails takes nothing away from the steps that were measured."""
-
-    def log_progress(doing: str) -> None:
-        channel.send(event="progress", doing=doing)
-
     try:
-        return {
-            "result": getattr(inspection, order["what"])(workload, log_progress, **order["options"])
-        }
+        if isinstance(order, CaptureGraph):
+            return Inspected(workload.capture_graph(order.paths, order.xla, order.weights))
+        if isinstance(order, Profile):
+            return Inspected(workload.profile(order.steps))
+        assert isinstance(order, Convert)
+        return Inspected(
+            backends.convert(workload, order.cache, lambda doing: channel.send(Progressed(doing)))
+        )
     except Exception as error:
         traceback.print_exc()
-        return {"result": None, "error": str(error).strip()[:600] or type(error).__name__}
+        return Inspected(error=str(error).strip()[:600] or type(error).__name__)
 
 
 def _import_variables() -> dict[str, str]:

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from numabench.workloads.tensorflow import internals
+
 
 class Framework(NamedTuple):
     flush: Callable[[object], object]
@@ -22,9 +24,7 @@ def frameworks_on_gpu() -> list[Framework]:
 
 
 def _tensorflow(tf: Any) -> Framework | None:
-    from numabench.workloads.tensorflow import state
-
-    if not state.ran_ops() or not tf.config.list_logical_devices("GPU"):
+    if not internals.ran_ops() or not tf.config.list_logical_devices("GPU"):
         return None
     return Framework(
         lambda _: tf.test.experimental.sync_devices(),

@@ -12,15 +12,15 @@ import socket
 
 import numpy as np
 
-from numabench.workloads.spec import Workload
+from numabench.workloads.spec import Spec, Workload
 
 _ELEMENT_BYTES = 3 * 8
 
 
-def triad(mib: int) -> Workload:
+def load(spec: Spec) -> Workload:
     """Each CPU gets a process, since threads would queue for the interpreter's lock."""
     cpus = sorted(os.sched_getaffinity(0))
-    length = mib * 2**20 // (_ELEMENT_BYTES * len(cpus))
+    length = spec.args["mib"] * 2**20 // (_ELEMENT_BYTES * len(cpus))
     workers = dict(_start(cpu, length) for cpu in cpus)
 
     def step() -> None:
@@ -35,7 +35,9 @@ def triad(mib: int) -> Workload:
         status = os.wait()[1]
         os.kill(os.getpid(), os.WTERMSIG(status) or signal.SIGABRT)
 
-    return Workload(step, items=_ELEMENT_BYTES * length * len(cpus) / 1e9, unit="GB")
+    triad = Workload(step)
+    triad.items, triad.unit = _ELEMENT_BYTES * length * len(cpus) / 1e9, "GB"
+    return triad
 
 
 def _start(cpu: int, length: int) -> tuple[int, socket.socket]:

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 import numabench
 from numabench.machine.host import Host, describe_host
 from numabench.machine.sysfs import read_topology
-from numabench.store.run import read_run
+from numabench.store.reading import read_run
 from tests.support.bench import require_two_cpus
 from tests.support.stored import command
 from tests.support.surface import json_fields, surface

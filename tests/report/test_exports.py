@@ -15,8 +15,8 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.regression.gate import Finding, Judgement
 from numabench.analysis.summary.summarise import summarise
 from numabench.report.exports import FORMATS, export_run
+from numabench.store.reading import read_run
 from numabench.store.records import Check
-from numabench.store.run import read_run
 from tests.support.stored import command, store
 
 ODD = '=1+1 | <b>*a*</b> `b` [c](d) & "e", 模型'

@@ -10,7 +10,7 @@ from numabench.report.timeline import trace
 from numabench.report.timeline.mermaid import as_mermaid
 from numabench.report.timeline.sequence import Loop, sequence_of
 from numabench.report.timeline.svg import as_svg
-from numabench.store.run import read_run
+from numabench.store.reading import read_run
 from tests.support.invented import AWKWARD, invent
 
 FIXED = {"model": "plain.py:fixed"}

@@ -5,7 +5,7 @@ from dataclasses import replace
 from numabench.machine.topology import Gpu
 from numabench.store import records
 from numabench.store.folder import Writer
-from numabench.store.run import read_run
+from numabench.store.reading import read_run
 from tests.support.machines import machine
 from tests.support.synthetic import QUIET, SyntheticRun
 

@@ -1,12 +1,12 @@
 """Whether a variant computes what its baseline does. docs/graphs.md gives the reasoning."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from numabench.analysis.evidence import Evidence
-from numabench.scenario.settings import Settings
+from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import Output
 
 Answer = dict[str, Output]
@@ -30,7 +30,6 @@ _MIXED = {
     "auto_mixed_precision_mkl": "bfloat16",
     "auto_mixed_precision_onednn_bfloat16": "bfloat16",
 }
-_WORKLOAD = ("model", "args", "batch", "inputs", "signature")
 _JITTERS = 3
 _BLIND = 0.5
 """A check that would let an error of this share of the signal pass proves nothing."""
@@ -43,6 +42,8 @@ class OutputCheck:
     """The largest distance from the baseline's, as a share of what the inputs account for."""
     tolerance: float | None = None
     reason: str | None = None
+    changed: bool = False
+    """Whether it failed only by differing from the old side of a check, as a new model may."""
 
 
 def check_output(evidence: Evidence, name: str) -> OutputCheck:
@@ -60,14 +61,15 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
     result = _compare(answers[-1], references[0], *settings)
     if result.check != "failed":
         return result
-    if differing := [key for key in _WORKLOAD if settings[0].at(key) != settings[1].at(key)]:
+    keys = Settings.names_in(Scope.ANSWER)
+    if differing := [key for key in keys if settings[0].at(key) != settings[1].at(key)]:
         return OutputCheck(reason=f"its '{differing[0]}' is not its baseline's")
     if _compare(references[-1], references[0], settings[1], settings[1]).check == "failed":
         return OutputCheck(reason="the baseline's own result differs from one process to the next")
     graph = evidence.graph(baseline.name)
     if graph and graph.random and settings[0].xla != settings[1].xla:
         return OutputCheck(reason="the step draws random numbers, and XLA draws other ones")
-    return result
+    return replace(result, changed=evidence.run.header.check is not None)
 
 
 def _compare(answer: Answer, reference: Answer, *settings: Settings) -> OutputCheck:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from numabench.analysis.evidence import Evidence, Sample
+from numabench.analysis.metrics import THROUGHPUT
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
 
@@ -92,8 +93,12 @@ def scaling_efficiency(variant: Planned, evidence: Evidence) -> float | None:
     singles = [one for one in singles if set(one.gpus) <= set(variant.gpus)] or singles
     if not singles:
         return None
-    single = fmean(evidence.items_per_s(one.name).value for one in singles)
-    return evidence.items_per_s(variant.name).value / (variant.settings.replicas * single)
+    single = fmean(
+        THROUGHPUT.estimate(evidence, evidence.samples[one.name]).value for one in singles
+    )
+    return THROUGHPUT.estimate(evidence, evidence.samples[variant.name]).value / (
+        variant.settings.replicas * single
+    )
 
 
 def _but_for_device(variant: Planned) -> tuple[bool, str]:

@@ -4,13 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.swapping import describe_swap
 from numabench.plan.records import Planned
 from numabench.scenario.changes import spell
-from numabench.store.records import GraphFacts
-from numabench.store.swap import SwapFacts
+from numabench.scenario.settings import Scope, Settings
+from numabench.store.records import GraphFacts, SwapFacts
 
-_GRAPH_SETTINGS = ("grappler", "freeze", "precision", "shapes", "xla")
 PLUMBING = ("Const", "Identity", "NoOp", "ReadVariableOp", "_Arg", "_Retval")
 _OPS_NAMED = 5
 Toggles = frozenset[tuple[str, str]]
@@ -64,7 +62,9 @@ def summarise_graphs(evidence: Evidence) -> dict[str, GraphSummary]:
 
 
 def _toggles(variant: Planned) -> Toggles:
-    keys = [key for key in variant.changed if key.partition(".")[0] in _GRAPH_SETTINGS]
+    keys = [
+        key for key in variant.changed if key.partition(".")[0] in Settings.names_in(Scope.GRAPH)
+    ]
     return frozenset((key, spell(variant.settings.at(key))) for key in keys)
 
 
@@ -74,7 +74,7 @@ def _fewest(toggles: Toggles) -> tuple[int, list[tuple[str, str]]]:
 
 def describe_change(old: GraphFacts | None, new: GraphFacts, xla: str) -> str | None:
     if new.swap:
-        return describe_swap(new.swap)
+        return _describe_swap(new.swap)
     if old is None or old.digest == new.digest:
         return None
     before, after = sum(old.ops.values()), sum(new.ops.values())
@@ -90,3 +90,20 @@ def describe_change(old: GraphFacts | None, new: GraphFacts, xla: str) -> str | 
         return f"the same {after} ops, with other types, shapes, constants or wiring"
     listed = ", ".join(f"{shift[op]:+} {op}" for op in moved[:_OPS_NAMED])
     return f"{after} nodes for {before}: {listed}{', ...' if moved[_OPS_NAMED:] else ''}"
+
+
+def _describe_swap(facts: SwapFacts) -> str:
+    if not facts.swap_ins:
+        return "no tensor was swapped; try a larger batch, or lower 'swap.min_kib'"
+    predicted = facts.predicted
+    text = (
+        f"{facts.swap_outs} swap-outs and {facts.swap_ins} swap-ins; predicted on a GPU: a peak of "
+        f"{predicted.swapped_peak_mib:,.1f} MiB for {predicted.unswapped_peak_mib:,.1f}, "
+        f"{predicted.moved_mib:,.1f} MiB moved in each step"
+    )
+    if predicted.swapped_max_batch is None or predicted.unswapped_max_batch is None:
+        return text
+    return (
+        f"{text}, and on {predicted.card_gib:g} GiB a largest batch of "
+        f"{predicted.swapped_max_batch:,} for {predicted.unswapped_max_batch:,}"
+    )

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from numabench.analysis.evidence import Evidence, speedup_of
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import METRICS
 from numabench.analysis.ranking.standings import Standing, compared_variants, risk_of, standings
 from numabench.analysis.stats.intervals import Interval, Risk
 
@@ -62,10 +63,9 @@ def _risk_of_all_pairs(evidence: Evidence) -> Risk:
 def _ratios_to(
     winner: str, family: list[Standing], evidence: Evidence, risk: Risk, looking: bool
 ) -> Iterator[tuple[str, Interval]]:
-    run, metric = evidence.run, evidence.run.header.goal.optimize
-    pool = evidence.pooled_variance(family[0].baseline)
+    run, metric = evidence.run, METRICS[evidence.run.header.goal.optimize]
     for rival in family:
-        if rival.name == winner or not rival.trusted or rival.meets_limits is False:
+        if rival.name == winner or rival.faults or rival.meets_limits is False:
             continue
         # What ran as another variant did is exactly as good as that one.
         name = rival.same_as or (rival.baseline if rival.inert else rival.name)
@@ -73,11 +73,7 @@ def _ratios_to(
             yield rival.name, Interval(1, 1, 1)
             continue
         pairs = evidence.pairs_between(winner, name)
-        ratio = None
-        if pairs and metric == "throughput":
-            ratio = speedup_of(pairs, pool)
-        elif pairs:
-            ratio = evidence.percentile_gain(pairs, metric)
+        ratio = metric.gain(evidence, pairs)
         stopped = looking or not run.stopped.isdisjoint({name, winner})
         level = risk.at_look(len(pairs)) if stopped else risk.at_end()
         yield rival.name, ratio.interval(level) if ratio else Interval(1)

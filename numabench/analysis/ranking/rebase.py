@@ -4,7 +4,7 @@ from collections import defaultdict
 from copy import copy
 from dataclasses import replace
 
-from numabench.analysis.checks.answers import check_output
+from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.errors import NumabenchError, unknown
 from numabench.plan.records import Notice, Planned
@@ -55,8 +55,8 @@ def _reference(evidence: Evidence, name: str) -> Planned:
     fault = None
     if not evidence.samples[variant.name] or not run.is_ok(variant.name):
         fault = "failed" if variant.name in run.failures else "was not measured"
-    elif check_output(evidence, variant.name).check == "failed":
-        fault = "gave a wrong answer"
+    elif faults := find_faults(evidence, variant.name):
+        fault = f"cannot be trusted ({faults[0].message})"
     if fault:
         raise NumabenchError(f"{run.folder}: --baseline: {name} {fault}; choose another variant")
     return variant

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import METRICS, THROUGHPUT
 from numabench.analysis.ranking.standings import Standing, standings
 from numabench.analysis.setting_effects import without_effect
 from numabench.analysis.stats.intervals import RISK, Estimate, Interval, ratio_of_means
@@ -59,23 +60,22 @@ class Scores:
         return self._barred(standing) if standing else self._run.variants[name].reason
 
     def _barred(self, standing: Standing) -> str | None:
-        variant, trial = (
-            self._run.variants[standing.name],
-            self._evidence.samples[standing.name][-1].trial,
-        )
-        if standing.output.check == "failed":
-            return f"a wrong answer: {standing.output.reason}"
+        variant = self._run.variants[standing.name]
+        trial = self._evidence.samples[standing.name][-1].trial
+        if standing.faults:
+            return standing.faults[0].message
         idle = {
             *without_effect(variant, trial),
             *(standing.graph.no_effect if standing.graph else ()),
         }
-        if variant.changed and idle >= set(variant.changed):
-            return "its changes have no effect"
-        return "misplaced" if standing.misplaced else None
+        useless = variant.changed and idle >= set(variant.changed)
+        return "its changes have no effect" if useless else None
 
     def ranked(self) -> list[str]:
         """The candidates that were measured and can win, the best first."""
-        names = [n for n in self._run.choices if self._evidence.pairs.get(n) and not self.out(n)]
+        names = [
+            n for n in self._run.search.choices if self._evidence.pairs.get(n) and not self.out(n)
+        ]
         return sorted(names, key=self.score, reverse=True)
 
     def score(self, name: str) -> float:
@@ -88,10 +88,7 @@ class Scores:
     def excess(self, name: str) -> float:
         """The largest of its figures, as a share of the limit on it."""
         samples, limits = self._evidence.samples[name], self._run.header.goal.stated_limits
-        figures = {
-            "peak_rss_mib": fmean(sample.total_mib("peak_rss_mib") for sample in samples),
-            **{f"{k}_ms": 1e3 * fmean(s.percentiles_s[k] for s in samples) for k in ("p50", "p99")},
-        }
+        figures = {one.key: fmean(map(one.of_trial, samples)) for one in METRICS.values()}
         return max((figures[key] / limit for key, limit in limits.items()), default=0)
 
     def _times(self, name: str) -> dict[int, float]:
@@ -126,7 +123,7 @@ class Scores:
     def rounds_of(self, stage: Stage, leader: str | None = None) -> list[int]:
         return [
             proposal.round
-            for proposal in self._run.proposals.values()
+            for proposal in self._run.search.proposals.values()
             if proposal.stage == stage and proposal.round <= self._run.rounds
             if leader in (None, *proposal.variants[:1])
         ]
@@ -134,12 +131,12 @@ class Scores:
 
 def summarise_search(evidence: Evidence) -> SearchSummary:
     run, scores = evidence.run, Scores(evidence)
-    finalists = run.finalists or ()
+    finalists = run.search.finalists or ()
     kept = f",{finalists[0]}," if finalists else ""
     contributions = {}
     for number in scores.rounds_of("trimming"):
-        leader = run.proposals[number].variants[0]
-        for change, other in run.proposals[number].without.items():
+        leader = run.search.proposals[number].variants[0]
+        for change, other in run.search.proposals[number].without.items():
             gain = other and scores.advantage(leader, other, scores.rounds_of("trimming", leader))
             interval = gain.interval(RISK) if gain else None
             contributions[change] = Contribution(change, interval, f",{change}," in kept)
@@ -156,7 +153,7 @@ def _candidate(evidence: Evidence, scores: Scores, name: str) -> Candidate:
         round=samples[0].round,
         rounds=len(samples),
         gain=scores.gain(name),
-        items_per_s=evidence.items_per_s(name).value,
+        items_per_s=THROUGHPUT.estimate(evidence, evidence.samples[name]).value,
         p50_ms=1e3 * fmean(sample.percentiles_s["p50"] for sample in samples),
         within_limits=scores.excess(name) <= 1,
         out=scores.out(name),

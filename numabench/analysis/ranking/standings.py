@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 
-from numabench.analysis.checks.answers import OutputCheck, check_output
 from numabench.analysis.checks.duplicates import find_duplicates
 from numabench.analysis.checks.graph_changes import GraphSummary, summarise_graphs
-from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.checks.trust import Fault, find_faults
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import METRICS, figures_of, speedups_of
 from numabench.analysis.stats.intervals import Estimate, Interval, Risk, Verdict, verdict_of
 
 _PAR = Interval(1, 1, 1)
@@ -27,8 +27,7 @@ class Standing:
     gain_verdict: Verdict | None
     meets_limits: bool | None
     """`None` while an interval straddles its limit."""
-    misplaced: bool
-    output: OutputCheck
+    faults: tuple[Fault, ...]
     graph: GraphSummary | None
     same_as: str | None = None
     """The variant that it turned out to be. It then has that variant's speed-up."""
@@ -38,13 +37,9 @@ class Standing:
         return self.graph is not None and self.graph.inert
 
     @property
-    def trusted(self) -> bool:
-        return not self.misplaced and self.output.check != "failed"
-
-    @property
     def barred(self) -> bool:
         """Whether it cannot win, however fast it is."""
-        return not self.trusted or self.inert or self.same_as is not None
+        return bool(self.faults) or self.inert or self.same_as is not None
 
     @property
     def eligible(self) -> bool:
@@ -62,7 +57,7 @@ def compared_variants(evidence: Evidence) -> list[str]:
     run, duplicates = evidence.run, find_duplicates(evidence)
     return [
         variant.name
-        for variant in run.header.variants
+        for variant in run.variants.values()
         if not variant.is_baseline and variant.name not in duplicates
         if run.is_ok(variant.name) or evidence.samples[variant.name]
     ]
@@ -70,15 +65,13 @@ def compared_variants(evidence: Evidence) -> list[str]:
 
 def risk_of(evidence: Evidence) -> Risk:
     run = evidence.run
-    return Risk(
-        len(compared_variants(evidence)), run.current_measure.rounds is not None, run.extensions
-    )
+    return Risk(len(compared_variants(evidence)), run.measure.rounds is not None, run.extensions)
 
 
 def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standing]:
     """`looking` is for deciding whether to stop, which calls for wider intervals."""
     run = evidence.run
-    risk, speedups = risk_of(evidence), evidence.speedups()
+    risk, speedups = risk_of(evidence), speedups_of(evidence)
     graphs = summarise_graphs(evidence)
     result = {}
     for name, variant in run.variants.items():
@@ -118,14 +111,11 @@ def _standing(
     limits = header.goal.stated_limits
     figures = figures_of(evidence, name) if limits else {}
     meets = [_meets(figures.get(key), limit, risk) for key, limit in limits.items()]
-    placement = judge_placement(variant, [s.trial for s in evidence.samples[name]], header)
 
     speedup, gain = _PAR, _PAR if variant.is_baseline else None
     if estimate:
-        speedup = gain = estimate.interval(risk)
-        if metric != "throughput":
-            percentile = evidence.percentile_gain(evidence.pairs[name], metric)
-            gain = percentile.interval(risk) if percentile else None
+        gained = METRICS[metric].gain(evidence, evidence.pairs[name])
+        speedup, gain = estimate.interval(risk), gained.interval(risk) if gained else None
 
     def verdict(interval: Interval | None) -> Verdict | None:
         found = verdict_of(interval or Interval(1), threshold)
@@ -143,19 +133,9 @@ def _standing(
         gain=gain,
         gain_verdict=verdict(gain),
         meets_limits=False if False in meets else None if None in meets else True,
-        misplaced=placement is not None and not placement.ok,
-        output=check_output(evidence, name),
+        faults=find_faults(evidence, name),
         graph=graph,
     )
-
-
-def figures_of(evidence: Evidence, name: str) -> dict[str, Estimate]:
-    """The figures that have intervals of their own, under the names that limits use."""
-    percentiles = {f"{key}_ms": value for key, value in evidence.percentiles_ms(name).items()}
-    return percentiles | {
-        "items_per_s": evidence.items_per_s(name),
-        "peak_rss_mib": evidence.peak_rss_mib(name),
-    }
 
 
 def _meets(figure: Estimate | None, limit: float, risk: float) -> bool | None:

@@ -19,7 +19,7 @@ def variants_to_stop(evidence: Evidence) -> list[str]:
     """After a round: the variants whose further rounds could not change the decision."""
     run = evidence.run
     stop = list(find_duplicates(evidence))
-    if not run.current_measure.rounds:
+    if not run.measure.rounds:
         decision = decide(evidence, looking=True)
         for baseline in decision.winners:
             stop += _finished_in_family(evidence, decision, baseline)
@@ -35,7 +35,7 @@ def _finished_in_family(evidence: Evidence, decision: Decision, baseline: str) -
     if rounds < risk_of(evidence).first_look:
         return inert
 
-    threshold = run.current_measure.threshold
+    threshold = run.measure.threshold
     leaders = [standing for standing in going if standing.name in (baseline, winner)]
     rivals = [standing for standing in going if standing.name not in (baseline, winner)]
     finished = [s.name for s in rivals if _is_finished(s, decision, threshold, rounds)]
@@ -76,7 +76,7 @@ def seconds_to_decide(evidence: Evidence, decision: Decision) -> float | None:
 
 
 def _rounds_wanted(evidence: Evidence, decision: Decision) -> Iterator[tuple[str, int]]:
-    threshold = evidence.run.current_measure.threshold
+    threshold = evidence.run.measure.threshold
     for name, standing in decision.standings.items():
         rounds, ratio = len(evidence.samples[name]), decision.over_winner.get(name)
         if standing.barred or standing.meets_limits is False:

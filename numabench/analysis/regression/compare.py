@@ -9,12 +9,13 @@ from numabench.analysis.checks.graph_changes import describe_change
 from numabench.analysis.regression.gate import (
     Finding,
     Judgement,
-    Metric,
     judge,
     outcome_of,
+    status_finding,
     thresholds_of,
 )
 from numabench.analysis.stats.intervals import RISK, Estimate
+from numabench.machine.fingerprint import differing_keys
 from numabench.scenario.settings import Gate
 from numabench.store.snapshot import Measured, Snapshot, StoredFigure
 
@@ -63,7 +64,7 @@ def compare(
     old: Sequence[Snapshot],
     new: Sequence[Snapshot],
     gate: Gate,
-    drifts: Mapping[tuple[str, Metric], Drift] | None = None,
+    drifts: Mapping[tuple[str, str], Drift] | None = None,
 ) -> Judgement:
     """The last run of each side says which variants it has; earlier ones add to their figures."""
     was, now = old[-1].variants, new[-1].variants
@@ -75,7 +76,7 @@ def compare(
     shared, thresholds = [name for name in now if name in was], thresholds_of(gate)
     count = len(thresholds) * sum(was[name].status == now[name].status == "ok" for name in shared)
 
-    def finding(name: str, metric: Metric) -> Finding:
+    def finding(name: str, metric: str) -> Finding:
         threshold = thresholds[metric]
         if metric not in was[name].figures or metric not in now[name].figures:
             reason = "too few steps for a 99th percentile"
@@ -95,7 +96,7 @@ def compare(
     return Judgement(outcome_of(tuple(findings)), tuple(findings), added, removed)
 
 
-def _figures(runs: Sequence[Snapshot], name: str, metric: Metric) -> list[StoredFigure]:
+def _figures(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:
     variants = [run.variants[name] for run in runs if name in run.variants]
     return [variant.figures[metric] for variant in variants if metric in variant.figures]
 
@@ -106,24 +107,18 @@ def _graph_change(old: Measured, new: Measured) -> str | None:
 
 
 def _status(name: str, old: Measured, new: Measured) -> Finding:
-    if old.status != "ok":
-        return Finding(name, "status", "not-comparable", None, reason=f"the old side: {old.reason}")
-    found = Finding(name, "status", "regression", None, reason=f"the new side: {new.reason}")
-    return found if new.status == "failed" else replace(found, outcome="not-comparable")
+    broken = new if old.status == "ok" else old
+    return status_finding(name, broken.reason, old=broken is old, skipped=new.status == "skipped")
 
 
 def other_changes(old: Snapshot, new: Snapshot) -> Iterator[str]:
     """What else differs between two runs. It may be the very change that is being judged."""
-    for name in _changed(old.software, new.software):
+    for name in differing_keys(old.software, new.software):
         was, now = (run.software.get(name, "absent") for run in (old, new))
         yield f"{name} was {was}, and is {now}"
     variants: dict[str, list[str]] = {}
     for name in filter(old.variants.__contains__, new.variants):
-        if keys := _changed(old.variants[name].settings, new.variants[name].settings):
+        if keys := differing_keys(old.variants[name].settings, new.variants[name].settings):
             variants.setdefault(", ".join(keys), []).append(name)
     for listed, names in variants.items():
         yield f"the settings of {'; '.join(names)} differ in {listed}"
-
-
-def _changed(old: Mapping[str, object], new: Mapping[str, object]) -> list[str]:
-    return [key for key in {**old, **new} if old.get(key) != new.get(key)]

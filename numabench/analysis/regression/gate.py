@@ -7,23 +7,24 @@ from typing import Any, Literal
 from pydantic import TypeAdapter
 
 from numabench.analysis.checks.graph_changes import describe_change
+from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.stats.intervals import FIRST_LOOK, Estimate, Interval, Risk, ratio_of_means
+from numabench.analysis.metrics import METRICS
+from numabench.analysis.stats.intervals import FIRST_LOOK, Estimate, Interval, Risk
 from numabench.plan.records import Planned
 from numabench.scenario.settings import Gate
 from numabench.store.run import Run
 
 Outcome = Literal["pass", "regression", "unclear", "not-comparable"]
-Metric = Literal["throughput", "memory", "p99", "status"]
-"""`status` is about whether the variant works at all."""
 
-_WORST_FIRST: tuple[Outcome, ...] = ("regression", "not-comparable", "unclear", "pass")
+WORST_FIRST: tuple[Outcome, ...] = ("regression", "not-comparable", "unclear", "pass")
 
 
 @dataclass(frozen=True)
 class Finding:
     variant: str
-    metric: Metric
+    metric: str
+    """The name of a metric, or `status` for whether the variant works at all."""
     outcome: Outcome
     ratio: Interval | None
     """New over old, with the interval that the outcome rests on."""
@@ -49,23 +50,22 @@ class Judgement:
 def outcome_of(findings: tuple[Finding, ...]) -> Outcome:
     """Comparing nothing is no pass."""
     found = {finding.outcome for finding in findings}
-    return next((outcome for outcome in _WORST_FIRST if outcome in found), "not-comparable")
+    return next((outcome for outcome in WORST_FIRST if outcome in found), "not-comparable")
 
 
-def thresholds_of(gate: Gate) -> dict[Metric, float]:
-    shares: dict[Metric, float] = {"throughput": gate.throughput, "memory": gate.memory}
-    return shares if gate.p99 is None else shares | {"p99": gate.p99}
+def thresholds_of(gate: Gate) -> dict[str, float]:
+    return {name: share for name, share in gate if name in METRICS and share is not None}
 
 
 def judge(
-    variant: str, metric: Metric, ratio: Estimate, threshold: float, risk: float, findings: int
+    variant: str, metric: str, ratio: Estimate, threshold: float, risk: float, findings: int
 ) -> Finding:
     """`risk` is 5% for figures that are looked at once, and less for each of several looks.
 
     Any one of the `findings` can raise a false alarm, so they share the risk of that. A false
     pass needs the one that regressed to pass, so each has that risk whole, on one side.
     """
-    falls = metric == "throughput"
+    falls = METRICS[metric].higher_is_better
     limit = 1 - threshold if falls else 1 + threshold
     bounds, interval = ratio.interval(2 * risk), ratio.interval(risk / findings)
     if bounds.low and bounds.high and (bounds.low >= limit if falls else bounds.high <= limit):
@@ -96,7 +96,7 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
 
 def to_stop(evidence: Evidence) -> list[str]:
     """After a round: the pairs that have passed, or all of them once one has regressed."""
-    if evidence.run.current_measure.rounds:
+    if evidence.run.measure.rounds:
         return []
     run, judgement = evidence.run, judge_check(evidence, looking=True)
     findings = [
@@ -116,14 +116,15 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
     if not run.is_ok(name) or not run.is_ok(new.baseline):
         yield from _status(run, new)
         return
-    if _is_finite(evidence, new.baseline) and not _is_finite(evidence, name):
-        reason = "the new side computes NaN or infinity"
-        yield Finding(name, "status", "regression", None, reason=reason)
+    old_faults, new_faults = (find_faults(evidence, side) for side in (new.baseline, name))
+    if old_faults or new_faults:
+        yield status_finding(name, (old_faults or new_faults)[0].message, old=bool(old_faults))
+        return
     risk = Risk(1, fixed_rounds=run.header.measure.rounds is not None)
     rounds = len(evidence.pairs.get(name, ()))
     level = risk.at_look(rounds) if looking or name in run.stopped else risk.at_end()
     for metric, threshold in thresholds_of(run.header.gate).items():
-        if not (ratio := _ratio(evidence, name, metric) if rounds else None):
+        if not (ratio := METRICS[metric].ratio(evidence, evidence.pairs[name]) if rounds else None):
             reason = "too few steps for a 99th percentile" if rounds else "no round was finished"
             yield Finding(name, metric, "unclear", None, threshold, reason)
             continue
@@ -134,8 +135,12 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
         yield replace(found, reason=change)
 
 
-def _is_finite(evidence: Evidence, name: str) -> bool:
-    return all(output.finite for answer in evidence.answers(name) for output in answer.values())
+def status_finding(name: str, reason: str | None, *, old: bool, skipped: bool = False) -> Finding:
+    """One side does not work. That is a regression only if it is the new one, and it was tried."""
+    outcome: Outcome = "not-comparable" if old or skipped else "regression"
+    return Finding(
+        name, "status", outcome, None, reason=f"the {'old' if old else 'new'} side: {reason}"
+    )
 
 
 def _status(run: Run, new: Planned) -> Iterator[Finding]:
@@ -145,21 +150,4 @@ def _status(run: Run, new: Planned) -> Iterator[Finding]:
     broken = new if run.is_ok(old.name) else old
     failure = run.failures.get(broken.name)
     reason = failure.reason if failure else broken.reason
-    if broken is old:
-        yield Finding(new.name, "status", "not-comparable", None, reason=f"the old side: {reason}")
-    else:
-        outcome: Outcome = "not-comparable" if new.status == "skipped" else "regression"
-        yield Finding(new.name, "status", outcome, None, reason=f"the new side: {reason}")
-
-
-def _ratio(evidence: Evidence, name: str, metric: Metric) -> Estimate | None:
-    pairs = evidence.pairs[name]
-    if metric == "throughput":
-        return ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
-    if metric == "memory":
-        # Working out an answer takes memory, and the old side does that once more than the new.
-        pairs = [p for p in pairs if p.own.trial.answer or not p.baseline.trial.answer] or pairs
-        new = [pair.own.total_mib("peak_rss_mib") for pair in pairs]
-        return ratio_of_means(new, [pair.baseline.total_mib("peak_rss_mib") for pair in pairs])
-    gain = evidence.percentile_gain(pairs, metric)
-    return gain and Estimate(1 / gain.value, gain.error, gain.rounds)
+    yield status_finding(new.name, reason, old=broken is old, skipped=new.status == "skipped")

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.change_points import find_levels
-from numabench.analysis.regression.gate import Judgement, Metric, thresholds_of
+from numabench.analysis.regression.gate import WORST_FIRST, Judgement, thresholds_of
 from numabench.machine.fingerprint import MachineKind
 from numabench.store.pins import track_name
 from numabench.store.run_index import IndexedRun, LeftOut, VariantFigures
@@ -25,7 +26,7 @@ class MetricHistory:
     """One metric of one variant."""
 
     variant: str
-    metric: Metric
+    metric: str
     unit: str
     values: tuple[float | None, ...]
     """One for each run of the track."""
@@ -65,8 +66,7 @@ class History:
     @property
     def worst(self) -> Judgement | None:
         judgements = [track.judgement for track in self.tracks if track.judgement]
-        order = ("regression", "not-comparable", "unclear", "pass")
-        return min(judgements, key=lambda one: order.index(one.outcome), default=None)
+        return min(judgements, key=lambda one: WORST_FIRST.index(one.outcome), default=None)
 
 
 def by_track(runs: Sequence[IndexedRun]) -> list[list[IndexedRun]]:
@@ -81,19 +81,17 @@ def track_of(runs: Sequence[IndexedRun]) -> Track:
 
 
 def _traces(runs: Sequence[IndexedRun]) -> Iterator[MetricHistory]:
-    units = {row.name: row.unit for run in runs for row in run.rows.values() if row.items_per_s}
+    units = {row.name: row.unit for run in runs for row in run.rows.values() if row.intervals}
     for name, item in units.items():
         for metric in thresholds_of(runs[-1].gate):
             values = tuple(_value(run.rows.get(name), metric) for run in runs)
-            unit = {"throughput": f"{item}/s", "memory": "MiB", "p99": "p99 ms"}[metric]
+            unit = METRICS[metric].unit.format(items=item)
             yield MetricHistory(name, metric, unit, values, _changes(values))
 
 
-def _value(row: VariantFigures | None, metric: Metric) -> float | None:
-    if row is None:
-        return None
-    figures = {"throughput": row.items_per_s, "memory": row.peak_rss_mib, "p99": row.step_ms.p99}
-    return figures[metric]
+def _value(row: VariantFigures | None, metric: str) -> float | None:
+    figure = row.intervals.get(METRICS[metric].key) if row and not row.faults else None
+    return figure.value if figure else None
 
 
 def _changes(values: Sequence[float | None]) -> tuple[LevelChange, ...]:

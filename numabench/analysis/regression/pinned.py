@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.change_points import drift_of
 from numabench.analysis.regression.compare import compare
 from numabench.analysis.regression.gate import Finding, Judgement, outcome_of
@@ -43,5 +44,5 @@ def judge_pinned(track: Track, pinned: Sequence[Snapshot], recent: Sequence[Snap
 def _suggested(finding: Finding) -> str:
     if finding.ratio is None or finding.threshold is None:
         return finding.outcome
-    loss = (finding.ratio.value - 1) * (-1 if finding.metric == "throughput" else 1)
+    loss = (finding.ratio.value - 1) * (-1 if METRICS[finding.metric].higher_is_better else 1)
     return "regression" if loss > finding.threshold else "pass"

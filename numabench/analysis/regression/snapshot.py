@@ -2,7 +2,9 @@
 
 import math
 
+from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import METRICS, figures_of
 from numabench.analysis.stats.intervals import Estimate
 from numabench.machine.fingerprint import kind_of
 from numabench.plan.records import Planned
@@ -36,12 +38,10 @@ def _measured(variant: Planned, evidence: Evidence) -> Measured:
         return Measured(variant.status, variant.reason, settings, {}, None)
     if not evidence.samples[name]:
         return Measured("skipped", "the run ended before it was measured", settings, {}, None)
-    estimates = {
-        "throughput": evidence.items_per_s(name),
-        "memory": evidence.peak_rss_mib(name),
-        "p99": evidence.percentiles_ms(name).get("p99"),
-    }
-    figures = {metric: _figure(estimate) for metric, estimate in estimates.items() if estimate}
+    if faults := find_faults(evidence, name):
+        return Measured("failed", faults[0].message, settings, {}, None)
+    found = figures_of(evidence, name)
+    figures = {one.name: _figure(found[one.key]) for one in METRICS.values() if one.key in found}
     return Measured("ok", None, settings, figures, evidence.graph(name))
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -45,6 +45,9 @@ class Estimate:
     error: float
     rounds: int
     pooled: Pooled | None = None
+
+    def inverse(self) -> "Estimate":
+        return replace(self, value=1 / self.value)
 
     def half_width(self, risk: float) -> float:
         if self.rounds < 2:

@@ -9,6 +9,7 @@ from numabench.analysis.checks.answers import OutputCheck
 from numabench.analysis.checks.gpu_usage import GpuSummary
 from numabench.analysis.checks.graph_changes import GraphSummary
 from numabench.analysis.checks.placement import PlacementSummary
+from numabench.analysis.checks.trust import Fault
 from numabench.analysis.stats.intervals import Interval, Verdict
 from numabench.plan.recipe import Recipe
 from numabench.plan.records import Notice, Status
@@ -33,7 +34,9 @@ class InstanceSummary:
 
 
 @dataclass(frozen=True)
-class VariantSummary:
+class Identity:
+    """What a variant is, and whether it ran."""
+
     name: str
     settings: Settings
     baseline: str
@@ -41,6 +44,12 @@ class VariantSummary:
     reason: str | None = None
     same_as: str | None = None
     cpus: tuple[int, ...] = ()
+    recipe: Recipe | None = None
+    batch_limit: str | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
     rounds: int = 0
     steps: int = 0
     step_ms: StepTimes = field(default_factory=StepTimes)
@@ -50,33 +59,46 @@ class VariantSummary:
     startup_s: float | None = None
     startup: Startup | None = None
     warmup_s: float | None = None
+    intervals: dict[str, Interval] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ResourceUse:
     cpu_use: float | None = None
     peak_rss_mib: float | None = None
     steady_rss_mib: float | None = None
     peak_gpu_mib: float | None = None
     gpus: list[GpuSummary] = field(default_factory=list)
     scaling_efficiency: float | None = None
-    batch_limit: str | None = None
-    intervals: dict[str, Interval] = field(default_factory=dict)
+    instances: tuple[InstanceSummary, ...] = ()
+
+
+@dataclass(frozen=True)
+class Comparison:
     speedup: Interval | None = None
     verdict: Verdict | None = None
     settle_s: float | None = None
     gain: Interval | None = None
     could_beat_winner_by: float | None = None
     meets_limits: bool | None = None
+
+
+@dataclass(frozen=True)
+class Verification:
+    """What took effect in a variant, and whether its figures may be trusted."""
+
+    faults: tuple[Fault, ...] = ()
     output: OutputCheck = field(default_factory=OutputCheck)
     no_effect: tuple[str, ...] = ()
     graph: GraphSummary | None = None
     note: str | None = None
     effect: Effect | None = None
-    recipe: Recipe | None = None
     placement: PlacementSummary | None = None
-    instances: tuple[InstanceSummary, ...] = ()
 
-    @property
-    def trusted(self) -> bool:
-        """A misplaced or wrong variant's figures say nothing about its settings."""
-        return (not self.placement or self.placement.ok) and self.output.check != "failed"
+
+@dataclass(frozen=True)
+class VariantSummary(Verification, Comparison, ResourceUse, Timing, Identity):
+    """The parts are worked out apart, and lie side by side in the file."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from numabench.analysis.checks.gpu_usage import gpu_warnings
 from numabench.analysis.checks.machine_noise import noise_warnings
 from numabench.analysis.checks.trial_health import health_warnings
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import speedups_of
 from numabench.analysis.ranking.decision import decide
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.ranking.stopping import seconds_to_decide
@@ -26,7 +27,7 @@ def summarise(evidence: Evidence) -> Summary:
     decision = decide(evidence)
     table, best = decision.standings, decision.winners
     round_s = _round_s(evidence, table)
-    variants = [summarise_variant(v, evidence, decision, round_s) for v in header.variants]
+    variants = [summarise_variant(v, evidence, decision, round_s) for v in run.variants.values()]
     confirmations = tuple(_confirmations(run, table))
     noise = sum((group.noise for group in evidence.groups), Noise())
     clocks = [mhz for group in evidence.groups for mhz in group.clock_mhz]
@@ -75,7 +76,7 @@ def _round_s(evidence: Evidence, table: dict[str, Standing]) -> float:
 
 
 def _confirmations(run: Run, table: dict[str, Standing]) -> Iterator[Confirmation]:
-    speedups = Evidence(run, confirming=True).speedups()
+    speedups = speedups_of(Evidence(run, confirming=True))
     for name, sustained in [(name, speedups[name]) for name in table if name in speedups]:
         interval = sustained.interval(RISK)
         yield Confirmation(
@@ -98,12 +99,8 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
             yield from without_effect(variant, trials[-1]).values()
             yield from health_warnings(variant, trials, run.header.host)
             yield from gpu_warnings(variant, evidence)
-        if summary.output.check == "failed":
-            message = f"a wrong answer, so it cannot win: {summary.output.reason}"
-            yield Notice("wrong-output", summary.name, message)
-        if summary.placement and not summary.placement.ok:
-            message = f"misplaced, so it cannot win: {summary.placement.reason}"
-            yield Notice("misplaced", summary.name, f"{message}; does the workload bind itself?")
+        for fault in summary.faults:
+            yield Notice(fault.code, summary.name, f"it cannot win; {fault.message}")
 
 
 def _result_warnings(
@@ -112,6 +109,11 @@ def _result_warnings(
     best: dict[str, str | None],
     confirmations: tuple[Confirmation, ...],
 ) -> Iterator[Notice]:
+    if run.search.proposals:
+        message = (
+            "these rounds of a search only choose what to prove; the folder above has the proof"
+        )
+        yield Notice("unproved", None, message)
     limits = run.header.goal.stated_limits
     for baseline in [name for name, winner in best.items() if winner is None and limits]:
         undecided = any(s.baseline == baseline and s.meets_limits is None for s in table.values())

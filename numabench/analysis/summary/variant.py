@@ -1,18 +1,28 @@
 """The figures of one variant."""
 
-from dataclasses import replace
 from statistics import fmean, median
 
+from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import scaling_efficiency, summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
 from numabench.analysis.evidence import QUANTILES, Evidence, Sample
+from numabench.analysis.metrics import figures_of
 from numabench.analysis.ranking.decision import Decision
-from numabench.analysis.ranking.standings import figures_of
+from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.setting_effects import without_effect
-from numabench.analysis.stats.intervals import rounds_to_settle
-from numabench.analysis.summary.fields import InstanceSummary, StepTimes, VariantSummary
+from numabench.analysis.stats.intervals import Interval, rounds_to_settle
+from numabench.analysis.summary.fields import (
+    Comparison,
+    Identity,
+    InstanceSummary,
+    ResourceUse,
+    StepTimes,
+    Timing,
+    VariantSummary,
+    Verification,
+)
 from numabench.plan.recipe import recipe_for
-from numabench.plan.records import Planned, Status
+from numabench.plan.records import Planned
 from numabench.store.run import Run
 
 
@@ -21,73 +31,94 @@ def summarise_variant(
 ) -> VariantSummary:
     """`round_s` is what one more round would cost."""
     run, standing = evidence.run, decision.standings.get(variant.name)
-    summary = VariantSummary(
+    samples, identity = evidence.samples[variant.name], _identity(variant, run, standing)
+    if standing is None:
+        return VariantSummary(**vars(identity), gpus=summarise_gpus(variant, samples))
+    figures = figures_of(evidence, variant.name)
+    intervals = {key: figure.interval(standing.risk) for key, figure in figures.items()}
+    return VariantSummary(
+        **vars(identity),
+        **vars(_timing(samples, intervals)),
+        **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value)),
+        **vars(_comparison(standing, decision, run.measure.threshold, round_s)),
+        **vars(_verification(variant, evidence, standing)),
+    )
+
+
+def _identity(variant: Planned, run: Run, standing: Standing | None) -> Identity:
+    status, reason = variant.status, variant.reason
+    if failure := run.failures.get(variant.name):
+        status, reason = "skipped" if failure.skipped else "failed", failure.reason
+    elif status == "ok" and standing is None:
+        status, reason = "skipped", "the run ended before it was measured"
+        if variant.baseline in run.failures:
+            reason = "its baseline failed"
+    return Identity(
         variant.name,
         variant.settings,
         variant.baseline,
-        variant.status,
-        variant.reason,
-        variant.same_as,
+        status,
+        reason,
+        standing.same_as if standing else variant.same_as,
         cpus=tuple(sorted(cpu for instance in variant.instances for cpu in instance.cpus)),
         recipe=recipe_for(variant) if variant.instances else None,
-        gpus=summarise_gpus(variant, evidence.samples[variant.name]),
         batch_limit=variant.largest.limit if variant.largest else None,
     )
-    if failure := run.failures.get(variant.name):
-        status: Status = "skipped" if failure.skipped else "failed"
-        summary = replace(summary, status=status, reason=failure.reason)
-    if standing is None:
-        return _unmeasured(summary, run) if summary.status == "ok" else summary
 
-    samples = evidence.samples[variant.name]
+
+def _timing(samples: list[Sample], intervals: dict[str, Interval]) -> Timing:
     trials = [sample.trial for sample in samples]
-    figures = figures_of(evidence, variant.name)
-    percentiles = {key: figures[f"{key}_ms"].value for key in QUANTILES if f"{key}_ms" in figures}
+    percentiles = {p: intervals[f"{p}_ms"].value for p in QUANTILES if f"{p}_ms" in intervals}
     startups = sorted((t.startup for t in trials if t.startup), key=lambda s: s.total_s)
     startup = startups[len(startups) // 2] if startups else None
-    idle = standing.graph.no_effect if standing.graph else ()
-    settle_s = None
-    if standing.verdict == "unclear" and not standing.inert and (speedup := standing.estimate):
-        needed = rounds_to_settle(speedup, run.header.measure.threshold, standing.risk)
-        settle_s = (needed - speedup.rounds) * round_s
-    return replace(
-        summary,
-        same_as=standing.same_as,
+    return Timing(
         rounds=len({sample.round for sample in samples}),
         steps=sum(sample.steps for sample in samples),
         step_ms=StepTimes(1e3 * fmean(max(sample.step_s) for sample in samples), **percentiles),
         input_wait_ms=1e3 * fmean(map(_wait_s, samples)) or None,
-        items_per_s=figures["items_per_s"].value,
+        items_per_s=intervals["items_per_s"].value,
         unit=trials[0].unit,
         startup_s=startup.total_s if startup else None,
         startup=startup,
         warmup_s=median(trial.warmup_s for trial in trials),
-        cpu_use=fmean(trial.cpu_use for trial in trials),
-        peak_rss_mib=figures["peak_rss_mib"].value,
+        intervals=intervals,
+    )
+
+
+def _resource_use(variant: Planned, evidence: Evidence, peak_rss_mib: float) -> ResourceUse:
+    samples, run = evidence.samples[variant.name], evidence.run
+    gpus = summarise_gpus(variant, samples)
+    return ResourceUse(
+        cpu_use=fmean(sample.trial.cpu_use for sample in samples),
+        peak_rss_mib=peak_rss_mib,
         steady_rss_mib=fmean(sample.total_mib("steady_rss_mib") for sample in samples) or None,
-        peak_gpu_mib=max(filter(None, (gpu.peak_mib for gpu in summary.gpus)), default=None),
+        peak_gpu_mib=max(filter(None, (gpu.peak_mib for gpu in gpus)), default=None),
+        gpus=gpus,
         scaling_efficiency=scaling_efficiency(variant, evidence),
-        intervals={key: figure.interval(standing.risk) for key, figure in figures.items()},
-        speedup=standing.speedup,
-        verdict=standing.verdict,
-        settle_s=settle_s,
-        gain=standing.gain,
-        could_beat_winner_by=decision.could_beat_winner_by(variant.name),
-        meets_limits=standing.meets_limits,
-        output=standing.output,
-        no_effect=tuple(dict.fromkeys([*without_effect(variant, trials[-1]), *idle])),
-        graph=standing.graph,
-        note=trials[0].note,
-        effect=trials[-1].instances[0].effect,
-        placement=judge_placement(variant, trials, run.header),
         instances=tuple(_instance(variant, samples, n, run) for n in range(len(variant.instances))),
     )
 
 
-def _unmeasured(summary: VariantSummary, run: Run) -> VariantSummary:
-    if summary.baseline in run.failures:
-        return replace(summary, status="skipped", reason="its baseline failed")
-    return replace(summary, status="skipped", reason="the run ended before it was measured")
+def _comparison(own: Standing, decision: Decision, threshold: float, round_s: float) -> Comparison:
+    settle_s = None
+    if own.verdict == "unclear" and not own.inert and (speedup := own.estimate):
+        settle_s = (rounds_to_settle(speedup, threshold, own.risk) - speedup.rounds) * round_s
+    bound = decision.could_beat_winner_by(own.name)
+    return Comparison(own.speedup, own.verdict, settle_s, own.gain, bound, own.meets_limits)
+
+
+def _verification(variant: Planned, evidence: Evidence, standing: Standing) -> Verification:
+    trials = [sample.trial for sample in evidence.samples[variant.name]]
+    idle = standing.graph.no_effect if standing.graph else ()
+    return Verification(
+        faults=standing.faults,
+        output=check_output(evidence, variant.name),
+        no_effect=tuple(dict.fromkeys([*without_effect(variant, trials[-1]), *idle])),
+        graph=standing.graph,
+        note=trials[0].note,
+        effect=trials[-1].instances[0].effect,
+        placement=judge_placement(variant, trials, evidence.run.header),
+    )
 
 
 def _wait_s(sample: Sample) -> float:

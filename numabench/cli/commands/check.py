@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from numabench.cli.measuring import showing_progress, spent_s
+from numabench.cli.measuring import COMMAND_BEGAN, showing_progress
 from numabench.cli.options import (
     AllowUnclear,
     Json,
@@ -51,10 +51,9 @@ def check(
         )
         raise typer.Exit(BAD_INPUT)
     parsed, experiment = plan_check(scenario, overrides or (), only or (), old, topology)
+    options = RunOptions(output, began=COMMAND_BEGAN)
     with showing_progress(parsed.measure.rounds) as progress:
-        result = run_experiment(
-            experiment, parsed, topology, RunOptions(output), progress, spent_s()
-        )
+        result = run_experiment(experiment, parsed, topology, options, progress)
     notices = (n for n in result.summary.warnings if n not in progress.warned)
     for line in warning_lines(tuple(notices)):
         warn(line)

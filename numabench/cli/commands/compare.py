@@ -20,7 +20,7 @@ def compare(
     from numabench.analysis.regression import compare as comparing
     from numabench.analysis.regression.snapshot import snapshot_of
     from numabench.cli.output.gate import show_judgement, status_of
-    from numabench.store.run import read_run
+    from numabench.store.reading import read_run
 
     runs = read_run(old_run), read_run(new_run)
     old, new = (snapshot_of(run, str(run.folder)) for run in runs)

@@ -17,7 +17,7 @@ def export(
 ) -> None:
     """Print a run or a check in a format that other tools read."""
     from numabench.report.exports import FORMATS, export_run
-    from numabench.store.run import read_run
+    from numabench.store.reading import read_run
 
     if name not in FORMATS:
         raise NumabenchError(f"--format: {unknown('format', name, FORMATS)}")

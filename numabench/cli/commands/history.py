@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.table import Table
 from typer import Argument, Option
 
 from numabench.cli.options import AllowUnclear, Json
@@ -65,13 +64,8 @@ def _show(found: "History") -> None:
     for track in found.tracks:
         print_line(words.title(track), "bold")
         print_line(f"{words.subtitle(track)}\n")
-        grid, headings = Table(box=None, pad_edge=False), words.headings(track)
-        for index, heading in enumerate(headings):
-            numeric = 2 < index < len(headings) - 1
-            grid.add_column(heading, justify="right" if numeric else "left", overflow="fold")
-        for row in words.rows(track, _NEWEST):
-            grid.add_row(*row)
-        print_table(grid)
+        headings = words.headings(track)
+        print_table(headings, words.rows(track, _NEWEST), numeric=range(3, len(headings) - 1))
         if lines := words.change_lines(track):
             print_line("\n".join(lines) + "\n")
         if track.pinned:

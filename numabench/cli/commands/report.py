@@ -34,7 +34,7 @@ def report(
     if output and not output.parent.is_dir():
         raise NumabenchError(f"{output}: there is no folder {output.parent}; create it first")
 
-    from numabench.store.run import read_run
+    from numabench.store.reading import read_run
 
     runs = [
         read_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()

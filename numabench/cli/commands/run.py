@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from numabench.cli.measuring import cut_short, read_more, showing_progress, spent_s
+from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
 from numabench.cli.options import More, Only, OutputFolder, Overrides, ScenarioArgument
 from numabench.cli.output.console import BAD_INPUT, FAILED, print_error
 from numabench.machine.sysfs import read_topology
@@ -47,7 +47,7 @@ def run(
     from numabench.cli.output.results import show_results
     from numabench.experiment.run import RunOptions, run_scenario
 
-    options = RunOptions(output, only or (), resume, more_s)
+    options = RunOptions(output, only or (), resume, more_s, began=COMMAND_BEGAN)
     if slurm:
         from numabench.cli.output.cluster import show_cluster
         from numabench.experiment.cluster.compute_node import SubmittedScenario
@@ -58,7 +58,7 @@ def run(
             cluster = run_on_cluster(submitted, topology, options, progress)
         raise typer.Exit(show_cluster(cluster) or max(_status(o, strict) for o in cluster.results))
     with showing_progress(parsed.measure.rounds) as progress:
-        result = run_scenario(parsed, topology, options, progress, spent_s())
+        result = run_scenario(parsed, topology, options, progress)
     show_results(result.summary, result.run, already_shown=progress.warned)
     raise typer.Exit(_status(result, strict))
 
@@ -76,7 +76,7 @@ def _status(result: "RunResult", strict: bool) -> int:
     faulty = [
         variant.name
         for variant in variants
-        if (variant.status == "skipped" and not variant.same_as) or not variant.trusted
+        if (variant.status == "skipped" and not variant.same_as) or variant.faults
     ]
     if strict and faulty:
         print_error(f"--strict: skipped, misplaced or wrong: {'; '.join(faulty)}")

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated
 
-from rich.table import Table
 from typer import Option
 
 from numabench.cli.options import Json, Sysroot
 from numabench.cli.output.console import err, print_json, print_line, print_table
+from numabench.errors import abridged
 from numabench.machine.gpus.discovery import NODES_VARIABLE
 from numabench.machine.ids import Ids, format_list
 from numabench.machine.sysfs import ROOT, read_topology
@@ -77,7 +77,7 @@ def _show(machine: Topology) -> None:
     )
 
     siblings = [f"({format_list(core)})" for core in machine.cores if len(core) > 1]
-    shown = " ".join(siblings[:_CORES_SHOWN]) + (" ..." if siblings[_CORES_SHOWN:] else "")
+    shown = abridged(siblings, _CORES_SHOWN, " ")
     print_line(f"{len(machine.cores)} cores, {len(machine.cpus)} CPUs; siblings: {shown or 'none'}")
     if machine.efficiency:
         fast, slow = format_list(machine.cpus - machine.efficiency), format_list(machine.efficiency)
@@ -95,10 +95,5 @@ def _show(machine: Topology) -> None:
 
 
 def _table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(box=None, pad_edge=False)
-    for title in titles:
-        table.add_column(title, overflow="fold")
-    for row in rows:
-        table.add_row(*(str(cell) or "none" for cell in row))
-    if table.row_count:
-        print_table(table)
+    if cells := [[str(cell) or "none" for cell in row] for row in rows]:
+        print_table(titles, cells)

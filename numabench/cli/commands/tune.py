@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from numabench.cli.measuring import cut_short, read_more, showing_progress, spent_s
+from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
 from numabench.cli.options import More, OutputFolder, Overrides, ScenarioArgument
 from numabench.cli.output.console import print_line, print_table
 from numabench.errors import NumabenchError
@@ -28,8 +28,6 @@ def tune(
     more: More = None,
 ) -> None:
     """Search for the best launch, and prove it in fresh rounds."""
-    from rich.table import Table
-
     from numabench.cli.output.results import show_results
     from numabench.experiment.run import RunOptions, RunResult
     from numabench.experiment.search.tune import BEST_FILE, Tuner
@@ -37,10 +35,10 @@ def tune(
     from numabench.report.pages.headlines import search_of
 
     overrides = [*(overrides or ()), *([f"measure.budget={budget}"] if budget is not None else [])]
-    options = RunOptions(output, resume=resume, more_s=read_more(more, resume))
+    options = RunOptions(output, resume=resume, more_s=read_more(more, resume), began=COMMAND_BEGAN)
     tuner = Tuner(scenario, overrides, read_topology(), lower_precision=lower_precision)
     with showing_progress(None) as progress:
-        result = tuner.tune(options, progress, spent_s())
+        result = tuner.tune(options, progress)
     if not isinstance(result, RunResult):
         raise typer.Exit(cut_short(result, result.folder.parent, not result.halted))
 
@@ -51,10 +49,7 @@ def tune(
     assert found
     print_line("\n".join(search_page.remarks(found, summary)) + "\n")
     if found.contributions and summary.winner in found.finalists[:1]:
-        grid = Table(*search_page.TITLES, box=None, pad_edge=False)
-        for contribution in found.contributions:
-            grid.add_row(*search_page.cells(contribution))
-        print_table(grid)
+        print_table(search_page.TITLES, map(search_page.cells, found.contributions))
     if (run.folder / BEST_FILE).exists():
         print_line(f"The winner as a scenario: {run.folder / BEST_FILE}\n")
     show_results(summary, run, already_shown=progress.warned)

@@ -1,12 +1,9 @@
 """`numabench graph diff`, `passes` and `profile`"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
-
-from rich.table import Table
-from rich.text import Text
 
 from numabench.cli.graph.options import (
     GraphArgument,
@@ -17,7 +14,7 @@ from numabench.cli.graph.options import (
 )
 from numabench.cli.options import Json
 from numabench.cli.output.console import print_json, print_line, print_table
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, abridged
 
 if TYPE_CHECKING:
     from numabench.experiment.graph_source import GraphSource
@@ -64,7 +61,9 @@ def diff(
         print_json({"identical": same, "nodes": [len(old), len(new)], "changes": listed})
         return
     if changes:
-        _table(("change", "ops", "nodes"), ((c.kind, c.ops, c.count) for c in changes), texts=2)
+        print_table(
+            ("change", "ops", "nodes"), [(c.kind, c.ops, c.count) for c in changes], numeric=[2]
+        )
         print_line(f"{len(old)} nodes became {len(new)}.", "bold")
     else:
         how = "are identical" if same else "differ only in types, shapes, constants or wiring"
@@ -84,14 +83,13 @@ def passes(source: GraphArgument, settings: GraphOverrides = None, as_json: Json
         changes = sorted(diff(graph, after), key=lambda change: -change.count)
         listed = [asdict(change) for change in changes]
         found.append({"pass": toggle, "ms": 1e3 * seconds, "nodes": len(after), "changes": listed})
-        said = ", ".join(f"{c.kind} {c.count} {c.ops}" for c in changes[:_CHANGES_NAMED])
-        more = ", ..." * bool(changes[_CHANGES_NAMED:])
-        rows.append((toggle, said + more or "none", len(after), f"{1e3 * seconds:.0f}"))
+        said = abridged([f"{c.kind} {c.count} {c.ops}" for c in changes], _CHANGES_NAMED)
+        rows.append((toggle, said or "none", len(after), f"{1e3 * seconds:.0f}"))
         graph = after
     if as_json:
         print_json(found)
     else:
-        _table(("pass", "changes", "nodes", "ms"), rows, texts=2)
+        print_table(("pass", "changes", "nodes", "ms"), rows, numeric=[2, 3])
 
 
 def profile(
@@ -122,7 +120,8 @@ def profile(
         return
     columns = ("old ms", "new ms", "change") if profiles[1:] else ("ms",)
     for key, rows in tables.items():
-        _table((key, *columns), ((name, *_cells(ms)) for name, ms in rows[:_ROWS]))
+        cells = [(name, *_cells(ms)) for name, ms in rows[:_ROWS]]
+        print_table((key, *columns), cells, numeric=[1, 2, 3])
     totals = " and ".join(f"{sum(time.ms for time in times):.2f}" for times in profiles)
     print_line(f"All ops together take {totals} ms a step; those that run side by side each count.")
 
@@ -135,13 +134,3 @@ def _ranked(sides: Sequence[Counter[str]]) -> list[tuple[str, list[float]]]:
 
 def _cells(ms: list[float]) -> list[str]:
     return [f"{one:.2f}" for one in ms] + ([f"{ms[1] - ms[0]:+.2f}"] if ms[1:] else [])
-
-
-def _table(titles: Sequence[str], rows: Iterable[Sequence[object]], texts: int = 1) -> None:
-    """The columns after the first `texts` hold numbers."""
-    grid = Table(box=None, pad_edge=False)
-    for index, title in enumerate(titles):
-        grid.add_column(title, justify="left" if index < texts else "right", overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(str(cell)) for cell in row))
-    print_table(grid)

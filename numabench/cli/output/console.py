@@ -2,9 +2,10 @@
 
 import json
 import sys
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -31,8 +32,23 @@ def print_prose(text: str, style: str = "", indent: str = "", console: Console =
             console.print(f"{indent}{line.plain}".rstrip(), style=style, soft_wrap=True)
 
 
-def print_table(table: Table) -> None:
-    """Cells are folded to fit a terminal, but stay whole in a file or a pipe."""
+def print_table(
+    titles: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    numeric: Container[int] = (),
+    compact: bool = False,
+) -> None:
+    """Cells are folded to fit a terminal, but stay whole in a file or a pipe.
+
+    `numeric` holds indices of columns. In a `compact` table, only the first column is folded.
+    """
+    table = Table(box=None, pad_edge=False, collapse_padding=compact)
+    for index, title in enumerate(titles):
+        justify: JustifyMethod = "right" if index in numeric else "left"
+        table.add_column(title, justify=justify, no_wrap=compact and index > 0, overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
     width = out.width if out.is_terminal else sys.maxsize
     for line in out.render_lines(table, out.options.update_width(width), pad=False):
         text = Text.assemble(*((part.text, part.style or "") for part in line))

@@ -1,6 +1,5 @@
 """A gate's judgement in the terminal, and the exit status that it stands for."""
 
-from rich.table import Table
 from rich.text import Text
 
 from numabench.analysis.regression.gate import Judgement
@@ -16,14 +15,14 @@ def show_judgement(judgement: Judgement, *, as_json: bool) -> None:
         print_json(judgement.as_json())
         return
     if judgement.findings:
-        grid = Table(box=None, pad_edge=False)
-        for index, title in enumerate(gate.TITLES):
-            grid.add_column(title, no_wrap=index > 0, overflow="fold")
-        for finding in judgement.findings:
-            cells = [Text(cell) for cell in gate.cells(finding)]
-            cells[-1].stylize(_STYLES.get(finding.outcome, "yellow"))
-            grid.add_row(*cells)
-        print_table(grid)
+        rows = [
+            [
+                *gate.cells(finding)[:-1],
+                Text(finding.outcome, _STYLES.get(finding.outcome, "yellow")),
+            ]
+            for finding in judgement.findings
+        ]
+        print_table(gate.TITLES, rows, compact=True)
     if remarks := list(gate.remarks(judgement)):
         print_line("\n".join(remarks) + "\n")
     print_line(gate.sentence(judgement), "bold")

@@ -4,12 +4,14 @@ from rich.live import Live
 from rich.text import Text
 
 from numabench.cli.output.console import err, warn
+from numabench.errors import counted
+from numabench.experiment.loop import Progress
 from numabench.plan.records import Notice
 from numabench.runner.group import RoundPlan
 from numabench.scenario.values.kinds import duration
 
 
-class ProgressLine:
+class ProgressLine(Progress):
     def __init__(self, rounds: int | None) -> None:
         # It never refreshes by itself, since that would take CPU time from a timed step.
         self.live = Live(console=err, auto_refresh=False, transient=True)
@@ -21,8 +23,9 @@ class ProgressLine:
         self._update(doing, f"{doing} ({spent_s:.0f} s so far)")
 
     def show(self, round_plan: RoundPlan, left_s: float) -> None:
-        count = len(round_plan.variants)
-        doing = f"round {round_plan.number}{self._of}: {count} variant{'s' * (count != 1)}"
+        doing = (
+            f"round {round_plan.number}{self._of}: {counted(len(round_plan.variants), 'variant')}"
+        )
         if round_plan.stage:
             doing = f"{round_plan.stage}, {doing}"
         if round_plan.confirming:

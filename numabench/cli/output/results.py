@@ -4,7 +4,6 @@ from collections.abc import Collection
 from pathlib import Path
 from textwrap import indent
 
-from rich.table import Table
 from rich.text import Text
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
@@ -36,7 +35,7 @@ def show_results(
         warn(plain(line))
     err.print(f"report: {page or run.folder / REPORT_FILE}", soft_wrap=True)
     if summary.measured:
-        print_table(_table(summary))
+        _show_table(summary)
     _show_notes(summary)
     for sentence, winner in decision.conclusions(summary):
         if winner and decision.has_recipe(winner):
@@ -71,17 +70,14 @@ def _show_notes(summary: Summary) -> None:
         print_line()
 
 
-def _table(summary: Summary) -> Table:
-    columns = _fitting(summary)
-    grid = Table(box=None, pad_edge=False, collapse_padding=True)
-    for index, column in enumerate(columns):
-        justify = "right" if column.numeric else "left"
-        grid.add_column(column.title, justify=justify, no_wrap=index > 0, overflow="fold")  # type: ignore[arg-type]
+def _show_table(summary: Summary) -> None:
+    columns, rows = _fitting(summary), []
     for variant in table.rows(summary):
-        cells = [Text(plain(column.cell(variant))) for column in columns]
-        cells[-1].stylize(_STYLES.get(cells[-1].plain, ""))
-        grid.add_row(*cells, style="bold" if variant.name in summary.winners.values() else None)
-    return grid
+        weight = "bold" if variant.name in summary.winners.values() else ""
+        rows.append([Text(plain(column.cell(variant)), weight) for column in columns])
+        rows[-1][-1].stylize(_STYLES.get(rows[-1][-1].plain, ""))
+    numeric = [index for index, column in enumerate(columns) if column.numeric]
+    print_table([column.title for column in columns], rows, numeric=numeric, compact=True)
 
 
 def _fitting(summary: Summary) -> list[table.Column]:

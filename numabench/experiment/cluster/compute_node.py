@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,24 +12,27 @@ from numabench.analysis.evidence import Evidence
 from numabench.errors import NumabenchError
 from numabench.experiment import next_round
 from numabench.experiment.clock import Clock
-from numabench.experiment.cluster.kinds import kind_of, merged_folders
-from numabench.experiment.header import make_header
-from numabench.experiment.loop import RoundLoop
-from numabench.experiment.prepare import prepare
-from numabench.experiment.run import refuse_without_baseline
+from numabench.experiment.header import pooling_key
+from numabench.experiment.loop import Progress
+from numabench.experiment.run import Experiment, RunOptions, open_run
 from numabench.experiment.trial_length import MOST_ROUNDS
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools
 from numabench.plan.planner import make_plan
-from numabench.plan.records import Notice
 from numabench.runner.group import RoundPlan
-from numabench.runner.round import Runner
 from numabench.scenario.reading import Scenario
 from numabench.scenario.starter import is_workload, read_source
 from numabench.store.folder import Writer, write_whole
-from numabench.store.job_files import ORDERS_FILE, JobFolder, Orders, Ticket, read_note
-from numabench.store.records import Failure, Group, Record, Warned
-from numabench.store.run import read_run
+from numabench.store.job_files import (
+    ORDERS_FILE,
+    JobFolder,
+    Orders,
+    Ticket,
+    merged_folders,
+    read_note,
+)
+from numabench.store.reading import read_run
+from numabench.store.records import Failure, Group, Record
 
 _OWN_SIGNAL_S = 1
 
@@ -59,28 +62,21 @@ def _host() -> str:
 
 
 def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None:
-    topology, scenario, progress = read_topology(), submitted.scenario, _Unwatched()
+    topology, scenario = read_topology(), submitted.scenario
     if is_workload(submitted.source):  # The variants of a bare model depend on the machine.
         scenario = read_source(submitted.source, topology, submitted.overrides)
     plan = make_plan(scenario, topology, LocalTools(topology), submitted.only)
-    variants = prepare(plan.variants, scenario.directory, topology, progress.prepare)
-    plan = replace(plan, variants=variants)
-    refuse_without_baseline(plan)
-    header = replace(make_header(scenario, plan, topology), only=tuple(submitted.only))
     ticket, orders = read_note(job.ticket, Ticket), read_note(folder / ORDERS_FILE, Orders)
-    with closing(_JobWriter.create(job.run, header, scenario.as_yaml(job.run))) as writer:
-        if orders.budget_s:
-            writer.resume(orders.budget_s)
-        for notice in plan.warnings:
-            writer.append(Warned(notice))
-        clock = Clock(writer.run.current_measure, time.monotonic(), reserve_s=orders.spent_s)
-        evidence = Evidence(writer.run)
+    if orders.budget_s:
+        scenario = replace(scenario, measure=scenario.measure.with_budget(orders.budget_s))
+    experiment = Experiment(plan, reserve_s=orders.spent_s, writer_type=_JobWriter)
+    options = RunOptions(job.run, submitted.only)
+    # It shows no progress, since the login node reads that from its records.
+    with open_run(experiment, scenario, topology, options, Progress()) as loop:
         if ticket.confirming:
-            round_plans = _confirming_rounds(evidence, clock, folder)
+            loop.run(_confirming_rounds(loop.evidence, loop.clock, folder))
         else:
-            round_plans = _main_rounds(evidence, clock, ticket, _orders(folder, orders))
-        loop = RoundLoop(writer, evidence, clock, progress)
-        loop.run(Runner(scenario.directory, writer, loop), round_plans)
+            loop.run(_main_rounds(loop.evidence, loop.clock, ticket, _orders(folder, orders)))
 
 
 def _orders(folder: Path, latest: Orders) -> Iterator[Orders]:
@@ -94,7 +90,7 @@ def _main_rounds(
     evidence: Evidence, clock: Clock, ticket: Ticket, orders: Iterator[Orders]
 ) -> Iterator[RoundPlan]:
     """A job stops no variant by itself: only the rounds of all jobs together decide that."""
-    run, kind = evidence.run, kind_of(evidence.run.header)
+    run, kind = evidence.run, pooling_key(evidence.run.header)
     while run.rounds < (ticket.rounds or 2 * MOST_ROUNDS):
         latest = next(orders)
         wanted = latest.still_open.get(kind, run.variants)
@@ -111,7 +107,7 @@ def _confirming_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterat
     """Those of the winner on this kind of machine."""
     run = evidence.run
     for merged in map(read_run, merged_folders(folder)):
-        if kind_of(merged.header) == kind_of(run.header):
+        if pooling_key(merged.header) == pooling_key(run.header):
             for round_plan in next_round.confirming_rounds(Evidence(merged), clock):
                 if run.failures:
                     return
@@ -129,13 +125,3 @@ class _JobWriter(Writer):
             # is next, and must not live to blame the variant.
             time.sleep(_OWN_SIGNAL_S)
         super().append(record)
-
-
-class _Unwatched:
-    """The login node reads a job's progress from its records."""
-
-    def prepare(self, doing: str, spent_s: float) -> None: ...
-
-    def show(self, round_plan: RoundPlan, left_s: float) -> None: ...
-
-    def warn(self, notice: Notice) -> None: ...

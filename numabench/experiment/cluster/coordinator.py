@@ -4,19 +4,23 @@ import time
 from pathlib import Path
 
 from numabench.analysis.checks.odd_hosts import host_warnings
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, counted
 from numabench.experiment import next_round
 from numabench.experiment.clock import Clock
 from numabench.experiment.cluster.job_status import Job
-from numabench.experiment.cluster.kinds import kind_of
 from numabench.experiment.cluster.merge import JobRecords, MergedRun, Merger
 from numabench.experiment.cluster.submission import JobSet, shares
-from numabench.experiment.loop import Progress
-from numabench.experiment.trial_length import FEWEST_ROUNDS, ROUNDS_WANTED, trial_seconds
+from numabench.experiment.header import pooling_key
+from numabench.experiment.loop import Progress, short_budget_warning
+from numabench.experiment.trial_length import FEWEST_ROUNDS, trial_seconds
 from numabench.plan.records import Notice
 from numabench.scenario.settings import Measure
-from numabench.scenario.values.kinds import duration
-from numabench.store.job_files import ORDERS_FILE, Orders, Ticket, write_note
+from numabench.store.job_files import (
+    ORDERS_FILE,
+    Orders,
+    Ticket,
+    write_note,
+)
 from numabench.store.records import End
 
 _POLL_S = 0.5
@@ -129,7 +133,7 @@ class Coordinator:
         """Whether it finished although it had more to measure."""
         if not job.run or not job.run.ended or job.rounds == job.ticket.rounds:
             return False
-        pool = self._merger.pools.get(kind_of(job.run.header))
+        pool = self._merger.pools.get(pooling_key(job.run.header))
         return not job.ticket.confirming and (pool is None or bool(pool.still_open))
 
     def _enough_rounds(self) -> bool:
@@ -161,8 +165,8 @@ class Coordinator:
 
     def _show(self, confirming: bool) -> None:
         done, rounds = self._merger.rounds, self._measure.rounds
-        doing = f"{done} of {rounds}" if rounds else f"{done}"
-        doing += f" round{'s' * ((rounds or done) != 1)} done"
+        doing = f"{done} of {counted(rounds, 'round')}" if rounds else counted(done, "round")
+        doing += " done"
         if confirming:
             doing = "confirming the winner under sustained load"
         line = f"{doing}; jobs: {self._jobs.state}"
@@ -171,19 +175,13 @@ class Coordinator:
     def _end(self, pool: MergedRun) -> None:
         measure, done, spent_s = self._measure, self._merger.rounds, self._jobs.spent_s
         for notice in host_warnings(pool.evidence):
-            pool.warn(notice)
+            pool.writer.warn(notice)
         if self._out_of_time and done < (measure.rounds or FEWEST_ROUNDS):
-            needed_s = 1.2 * spent_s / max(done, 0.5) * (measure.rounds or ROUNDS_WANTED)
-            aim = f"{measure.rounds} rounds" if measure.rounds else "a verdict"
-            message = (
-                f"a budget of {duration(measure.budget_s)} is too short for {aim}; --set "
-                f"measure.budget={duration(max(needed_s, 2 * measure.budget_s))} would do"
-            )
-            pool.warn(Notice("short-budget", None, message))
+            pool.writer.warn(short_budget_warning(measure, spent_s / max(done, 0.5)))
         if next_round.to_confirm(pool.evidence) and not pool.run.groups[-1].confirming:
             message = (
                 "no job got to measure the winner under sustained load; compare that way with "
                 "--set measure.schedule=exclusive"
             )
-            pool.warn(Notice("not-confirmed", None, message))
+            pool.writer.warn(Notice("not-confirmed", None, message))
         pool.writer.append(End(spent_s))

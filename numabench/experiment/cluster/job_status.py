@@ -13,7 +13,8 @@ from numabench.errors import NumabenchError
 from numabench.experiment.cluster.slurm import Listing
 from numabench.runner.processes.failures import log_tail
 from numabench.store.job_files import JobFolder, Ticket, write_note
-from numabench.store.run import RECORDS_FILE, Run, read_run
+from numabench.store.reading import RECORDS_FILE, read_run
+from numabench.store.run import Run
 
 FORGOTTEN = "FORGOTTEN"
 """The state of a job that `squeue` no longer lists."""

@@ -9,19 +9,17 @@ from pathlib import Path
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.experiment import next_round
-from numabench.experiment.cluster.kinds import (
-    OTHER_MACHINES,
-    differences,
-    kind_of,
-    merged_folders,
-)
+from numabench.experiment.header import pooling_aspects, pooling_key
 from numabench.experiment.run import raised_budget
+from numabench.machine.fingerprint import differing_keys
 from numabench.plan.records import Notice
 from numabench.scenario.reading import read_file
 from numabench.scenario.settings import Measure
 from numabench.store.folder import SCENARIO_FILE, Writer, file_name, graph_files
-from numabench.store.records import Group, RoundEnd, Stopped, Trial, Warned
-from numabench.store.run import RECORDS_FILE, Run, read_run
+from numabench.store.job_files import OTHER_MACHINES, merged_folders
+from numabench.store.reading import RECORDS_FILE, read_run
+from numabench.store.records import Group, RoundEnd, Stopped, Trial
+from numabench.store.run import Run
 
 
 @dataclass(frozen=True)
@@ -88,19 +86,15 @@ class MergedRun:
         ]
         return replace(trial, instances=instances)
 
-    def take_faults(self, report: JobRecords) -> None:
+    def take_faults(self, job: JobRecords) -> None:
         # The paths of logs in a reason start from the job's folder.
-        where = f"on {report.host} ({Path(*report.run.folder.parts[-3:])})"
-        for failure in report.run.failures.values():
+        where = f"on {job.host} ({Path(*job.run.folder.parts[-3:])})"
+        for failure in job.run.failures.values():
             if failure.variant not in self.run.failures:
                 self.writer.append(replace(failure, reason=f"{where}: {failure.reason}"))
-        for notice in report.run.notices:
+        for notice in job.run.notices:
             if notice.code != "short-budget":  # One job's rounds say nothing about that.
-                self.warn(notice)
-
-    def warn(self, notice: Notice) -> None:
-        if notice not in self.run.notices:
-            self.writer.append(Warned(notice))
+                self.writer.warn(notice)
 
 
 class Merger:
@@ -111,44 +105,43 @@ class Merger:
         for merged in merged_folders(folder):
             writer = Writer.reopen(merged)
             writer.resume(budget_s)
-            self.pools[kind_of(writer.run.header)] = MergedRun(writer)
+            self.pools[pooling_key(writer.run.header)] = MergedRun(writer)
 
     @property
     def raised_measure(self) -> Measure | None:
         """The run's `measure`, if `--more` has changed it."""
-        return next(
-            (pool.run.current_measure for pool in self.pools.values() if pool.run.extensions), None
-        )
+        return next((pool.run.measure for pool in self.pools.values() if pool.run.extensions), None)
 
     @property
     def rounds(self) -> int:
         return sum(pool.run.rounds for pool in self.pools.values())
 
-    def take(self, reports: Iterable[JobRecords], spent_s: float) -> None:
+    def take(self, jobs: Iterable[JobRecords], spent_s: float) -> None:
         """Rounds go in the order in which they ended, and each is followed by a look."""
-        telling = [report for report in reports if report.run.groups or report.run.failures]
+        telling = [job for job in jobs if job.run.groups or job.run.failures]
         rounds = [
-            (report, list(groups))
-            for report in telling
-            for _, groups in groupby(report.run.groups, lambda group: group.round)
+            (job, list(groups))
+            for job in telling
+            for _, groups in groupby(job.run.groups, lambda group: group.round)
         ]
         rounds.sort(key=lambda one: one[1][-1].began_at + one[1][-1].wall_s)
-        for report, groups in rounds:
-            self._pool_for(report).take_round(report.run, groups, spent_s)
-        for report in telling:
-            self._pool_for(report).take_faults(report)
+        for job, groups in rounds:
+            self._pool_for(job).take_round(job.run, groups, spent_s)
+        for job in telling:
+            self._pool_for(job).take_faults(job)
 
-    def _pool_for(self, report: JobRecords) -> MergedRun:
-        header = report.run.header
-        if (kind := kind_of(header)) not in self.pools:
+    def _pool_for(self, job: JobRecords) -> MergedRun:
+        header = job.run.header
+        if (kind := pooling_key(header)) not in self.pools:
             first = next(iter(self.pools.values()), None)
             folder = self._folder
             if first:
-                place = Path(OTHER_MACHINES, f"{file_name(report.host)}-{kind[:6]}")
+                place = Path(OTHER_MACHINES, f"{file_name(job.host)}-{kind[:6]}")
                 folder /= place
-                first.warn(_unlike(report.host, differences(first.run.header, header), place))
+                differing = differing_keys(*map(pooling_aspects, (first.run.header, header)))
+                first.writer.warn(_unlike(job.host, differing, place))
             (folder / RECORDS_FILE).unlink(missing_ok=True)  # Left by a kill at this very point.
-            scenario = read_file(report.run.folder / SCENARIO_FILE)
+            scenario = read_file(job.run.folder / SCENARIO_FILE)
             self.pools[kind] = MergedRun(Writer.begin(folder, header, scenario.as_yaml(folder)))
         return self.pools[kind]
 

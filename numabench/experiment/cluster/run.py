@@ -10,20 +10,28 @@ from pathlib import Path
 from numabench.errors import NumabenchError
 from numabench.experiment.cluster.compute_node import SubmittedScenario
 from numabench.experiment.cluster.coordinator import Coordinator
-from numabench.experiment.cluster.kinds import merged_folders
 from numabench.experiment.cluster.merge import Merger
 from numabench.experiment.cluster.slurm import Queue
 from numabench.experiment.cluster.submission import JobSet
-from numabench.experiment.header import make_header
+from numabench.experiment.header import refuse_changed, workload_files
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import RunOptions, RunResult
+from numabench.machine.digests import changed_files
+from numabench.machine.fingerprint import differing_keys
+from numabench.machine.git import describe_tree
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import make_plan
 from numabench.scenario.starter import is_workload
 from numabench.store import folder as folders
-from numabench.store.job_files import MANIFEST_FILE, Manifest, read_note, write_note
-from numabench.store.run import read_run
+from numabench.store.job_files import (
+    MANIFEST_FILE,
+    Manifest,
+    merged_folders,
+    read_note,
+    write_note,
+)
+from numabench.store.reading import read_run
 
 
 @dataclass(frozen=True)
@@ -37,16 +45,16 @@ class ClusterResult:
 
 
 def run_on_cluster(
-    subject: SubmittedScenario, login: Topology, options: RunOptions, progress: Progress
+    submitted: SubmittedScenario, login: Topology, options: RunOptions, progress: Progress
 ) -> ClusterResult:
-    scenario = subject.scenario
-    folder, manifest = _open(subject, _describe(subject, login), options)
+    scenario = submitted.scenario
+    folder, manifest = _open(submitted, login, options)
     interrupted, finished = False, True
     with folders.lock(folder, MANIFEST_FILE, "ab"):
         merger = Merger(folder, options.more_s)
         measure = merger.raised_measure or scenario.measure
         jobs = JobSet(
-            folder, subject, Queue(manifest.token, scenario.slurm, measure), progress.warn
+            folder, submitted, Queue(manifest.token, scenario.slurm, measure), progress.warn
         )
         # Any other exception, such as that of a terminal which is gone, leaves the jobs running.
         try:
@@ -71,27 +79,29 @@ def _report(folder: Path, interrupted: bool) -> RunResult:
     return RunResult(run, write_results(run), interrupted)
 
 
-def _describe(subject: SubmittedScenario, login: Topology) -> dict[str, str]:
+def _describe(submitted: SubmittedScenario) -> dict[str, str]:
     """All that decides what is measured, and nothing that depends on the login node.
 
     The `slurm` section is left out, so that a run can go on with more time or other nodes.
     """
-    scenario = subject.scenario
-    if is_workload(subject.source):
-        typed = [override for override in subject.overrides if not override.startswith("slurm")]
-        keys = {"model": subject.source, "--set": json.dumps(typed)}
+    scenario = submitted.scenario
+    if is_workload(submitted.source):
+        typed = [override for override in submitted.overrides if not override.startswith("slurm")]
+        keys = {"model": submitted.source, "--set": json.dumps(typed)}
     else:
         leaves = {key: leaf for key, leaf in scenario.leaves.items() if key[0] != "slurm"}
         keys = {".".join(key): json.dumps(leaf.plain()) for key, leaf in leaves.items()}
         keys.pop("directory", None)
-    files = make_header(scenario, make_plan(scenario, login, Tools()), login).files
-    return keys | files | {"--only": json.dumps(sorted(subject.only))}
+    return keys | {"--only": json.dumps(sorted(submitted.only))}
 
 
 def _open(
-    asked: SubmittedScenario, subject: dict[str, str], options: RunOptions
+    submitted: SubmittedScenario, login: Topology, options: RunOptions
 ) -> tuple[Path, Manifest]:
-    name = asked.scenario.name
+    name, directory = submitted.scenario.name, submitted.scenario.directory
+    keys = _describe(submitted)
+    files = workload_files(directory, make_plan(submitted.scenario, login, Tools()))
+    files["commit"] = describe_tree(directory)[0] or ""
     if any(character in str((options.output or Path()).resolve()) for character in "%\\\n"):
         raise NumabenchError(
             f"{(options.output or Path()).resolve()}: Slurm cannot write to a path that holds a "
@@ -105,8 +115,8 @@ def _open(
                 "another folder with -o"
             )
         folders.refuse_used(folder)
-        overrides = (word for override in asked.overrides for word in ("--set", override))
-        manifest = Manifest(secrets.token_hex(4), subject, (asked.source, *overrides))
+        overrides = (word for override in submitted.overrides for word in ("--set", override))
+        manifest = Manifest(secrets.token_hex(4), keys | files, (submitted.source, *overrides))
         write_note(folder / MANIFEST_FILE, manifest)
         return folder, manifest
 
@@ -117,11 +127,8 @@ def _open(
             "resume this one without --slurm"
         )
     manifest = read_note(folder / MANIFEST_FILE, Manifest)
-    stored = manifest.subject
-    if changed := [key for key in stored | subject if stored.get(key) != subject.get(key)]:
-        raise NumabenchError(
-            f"{folder}: the scenario has changed since this run began ({', '.join(changed[:5])}), "
-            "so new rounds would not compare with the old; restore it, with the same --set and "
-            "--only, or start a new run without --resume"
-        )
+    stored_keys = {key: text for key, text in manifest.subject.items() if key not in files}
+    stored_files = {key: text for key, text in manifest.subject.items() if key in files}
+    changed = differing_keys(stored_keys, keys) + changed_files(stored_files, files)
+    refuse_changed(folder, "scenario", changed)
     return folder, manifest

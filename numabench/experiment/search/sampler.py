@@ -25,16 +25,16 @@ def suggestions(space: Space, run: Run, scores: Scores, *, screening: bool) -> I
     and not a share of all trials.
     """
     ranked = scores.ranked()
-    known = {run.choices[name]: scores.score(name) for name in ranked}
+    known = {run.search.choices[name]: scores.score(name) for name in ranked}
     useless = {
         choice
-        for name, choice in run.choices.items()
+        for name, choice in run.search.choices.items()
         if scores.out(name) or (choice in known and scores.gain(name) < _HOPELESS_GAIN)
     }
     banned = _banned(useless, known)
     if screening:
         yield from space.neighbours(space.origin)
-    near = _near(space, known, run.choices[ranked[0]] if ranked else space.origin)
+    near = _near(space, known, run.search.choices[ranked[0]] if ranked else space.origin)
     far = _drawn(space, known | dict.fromkeys(useless, _WORST), banned, seed=run.rounds)
     for choice in filter(None, chain.from_iterable(zip_longest(near, far))):
         if banned.isdisjoint(enumerate(choice)):

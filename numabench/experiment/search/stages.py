@@ -50,7 +50,7 @@ class Search:
         self._run = run = writer.run
         self._measure = run.header.measure
         self._repeats = self._measure.rounds or _REPEATS
-        choices = {BASELINE: space.origin} | run.choices
+        choices = {BASELINE: space.origin} | run.search.choices
         self._launches = {space.launch(choice): name for name, choice in choices.items()}
 
     def rounds(self) -> Iterator[RoundPlan]:
@@ -96,12 +96,14 @@ class Search:
             return None
         run = self._run
         names = [
-            name for name in run.choices if run.is_ok(name) and not self._evidence.samples[name]
+            name
+            for name in run.search.choices
+            if run.is_ok(name) and not self._evidence.samples[name]
         ]
         screening = self._clock.elapsed_s < self._at_s(_SCREENED)
         for choice in suggestions(self._space, run, scores, screening=screening):
             # Until each change is tried alone, a combination could hold one that stalls.
-            unscreened = any(len(changed_axes(run.choices[name])) == 1 for name in names)
+            unscreened = any(len(changed_axes(run.search.choices[name])) == 1 for name in names)
             full = len(names) >= _GROUP or left_s < each_s * (len(names) + 1)
             if full or (screening and unscreened and changed_axes(choice)[1:]):
                 break
@@ -141,7 +143,7 @@ class Search:
             return None
         if scores.gain(leader) < 1 - 2 * self._measure.threshold and scores.excess(BASELINE) <= 1:
             return None  # There is no gain to explain.
-        choice, without = self._run.choices[leader], {}
+        choice, without = self._run.search.choices[leader], {}
         needed = choice
         for axis in changed_axes(choice):
             other = self._admit(with_value(choice, axis, 0)) or ""
@@ -157,7 +159,7 @@ class Search:
 
     def _leader(self, scores: Scores) -> str | None:
         if trimming := scores.rounds_of("trimming"):
-            leader = self._run.proposals[trimming[-1]].variants[0]
+            leader = self._run.search.proposals[trimming[-1]].variants[0]
             if not scores.out(leader):
                 return leader
         ranked, samples = scores.ranked(), self._evidence.samples
@@ -166,8 +168,8 @@ class Search:
 
     def _trimmed(self, scores: Scores, leader: str) -> str:
         """The shortest that the rounds so far show to be as good."""
-        choices = self._run.choices
-        rounds = [self._run.proposals[n] for n in scores.rounds_of("trimming", leader)]
+        choices = self._run.search.choices
+        rounds = [self._run.search.proposals[n] for n in scores.rounds_of("trimming", leader)]
         others = {name for proposal in rounds for name in proposal.variants[1:]}
         fit = [leader, *(name for name in sorted(others) if scores.is_as_good(name, leader))]
         return min(fit, key=lambda name: (len(changed_axes(choices[name])), -scores.score(name)))
@@ -195,7 +197,7 @@ class Search:
 
     def _reached(self, stage: Stage) -> bool:
         later = list(_ENDS)[list(_ENDS).index(stage) :]
-        return any(proposal.stage in later for proposal in self._run.proposals.values())
+        return any(proposal.stage in later for proposal in self._run.search.proposals.values())
 
     @property
     def _cost(self) -> Cost:

@@ -4,7 +4,6 @@ import importlib.util
 import json
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice, product
@@ -14,32 +13,31 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import decide
 from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.errors import NumabenchError
-from numabench.experiment.clock import Clock
-from numabench.experiment.header import make_header
-from numabench.experiment.loop import Progress, RoundLoop
+from numabench.experiment.loop import Progress
 from numabench.experiment.next_round import rounds_of_a_run
 from numabench.experiment.prepare import prepare
 from numabench.experiment.run import (
     Experiment,
     RunOptions,
     RunResult,
-    open_folder,
+    open_run,
     refuse_without_baseline,
     run_experiment,
 )
 from numabench.experiment.search.space import Space, default_space, precisions
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
-from numabench.plan.planner import Plan
+from numabench.plan.planner import Plan, plan_of
 from numabench.plan.records import Planned
 from numabench.report.text.words import workload_changes
-from numabench.runner.round import Runner
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
 from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER, write_whole
-from numabench.store.run import HEADER_FILE, Run
+from numabench.store.reading import HEADER_FILE
+from numabench.store.records import Choice
+from numabench.store.run import Run
 from numabench.workloads.catalog import Source, source_of
 
 BEST_FILE = "best.yaml"
@@ -85,21 +83,21 @@ class Tuner:
             reason = space.refusal or "every candidate comes to the baseline's launch"
             raise NumabenchError(f"there is nothing to search on this machine: {reason}")
 
-    def tune(self, options: RunOptions, progress: Progress, spent_s: float) -> RunResult | Run:
+    def tune(self, options: RunOptions, progress: Progress) -> RunResult | Run:
         """Returns the search's own run if it was interrupted, or if the baseline failed in it."""
-        began = time.monotonic() - spent_s
         folder = self._folder(options)
-        search = self._search(folder / SEARCH_FOLDER, options.resume, progress, began)
-        if search.finalists is None:
-            return search
-        variants = tuple(search.variants[name] for name in (BASELINE, *(search.finalists or ())))
-        proof = Experiment(Plan(variants, ()), partial(rounds_of_a_run, to_stop=_unless_winning))
-        begun = (folder / HEADER_FILE).exists()
-        spent_s = time.monotonic() - began
-        spent_s = spent_s if begun else max(spent_s, search.elapsed_s)
-        own = RunOptions(folder, resume=begun, more_s=options.more_s, searched=True)
-        result = run_experiment(proof, self.scenario, self._topology, own, progress, spent_s)
-        self._write_best(result, search)
+        own = replace(options, output=folder / SEARCH_FOLDER, more_s=None)
+        searched = self._search(own, progress)
+        if searched.search.finalists is None:
+            return searched
+        names = (BASELINE, *searched.search.finalists)
+        plan = plan_of(tuple(searched.variants[name] for name in names), self._topology)
+        proof = Experiment(plan, partial(rounds_of_a_run, to_stop=_unless_winning))
+        own = replace(options, output=folder, resume=(folder / HEADER_FILE).exists(), searched=True)
+        if not own.resume:
+            own = replace(own, began=min(own.began, time.monotonic() - searched.elapsed_s))
+        result = run_experiment(proof, self.scenario, self._topology, own, progress)
+        self._write_best(result, searched.search.choices)
         return result
 
     def _folder(self, options: RunOptions) -> Path:
@@ -110,40 +108,42 @@ class Tuner:
             folders.refuse_used(options.output)
         return options.output or folders.new_folder(name)
 
-    def _search(self, folder: Path, resume: bool, progress: Progress, began: float) -> Run:
+    def _search(self, options: RunOptions, progress: Progress) -> Run:
         from numabench.experiment.search.stages import PROOF_SHARE, Search
 
-        scenario, topology = self.scenario, self._topology
+        scenario, topology, folder = self.scenario, self._topology, options.output or Path()
 
         def ready(variant: Planned) -> Planned:
             return prepare([variant], scenario.directory, topology, progress.prepare)[0]
 
-        header = make_header(scenario, Plan((ready(self._space.baseline),), ()), topology)
         stored = folder / SCENARIO_FILE
-        if resume and stored.exists() and stored.read_bytes() != scenario.as_yaml(folder).encode():
+        if (
+            options.resume
+            and stored.exists()
+            and stored.read_bytes() != scenario.as_yaml(folder).encode()
+        ):
             raise NumabenchError(
                 f"{folder.parent}: the scenario has changed since this search began; repeat the "
                 "same --budget, --set and --lower-precision, or start a new search without --resume"
             )
-        with closing(open_folder(scenario, header, RunOptions(folder, resume=resume))) as writer:
-            reserve_s = PROOF_SHARE * scenario.measure.budget_s
-            clock = Clock(scenario.measure, began - writer.run.elapsed_s, reserve_s)
-            evidence = Evidence(writer.run)
-            search = Search(self._space, writer, evidence, clock, ready)
-            loop = RoundLoop(writer, evidence, clock, progress)
-            with suppress(KeyboardInterrupt):
-                if not writer.run.ended:
-                    loop.run(Runner(scenario.directory, writer, loop), search.rounds())
-                if writer.run.ended and writer.run.finalists is None:
-                    search.hand_over()
-            return writer.run
+        plan = plan_of((self._space.baseline,), topology)
+        experiment = Experiment(plan, reserve_s=PROOF_SHARE * scenario.measure.budget_s)
+        with open_run(experiment, scenario, topology, options, progress) as loop:
+            search, run = (
+                Search(self._space, loop.writer, loop.evidence, loop.clock, ready),
+                loop.writer.run,
+            )
+            loop.run(search.rounds())
+            if run.ended and run.search.finalists is None:
+                search.hand_over()
+            return run
 
-    def _write_best(self, result: RunResult, search: Run) -> None:
+    def _write_best(self, result: RunResult, choices: dict[str, Choice]) -> None:
         winner = next((v for v in result.summary.variants if v.name == result.summary.winner), None)
         if result.interrupted or not winner or not winner.recipe:
             return
         folder = result.run.folder
-        changes = self._space.changes(search.choices.get(winner.name, self._space.origin))
+        changes = self._space.changes(choices.get(winner.name, self._space.origin))
         won = [f"base.{c.key}={json.dumps(c.value, ensure_ascii=False)}" for c in changes]
         best = read_bare(self._source, [*self._overrides, *won])
         leaves = {key: leaf for key, leaf in best.leaves.items() if key[0] not in _SPACE}

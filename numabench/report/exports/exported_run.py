@@ -17,7 +17,7 @@ class ExportedRun:
     @property
     def tracked(self) -> list[VariantSummary]:
         """The variants whose figures a tracker should keep; of a check, the new sides."""
-        measured = [variant for variant in self.summary.measured if variant.status == "ok"]
+        measured = [v for v in self.summary.measured if v.status == "ok" and not v.faults]
         return [v for v in measured if not (self.judgement and v.name == v.baseline)]
 
     def findings_of(self, variant: VariantSummary) -> list[Finding]:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 
-from numabench.analysis.regression.gate import Metric
 from numabench.analysis.stats.intervals import Interval
 from numabench.analysis.summary.fields import VariantSummary
 from numabench.report.exports.exported_run import ExportedRun
@@ -26,7 +25,7 @@ def _entries(
     """One file has one direction, so throughput is given as the time for an item."""
     rate = variant.intervals["items_per_s"]
     item_ms = Interval(1e3 / rate.value, rate.high and 1e3 / rate.high, rate.low and 1e3 / rate.low)
-    figures: list[tuple[Metric, str, str, Interval | None]] = [
+    figures: list[tuple[str, str, str, Interval | None]] = [
         ("throughput", "time", f"ms/{variant.unit.removesuffix('s')}", item_ms),
         ("memory", "memory", "MiB", variant.intervals["peak_rss_mib"]),
         ("p99", "p99", "ms", variant.intervals.get("p99_ms")),

@@ -71,11 +71,7 @@ def _variants(summary: Summary) -> Iterator[_Case]:
 def _fault(variant: VariantSummary) -> str | None:
     if variant.status == "failed":
         return variant.reason or "failed"
-    if variant.output.check == "failed":
-        return f"a wrong answer: {variant.output.reason}"
-    if variant.placement and not variant.placement.ok:
-        return f"misplaced: {variant.placement.reason}"
-    return None
+    return variant.faults[0].message if variant.faults else None
 
 
 def _findings(judgement: Judgement) -> Iterator[_Case]:

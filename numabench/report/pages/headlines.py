@@ -11,7 +11,8 @@ from numabench.report.pages.html import Cell, Tone, render
 from numabench.report.pages.run_page import Headline
 from numabench.report.text import gate
 from numabench.store.folder import SEARCH_FOLDER
-from numabench.store.run import Run, read_run
+from numabench.store.reading import read_run
+from numabench.store.run import Run
 
 _TONES: dict[Outcome, Tone] = {"pass": "good", "regression": "bad"}
 

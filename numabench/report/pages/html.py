@@ -8,6 +8,7 @@ from typing import Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from numabench.errors import counted
 from numabench.machine.ids import format_list
 from numabench.report.text import names, words
 
@@ -44,7 +45,7 @@ def _environment() -> Environment:
         "as_dict": asdict,
         "base64": lambda content: base64.b64encode(content).decode(),
         "cell": lambda value: value if isinstance(value, Cell) else Cell(str(value)),
-        "counted": words.counted,
+        "counted": counted,
         "ids": format_list,
         "listed": names.listed,
         "number": words.number,

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from numabench.analysis.summary.fields import VariantSummary
+from numabench.errors import counted
 from numabench.machine.ids import Ids, format_list
 from numabench.machine.topology import Gpu, Node, Topology
-from numabench.report.text.words import counted, number
+from numabench.report.text.words import number
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.errors import counted
 from numabench.report.pages import machine_diagram
 from numabench.report.pages.html import Cell, Tone, render
 from numabench.report.pages.op_differences import reasons
@@ -97,7 +98,7 @@ def caveats(summary: Summary) -> Iterator[str]:
     if not summary.complete:
         yield words.unfinished(summary)
     if failed := sum(variant.status == "failed" for variant in summary.variants):
-        total = words.counted(len(summary.variants), "variant")
+        total = counted(len(summary.variants), "variant")
         yield f"{failed} of {total} failed, and the answer leaves them out."
     yield from words.warning_lines(summary.warnings)
 

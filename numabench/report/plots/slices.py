@@ -41,7 +41,7 @@ class Slice:
 class Slices:
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
-        measured = {variant.name: variant for variant in summary.measured if variant.trusted}
+        measured = {variant.name: variant for variant in summary.measured if not variant.faults}
         self._points = [
             Point({k: spell(v) for k, v in variant.settings.model_dump(mode="json").items()}, found)
             for variant in summary.variants

@@ -11,7 +11,7 @@ _MOST_NAMED = 10
 
 
 def throughput_against_costs(summary: Summary) -> Figure | None:
-    ranked = [variant for variant in leading(summary, len(summary.variants)) if variant.trusted]
+    ranked = [variant for variant in leading(summary, len(summary.variants)) if not variant.faults]
     variants = [variant for variant in ranked if variant.unit == ranked[0].unit]
     if len(variants) < 2:
         return None

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.errors import counted
 from numabench.report.plots.style import (
     VERDICT_COLOURS,
     errors,
@@ -98,7 +99,7 @@ def step_times(part: Part, evidence: Evidence) -> Figure | None:
     names = [variant.name for variant in part.variants]
     figure, [axes] = row_figure(f"Step times{part.suffix}", names, caption)
     shares = [0.01, 0.25, 0.5, 0.75, 0.99, 1]
-    quantiles = [np.quantile(evidence.all_steps(name), shares) for name in names]
+    quantiles = [np.quantile(evidence.steps_of(evidence.samples[name]), shares) for name in names]
     p1, p25, p50, p75, p99, slowest = 1e3 * np.transpose(quantiles)
     y = np.arange(len(names))
     colours = [_LOOKS[words.verdict(variant)][0] for variant in part.variants]
@@ -116,10 +117,10 @@ def step_times(part: Part, evidence: Evidence) -> Figure | None:
 
 
 def _histogram(variant: VariantSummary, evidence: Evidence) -> Figure | None:
-    times = 1e3 * evidence.all_steps(variant.name).astype(float)
+    times = 1e3 * evidence.steps_of(evidence.samples[variant.name]).astype(float)
     if np.isclose(times.min(), times.max()):
         return None
-    figure = new_figure("Step times", 3, f"{words.counted(len(times), 'step')} of {variant.name}.")
+    figure = new_figure("Step times", 3, f"{counted(len(times), 'step')} of {variant.name}.")
     axes = figure.subplots()
     edges = np.geomspace(max(times.min(), 1e-6), times.max(), 60)
     axes.stairs(np.histogram(times, edges)[0], edges, fill=True, color=VERDICT_COLOURS["faster"])

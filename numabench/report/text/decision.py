@@ -62,7 +62,7 @@ def _choice(winner: VariantSummary, title: str, summary: Summary) -> str:
 
 def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:
     """How much could be lost by using the winner."""
-    rivals = [v for v in family if v is not winner and v.trusted and v.meets_limits is not False]
+    rivals = [v for v in family if v is not winner and not v.faults and v.meets_limits is not False]
     if unbounded := [rival.name for rival in rivals if rival.could_beat_winner_by is None]:
         return f"Too little was measured to say how much better {listed(unbounded)} could be."
     closest = max(rivals, key=lambda rival: rival.could_beat_winner_by or 0, default=None)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from numabench.analysis.metrics import METRICS
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.errors import counted
 from numabench.machine.host import Host
 from numabench.machine.ids import format_list
-from numabench.report.text.words import counted, figure, number, seconds
+from numabench.report.text.words import figure, number, seconds
 
 Fact = tuple[str, str]
 
@@ -47,11 +49,10 @@ def noise_fact(summary: Summary) -> Fact:
 def variant_facts(variant: VariantSummary) -> Iterator[Fact]:
     amount = f"{counted(variant.steps, 'step')} in {counted(variant.rounds, 'round')}"
     yield "Measured", f"{amount}, after {seconds(variant.warmup_s or 0)} of warm-up each"
-    units = {"items_per_s": f"{variant.unit}/s", "peak_rss_mib": "MiB"}
     figures = [
-        f"{figure(interval)} {units.get(key) or 'ms at ' + key.removesuffix('_ms')}"
-        for key, interval in variant.intervals.items()
-        if key in units or key.endswith("_ms")
+        f"{figure(variant.intervals[metric.key])} {metric.unit.format(items=variant.unit)}"
+        for metric in METRICS.values()
+        if metric.key in variant.intervals
     ]
     yield "Intervals", "; ".join(figures)
     if startup := variant.startup:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.gate import Finding, Judgement
 from numabench.report.text import words
 
@@ -18,7 +19,7 @@ def cells(finding: Finding) -> tuple[str, str, str, str, str]:
 def _limit(finding: Finding) -> str:
     if finding.threshold is None:
         return words.UNKNOWN
-    return f"{'-' if finding.metric == 'throughput' else '+'}{100 * finding.threshold:g}%"
+    return f"{'-' if METRICS[finding.metric].higher_is_better else '+'}{100 * finding.threshold:g}%"
 
 
 def describe(finding: Finding) -> str:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from numabench.analysis.evidence import QUANTILES
 from numabench.analysis.stats.intervals import Interval, steps_needed
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.errors import counted
 from numabench.plan.records import Notice
 from numabench.report.text.names import listed, plain
 from numabench.scenario.changes import spell
@@ -31,10 +32,6 @@ def seconds(value: float) -> str:
     return f"{value / 60:.0f} min" if value < 6000 else f"{value / 3600:.1f} h"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def figure(interval: Interval) -> str:
     if interval.low is None or interval.high is None:
         return number(interval.value)
@@ -49,10 +46,8 @@ def ratio(interval: Interval) -> str:
 
 
 def verdict(variant: VariantSummary) -> str:
-    if variant.placement and not variant.placement.ok:
-        return "misplaced"
-    if variant.output.check == "failed":
-        return "wrong"
+    if variant.faults:
+        return variant.faults[0].label
     return "no effect" if _inert(variant) else variant.verdict or ""
 
 

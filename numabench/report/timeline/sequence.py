@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from statistics import fmean
 
-from numabench.report.text.words import counted, seconds
+from numabench.errors import counted
+from numabench.report.text.words import seconds
 from numabench.store.records import Group, Span, Trial
 from numabench.store.run import Run
 

@@ -6,8 +6,9 @@ import os
 import signal
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import psutil
 
@@ -21,12 +22,13 @@ from numabench.runner.processes.failures import (
 )
 from numabench.runner.processes.parents import Parent
 from numabench.runner.processes.procfs import each
-from numabench.worker.messages import Job, Message
+from numabench.worker.messages import Exited, Failed, Message, Progressed, Started, TrialSetup
 
 LEAST_WAIT_S = 10
 _WATCH_FIRST_S = 0.01
 _WATCH_SLOWEST_S = 0.5
 _EXIT_WAIT_S = 30
+Reply = TypeVar("Reply", bound=Message)
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,19 @@ class Timeouts:
 
 class TrialProcess:
     def __init__(
-        self, parent: Parent, job: Job, timeouts: Timeouts, overflow: str, *, on_gpu: bool = False
+        self,
+        parent: Parent,
+        setup: TrialSetup,
+        timeouts: Timeouts,
+        overflow: str,
+        *,
+        on_gpu: bool = False,
     ) -> None:
         self.parent = parent
-        self.started: Message = {}
+        self.started: Started | None = None
         self.doing = ""
-        """The latest word of a long inspection."""
-        self._job = job
+        """What a long inspection last reported that it is doing."""
+        self._setup = setup
         self.timeouts = timeouts
         self._overflow = overflow
         self._on_gpu = on_gpu
@@ -64,36 +72,39 @@ class TrialProcess:
         self._process: psutil.Process | None = None
         self._groups: dict[int, psutil.Process] = {}
         self._channel = parent.fork()
-        self.send(**asdict(job))
+        self.send(setup)
 
-    def send(self, **order: object) -> None:
+    def send(self, order: Message) -> None:
         with contextlib.suppress(ConnectionError):  # The next `receive` tells what happened.
-            self._channel.send(**order)
+            self._channel.send(order)
 
     def receive(
-        self, event: str, expected_s: float = 0, watch: Callable[[], None] | None = None
-    ) -> Message:
+        self,
+        reply_type: type[Reply],
+        expected_s: float = 0,
+        watch: Callable[[], None] | None = None,
+    ) -> Reply:
         """Wait for a reply, calling `watch` now and then. Anything else is a failure."""
         give_up = time.monotonic() + self._timeout_s + expected_s
         while True:
             self._wait(give_up, watch)
-            message = self._next_message()
-            if message["event"] == "started":
-                self.started = message
-                give_up = time.monotonic() + self._timeout_s + expected_s
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    self._process = psutil.Process(message["pid"])
-            elif message["event"] == "progress":
-                self.doing = message["doing"]
-            elif message["event"] == "unavailable":
-                raise UnavailableError(message["reason"])
-            elif message["event"] == "failed":
-                error = self._error(message["reason"], bad_input=message["bad_input"])
-                raise self._named(error, message["reason"])
-            elif message["event"] == event and not message.get("status"):
-                return message
-            else:
-                raise self._exit_error(message["status"])
+            match message := self._next_message():
+                case Started(pid=pid):
+                    self.started = message
+                    give_up = time.monotonic() + self._timeout_s + expected_s
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        self._process = psutil.Process(pid)
+                case Progressed(doing=doing):
+                    self.doing = doing
+                case Failed(reason=reason, unsupported=True):
+                    raise UnavailableError(reason)
+                case Failed(reason=reason, bad_input=bad_input):
+                    raise self._named(self._error(reason, bad_input=bad_input), reason)
+                case Exited(status=status) if status or reply_type is not Exited:
+                    raise self._exit_error(status)
+                case _:
+                    assert isinstance(message, reply_type)
+                    return message
 
     @property
     def _timeout_s(self) -> float:
@@ -128,7 +139,7 @@ class TrialProcess:
     def _exit_error(self, status: int) -> TrialError:
         if failures.was_killed(status) and read_oom_kills() > self._oom_kills:
             return self._error(self._overflow)
-        last_words = "\n".join(failures.log_tail(Path(self._job.log)))
+        last_words = "\n".join(failures.log_tail(Path(self._setup.log)))
         return self._named(self._error(failures.describe_exit(status)), last_words)
 
     def _named(self, error: TrialError, last_words: str) -> TrialError:
@@ -138,7 +149,7 @@ class TrialProcess:
         return error
 
     def _error(self, reason: str, *, bad_input: bool = False) -> TrialError:
-        log = self._job.log
+        log = self._setup.log
         tail = [] if bad_input else failures.log_tail(Path(log))
         name = log[log.rindex("/trials/") + 1 :]
         lines = [f"{reason}\nThe end of {name}:", *tail] if tail else [reason]
@@ -174,6 +185,6 @@ class TrialProcess:
             self._signal(signal.SIGKILL)
             with contextlib.suppress(ConnectionError):
                 while self._channel.waiting(_EXIT_WAIT_S):
-                    if self._channel.receive()["event"] == "exit":
+                    if isinstance(self._channel.receive(), Exited):
                         break
         self._channel.socket.close()

@@ -1,6 +1,5 @@
 """What is measured of one instance of a trial, turn by turn."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -12,8 +11,19 @@ from numabench.runner.processes.failures import TooSlowError
 from numabench.runner.processes.sampling import Sampler
 from numabench.runner.processes.trial_process import TrialProcess
 from numabench.store.records import Effect, Series, Span, Startup
-from numabench.store.run import Seconds
-from numabench.worker.messages import Message
+from numabench.store.steps import Seconds
+from numabench.worker.messages import (
+    Exited,
+    Fields,
+    Inspected,
+    Message,
+    ReadBack,
+    ReadBackDone,
+    Ready,
+    RunSteps,
+    Started,
+    StepsDone,
+)
 
 _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
 
@@ -21,7 +31,7 @@ _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
 class LiveInstance:
     def __init__(self, process: TrialProcess, is_command: bool) -> None:
         self.process = process
-        self.ready: Message = {}
+        self.ready = Ready(at=0, first_step_s=0)
         self.exhausted = False
         """Whether the script's loop has ended."""
         self.warmup: list[Seconds] = []
@@ -34,35 +44,43 @@ class LiveInstance:
         self._is_command = is_command
         self._waited_s: list[float] = []
         self.effect: Effect | None = None
-        self._asked = 0
+        self.modules: list[str] = []
+        """The files of the user's own modules that it has imported."""
+        self.running_s = 0.0
+        self._asked, self._asked_at = 0, 0.0
 
     @property
     def whole(self) -> bool:
-        return bool(self.ready.get("whole"))
+        return self.ready.whole
+
+    @property
+    def _started(self) -> Started:
+        assert self.process.started
+        return self.process.started
 
     @property
     def start_s(self) -> float:
         """From the fork to the end of the first step."""
-        return float(self.ready["at"] - self.process.started["at"])
+        return self.ready.at - self._started.at
 
     @property
     def restart_s(self) -> float:
         """What starting a later trial will take. That one is forked with TensorFlow imported."""
-        imported_here = self.ready.get("forkable") and not self.process.parent.preloads
-        return float(self.ready["first_step_s"]) if imported_here else self.start_s
+        imported_here = self.ready.forkable and not self.process.parent.preloads
+        return self.ready.first_step_s if imported_here else self.start_s
 
     def await_ready(self, limit_s: float) -> None:
         def watch() -> None:
             if self._is_command:
                 self.sampler.read_all(passing=True)
-            waited_s = time.monotonic() - self.process.started.get("at", math.inf)
+            waited_s = time.monotonic() - self._started.at if self.process.started else 0
             # One that sits idle has hung, which is for the timeout to say.
             if waited_s > limit_s and procfs.read_cpu_s(self.process.processes()) > waited_s / 2:
                 raise TooSlowError(f"it was still at work on its first step after {waited_s:.0f} s")
 
-        self.ready = self.process.receive("ready", watch=watch)
+        self.ready = self.process.receive(Ready, watch=watch)
         self.process.timeouts = self.process.timeouts.tightened(self.start_s + self.step_s)
-        self.effect = _EFFECT.validate_python(self.ready["effect"])
+        self._keep_effect(self.ready.effect)
         self.sampler.start()
         if self._is_command and not self.whole:  # It may end before it can be probed.
             self.sampler.read_all(passing=False)
@@ -73,50 +91,54 @@ class LiveInstance:
         if self.seconds:
             recent = len(self.seconds) // 2
             return sum(self.seconds[recent:]) / sum(map(len, self.counted[recent:]))
-        return float(self.warmup[-1].mean() if self.warmup else self.ready["first_step_s"])
+        return float(self.warmup[-1].mean() if self.warmup else self.ready.first_step_s)
 
-    def order(self, steps: int, *, spin: bool = False) -> None:
-        self._asked = steps
+    def _keep_effect(self, fields: Fields | None) -> None:
+        self.effect = _EFFECT.validate_python(fields)
+        self.modules = fields["modules"] if fields else []
+
+    def order(self, steps: int, *, keep_running: bool = False) -> None:
+        self._asked, self._asked_at = steps, time.monotonic()
         if not self.exhausted:
-            self.process.send(do="turn", steps=steps, spin=spin)
+            self.process.send(RunSteps(steps, keep_running))
 
-    def collect(self) -> tuple[Seconds, Message]:
+    def collect(self) -> tuple[Seconds, StepsDone]:
         if self.exhausted:
-            return np.empty(0, np.float32), {}
+            return np.empty(0, np.float32), StepsDone([])
         # The timeout is for one step; those before it in the turn are progress.
         expected_s = max(self._asked - 1, 0) * (self.step_s if self.warmup else 0)
         watch = self.sampler.read_memory if self.whole else None
-        reply = self.process.receive("turn", expected_s, watch)
-        if reply["last"]:
+        reply = self.process.receive(StepsDone, expected_s, watch)
+        if reply.last:
             self.exhausted = True
-            self.process.receive("exit")
-        times = np.maximum(np.array(reply["times_ns"], np.float64), 1) / 1e9
+            self.process.receive(Exited)
+        self.running_s += time.monotonic() - self._asked_at
+        times = np.maximum(np.array(reply.times_ns, np.float64), 1) / 1e9
         return times.astype(np.float32), reply
 
-    def add_turn(self, aside: Seconds, counted: Seconds, reply: Message) -> None:
+    def add_turn(self, aside: Seconds, counted: Seconds, reply: StepsDone) -> None:
         self.aside.append(aside)
         self.counted.append(counted)
         self.seconds.append(float(counted.sum(dtype=np.float64)))
         self.medians.append(float(np.median(counted)))
-        self.traced_s.append(reply["traced_s"])
-        share = len(counted) / len(reply["times_ns"])
-        self._waited_s.append(reply["waited_ns"] / 1e9 * share)
+        self.traced_s.append(reply.traced_s)
+        share = len(counted) / len(reply.times_ns)
+        self._waited_s.append(reply.waited_ns / 1e9 * share)
         if not self.exhausted:
             self.sampler.after_turn()
 
-    def probe(self) -> None:
+    def read_back(self) -> None:
         if self.exhausted:
             return
-        self.process.send(do="probe")
-        reply = self.process.receive("probe")
-        self.effect = _EFFECT.validate_python(reply["effect"])
+        self.process.send(ReadBack())
+        reply = self.process.receive(ReadBackDone)
+        self._keep_effect(reply.effect)
         if self.whole:
-            self.sampler.peak_mib = max(self.sampler.peak_mib, reply["children_kib"] / 1024)
+            self.sampler.peak_mib = max(self.sampler.peak_mib, reply.children_kib / 1024)
 
-    def inspect(self, what: str, watch: Callable[[], None] | None, **options: object) -> Message:
-        """The `result` of a function in `workloads.inspection`, or its `error`."""
-        self.process.send(do="inspect", what=what, options=options)
-        return self.process.receive("inspect", watch=watch)
+    def inspect(self, order: Message, watch: Callable[[], None] | None) -> Inspected:
+        self.process.send(order)
+        return self.process.receive(Inspected, watch=watch)
 
     def read_from_outside(self) -> None:
         if not self.exhausted:
@@ -124,10 +146,10 @@ class LiveInstance:
             self.sampler.read_cpu()
 
     def startup(self) -> Startup:
-        started, ready = self.process.started, self.ready
-        launch_s = started["parent_ready_at"] - self.process.parent.launched_at
-        import_s = 0 if self._is_command else launch_s - started["parent_queued_s"]
-        first_s, trace_s = ready["first_step_s"], ready["traced_s"]
+        started, ready = self._started, self.ready
+        launch_s = started.parent_ready_at - self.process.parent.launched_at
+        import_s = 0 if self._is_command else launch_s - started.parent_queued_s
+        first_s, trace_s = ready.first_step_s, ready.traced_s
         return Startup(
             import_s=import_s,
             build_s=max(0, self.start_s - max(first_s, trace_s)),
@@ -138,11 +160,11 @@ class LiveInstance:
 
     def start_spans(self) -> list[Span]:
         """On the monotonic clock. Of the time up to the first step, only the lengths are known."""
-        started, startup = self.process.started, self.startup()
-        imported = Span("import", self.process.parent.launched_at, started["parent_ready_at"])
-        traced_at = min(started["at"] + startup.build_s + startup.trace_s, self.ready["at"])
-        edges = [started["at"], started["at"] + startup.build_s, traced_at, self.ready["at"]]
-        edges += [self.ready["answered_at"]] if self.ready.get("answer") else []
+        started, startup = self._started, self.startup()
+        imported = Span("import", self.process.parent.launched_at, started.parent_ready_at)
+        traced_at = min(started.at + startup.build_s + startup.trace_s, self.ready.at)
+        edges = [started.at, started.at + startup.build_s, traced_at, self.ready.at]
+        edges += [self.ready.answered_at] if self.ready.answer else []
         return [imported, *map(Span, ("build", "trace", "compile", "answer"), edges, edges[1:])]
 
     def series(self, store: Callable[[Seconds], int]) -> Series:

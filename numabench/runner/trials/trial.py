@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,11 @@ from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.processes.failures import InspectionError, TrialError
 from numabench.runner.trials import steady_state
 from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.kinds import StepCounts, TrialKind, kind_of_trial
+from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import GraphFacts, Output, Span, Trial
-from numabench.store.run import Seconds
-from numabench.worker.messages import Message
-
-MOST_STEPS_IN_TURN = 5000
+from numabench.store.steps import Seconds
+from numabench.worker.messages import CaptureGraph, Message
 
 
 class LiveTrial:
@@ -37,7 +38,7 @@ class LiveTrial:
         self.settled = True
         self.meters = meters
         self._alone = alone
-        self._running_s = 0.0
+        self._cpu_use = 0.0
         self._spans: list[Span] = []
         self._graph: GraphFacts | None = None
 
@@ -90,59 +91,29 @@ class LiveTrial:
         for instance in self.instances:
             instance.process.resume()
 
-    def warm_up(self, least_s: float, least_steps: int) -> None:
-        """Run ever longer stretches, until there is a fair idea of how long a step takes."""
-        count, done, spent_s = 1, 0, 0.0
-        while (spent_s < least_s or done < least_steps) and not self.exhausted:
-            replies = self._ask([count] * len(self.instances))
-            for instance, (times, _) in zip(self.instances, replies, strict=True):
-                instance.warmup += [times] if len(times) else []
-            done, spent_s = done + count, spent_s + count * self.step_s
-            wanted = max(least_steps - done, math.ceil((least_s - spent_s) / self.step_s))
-            count = max(1, min(4 * count, wanted, MOST_STEPS_IN_TURN))
+    @cached_property
+    def kind(self) -> TrialKind:
+        return kind_of_trial(self.instances)
 
-    def turn(self, counts: Callable[[float], tuple[int, int]]) -> None:
-        """`counts` gives, for a step time, how many steps to set aside and how many to count."""
-        asides, steps = zip(*(counts(instance.step_s) for instance in self.instances), strict=True)
-        if len(self.instances) == 1:
-            [(times, reply)] = self._ask([asides[0] + steps[0]])
-            turns = [(times[: asides[0]], times[asides[0] :], reply)]
-        else:
-            # Each keeps stepping between orders, so no step counts unless all are running.
-            lead_ins = self._ask(list(asides), spin=any(asides))
-            replies = self._ask(list(steps), spin=True)
-            turns = [(lead[0], *reply) for lead, reply in zip(lead_ins, replies, strict=True)]
-            ran_out = self.exhausted
-            self._ask([0] * len(self.instances))
-            if ran_out:
-                return
-        if len(turns[0][1]):
-            for instance, turn in zip(self.instances, turns, strict=True):
-                instance.add_turn(*turn)
+    def take_turn(self, counts: StepCounts) -> None:
+        self.kind.take_turn(counts)
         for meter in self.meters:
             meter.after_turn()
-
-    def _ask(self, counts: list[int], *, spin: bool = False) -> list[tuple[Seconds, Message]]:
-        began = time.monotonic()
-        for instance, count in zip(self.instances, counts, strict=True):
-            instance.order(count, spin=spin)
-        replies = [instance.collect() for instance in self.instances]
-        self._running_s += time.monotonic() - began
-        return replies
 
     def find_steady_state(self) -> None:
         self.steady_from = max(steady_state.steady_from(one.medians) for one in self.instances)
 
-    def probe(self) -> None:
+    def read_back(self) -> None:
         """Read back what took effect. No turn is under way."""
         if not self.turns:
             steps = 1 + sum(map(len, self.instances[0].warmup))
             raise TrialError(
                 f"its loop ended after {steps} steps, which warming up used; give it more steps"
             )
+        self._cpu_use = self.cpu_s / max(instance.running_s for instance in self.instances)
         with self.awake("probe"):
             for instance in self.instances:
-                instance.probe()
+                instance.read_back()
         for meter in self.meters:
             meter.read_memory(self._pids())
 
@@ -159,16 +130,16 @@ class LiveTrial:
             for meter, own in zip(self.meters, samples, strict=True):
                 meter.load = telemetry.load_of(own, steps_per_s, whole=self.instances[0].whole)
 
-    def inspect(self, what: str, watch: Callable[[], None] | None = None, **options: object) -> Any:
-        with self.awake(what):
-            reply = self.instances[0].inspect(what, watch, **options)
-        if "error" in reply:
-            raise InspectionError(reply["error"])
-        return reply["result"]
+    def inspect(self, order: Message, watch: Callable[[], None] | None = None) -> Any:
+        with self.awake("graph"):
+            reply = self.instances[0].inspect(order, watch)
+        if reply.error:
+            raise InspectionError(reply.error)
+        return reply.result
 
     def capture_graph(self, files: list[Path], *, weights: bool = False) -> GraphFacts | None:
         paths, xla = [str(file.resolve()) for file in files], self.variant.settings.xla != "off"
-        facts = self.inspect("graph", paths=paths, xla=xla, weights=weights)
+        facts = self.inspect(CaptureGraph(paths, xla, weights))
         self._graph = facts and TypeAdapter(GraphFacts).validate_python(facts)
         return self._graph
 
@@ -177,8 +148,8 @@ class LiveTrial:
         first, start = self.instances[0], self.steady_from
         warmup_times = [*first.warmup, *first.aside[:start], *first.counted[:start]]
         startups = [instance.startup() for instance in self.instances] if self._alone else []
-        facts = {key: first.ready[key] for key in ("items", "unit", "note") if key in first.ready}
-        answer = first.ready.get("answer")
+        ready = first.ready
+        step_settings = Settings.names_in(Scope.STEP) if ready.has_own_step else ()
         # A parent that an earlier group started has imported nothing for this one.
         spans = [span for span in (*first.start_spans(), *self._spans) if span.start_s >= began]
         return Trial(
@@ -190,17 +161,19 @@ class LiveTrial:
             settled=self.settled,
             trend=steady_state.trend(first.medians[start:]),
             retraced=any(one.traced_s[-1] > one.traced_s[start] for one in self.instances),
-            cpu_use=self.cpu_s / self._running_s,
-            unused=tuple(first.ready.get("unused", ())),
+            cpu_use=self._cpu_use,
+            items=ready.items,
+            unit=ready.unit,
+            unused=(*ready.unused, *step_settings),
+            note=ready.note,
             whole=first.whole,
-            answer=answer and {name: Output(**fields) for name, fields in answer.items()},
+            answer=ready.answer and {name: Output(**one) for name, one in ready.answer.items()},
             graph=self._graph,
             gpus=tuple(meter.record() for meter in self.meters),
             spans=tuple(
                 Span(doing, round(start - began, 4), round(end - began, 4))
                 for doing, start, end in spans
             ),
-            **facts,
         )
 
     def close(self) -> None:

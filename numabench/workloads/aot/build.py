@@ -7,7 +7,6 @@ import hashlib
 import json
 import sys
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +15,30 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.graph.diff import fingerprint
-from numabench.workloads.aot.run import LIBRARY, TENSORS
+from numabench.workloads.aot.backend import LIBRARY, TENSORS
 from numabench.workloads.aot.toolchain import Toolchain, call
-from numabench.workloads.spec import Workload
-from numabench.workloads.tensorflow.backend import freeze
+from numabench.workloads.spec import LogProgress, Workload
+from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.backend import TensorFlowModel
 from numabench.workloads.tensorflow.graphs import capture
 
 _KERNEL_CALLS = ("XLA_CPU_KernelError* tfcompile_", "::internal::EigenConv", "::TypedMatMul<")
 _COMPILE = [
-    *("-m", "tensorflow.python.tools.saved_model_cli", "aot_compile_cpu"),
+    *("-m", internals.SAVED_MODEL_CLI, "aot_compile_cpu"),
     *("--tag_set", "serve", "--signature_def_key", "serving_default"),
     *("--cpp_class", "Model", "--multithreading", "true"),
 ]
 
 
-def compile_model(workload: Workload, cache: Path, log_progress: Callable[[str], None]) -> Path:
+def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) -> Path:
+    if not isinstance(workload, TensorFlowModel):
+        raise NumabenchError("the function returns a step of its own; return a Keras model")
     toolchain = Toolchain(cache)
     log_progress("freezing the model")
     inputs = {f"x{n}": x for n, x in enumerate(tf.nest.flatten(workload.arguments))}
     if any(tensor.dtype == tf.string for tensor in inputs.values()):
         raise NumabenchError("XLA has no strings")
-    constant = freeze(workload.function)
+    constant = internals.freeze(workload.function)
     graph = capture.as_one([constant.graph.as_graph_def()])
     digest = hashlib.sha256(Path(__file__).with_name("model.cc").read_bytes())
     for part in (fingerprint(graph).encode(), *(x.numpy().tobytes() for x in inputs.values())):

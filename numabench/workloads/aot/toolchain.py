@@ -6,7 +6,6 @@ import hashlib
 import os
 import re
 import subprocess
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import compiler
+from numabench.workloads.spec import LogProgress
 
 _TENSORFLOW = Path(tf.sysconfig.get_lib())
 _FLAGS = ["-std=c++17", "-O2", "-DNDEBUG", "-march=native", "-fPIC", "-w", "-pthread"]
@@ -57,7 +57,7 @@ class Toolchain:
         self.folder = cache / f"aot-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
         (self.folder / "runtime").mkdir(parents=True, exist_ok=True)
 
-    def link(self, generated: Path, library: Path, log_progress: Callable[[str], None]) -> None:
+    def link(self, generated: Path, library: Path, log_progress: LogProgress) -> None:
         """`generated` is the folder of `model.h` and its object files."""
         header = (generated / "model.h").read_text()
         called = [f"{_KERNELS}/{name}" for mark, name in _CALLED_FOR.items() if mark in header]
@@ -74,7 +74,7 @@ class Toolchain:
         options = [*self._flags, f"-I{generated}", "-shared", "-o", str(library)]
         call([compiler(), *options, *map(str, files), *linking])
 
-    def _build(self, objects: dict[str, Path], log_progress: Callable[[str], None]) -> None:
+    def _build(self, objects: dict[str, Path], log_progress: LogProgress) -> None:
         def build(name: str) -> None:
             partial = objects[name].with_suffix(f".{os.getpid()}")
             source = _TENSORFLOW / "xla_aot_runtime_src" / f"{name}.cc"

@@ -7,102 +7,120 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from numabench.workloads import answer
+from numabench.graph import Graph
+from numabench.workloads.answer import outputs_of
 from numabench.workloads.catalog import Source
-from numabench.workloads.spec import Spec, Workload, seed
-from numabench.workloads.tensorflow import swapping, training
+from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
+from numabench.workloads.tensorflow import state, swapping, training
 from numabench.workloads.tensorflow.devices import HOST, Devices
+from numabench.workloads.tensorflow.graphs import capture, profiler
 from numabench.workloads.tensorflow.inputs import make_inputs
 from numabench.workloads.tensorflow.models import builtin, loaders
 from numabench.workloads.tensorflow.models.loaders import Network
 from numabench.workloads.tensorflow.training_answer import TrainingAnswer
+from numabench.workloads.user_code import seed
 
 
-def from_spec(spec: Spec, source: Source) -> Workload:
+def load(spec: Spec) -> Workload:
     seed()
-    if source is Source.BUILTIN:
+    if Source(spec.source) is Source.BUILTIN:
         return from_keras(lambda: builtin.build(spec.model, spec.args), spec)
-    return _workload(lambda: loaders.load(spec, source), spec)
+    return TensorFlowModel(lambda: loaders.load(spec), spec)
 
 
 def from_keras(make: Callable[[], Any], spec: Spec) -> Workload:
-    return _workload(lambda: loaders.wrap_keras(make(), spec), spec)
+    return TensorFlowModel(lambda: loaders.wrap_keras(make(), spec), spec)
 
 
-def _workload(load: Callable[[], Network], spec: Spec) -> Workload:
-    devices = Devices(spec)
-    with devices.scope():
-        network = load()
-    # The inputs are arguments: were they constants, Grappler could fold the model away.
-    forward = tf.function(lambda inputs: network.call(inputs, False))
-    began = time.perf_counter()
-    with tf.device(HOST):
-        inputs = make_inputs(network, spec, forward)
-    if spec.mode == "inference":
-        python, arguments, optimizer, note = forward, (inputs,), None, None
-    else:
+class TensorFlowStep(Workload):
+    """Any step that runs in TensorFlow's runtime, where its graph and its ops can be seen."""
+
+    def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
+        kernels = capture.count_xla_kernels(self.step) if xla else None
+        traced, ran = self._graphs()
+        if not ran:
+            return None
+        facts = capture.save(capture.as_one(traced, weights=weights), ran, paths, kernels)
+        return facts | self._further_facts(ran)
+
+    def _graphs(self) -> tuple[list[Any], Graph]:
+        traced, ran = capture.graphs_of(self.step)
+        return traced, capture.as_one(ran)
+
+    def _further_facts(self, ran: Graph) -> Fields:
+        return {}
+
+    def profile(self, steps: int) -> list[tuple[str, str, float]]:
+        self.step()  # The first step after a pause has cold caches.
+        return profiler.time_ops(self.step, steps)
+
+
+class TensorFlowModel(TensorFlowStep):
+    """A model whose step is made by the recipe's own `compile_step`."""
+
+    def __init__(self, load_network: Callable[[], Network], spec: Spec) -> None:
+        if spec.device.startswith("gpu") and (fault := state.gpu_fault()):
+            raise UnsupportedError(fault)
+        recipe: dict[str, Any] = {"tf": tf}
+        exec(spec.step_code, recipe)
+        self._spec, self._devices = spec, Devices(spec, recipe.get("strategy"))
+        with self._devices.scope():
+            network = load_network()
+        began = time.perf_counter()
+        self._python_step, arguments, optimizer = self._make_step(network, recipe)
+        self.arguments = self._devices.shares(arguments)
+        self._compiled = recipe["compile_step"](network.owner, self._python_step, *self.arguments)
+        # Calling the concrete function saves 0.2 ms of dispatch. A frozen step is concrete already.
+        self.function = function = (
+            self._compiled
+            if spec.freeze and spec.xla != "jit"
+            else self._compiled.get_concrete_function(*self.arguments)
+        )
+        self._feed = feed = self._devices.feed(arguments)
+        super().__init__(lambda: function(*feed()))
+        self._training = TrainingAnswer(network.owner, optimizer, self.step) if optimizer else None
+        self.items = spec.batch * spec.replicas if spec.replicas > 1 else None
+        self.first_calls_s = time.perf_counter() - began
+
+    def _make_step(self, network: Network, recipe: dict[str, Any]) -> tuple[Any, Any, Any]:
+        """The step as a Python function, its arguments, and its optimizer if it trains."""
+
+        # The inputs are arguments: were they constants, Grappler could fold the model away.
+        def infer(inputs: dict[str, Any]) -> Any:
+            return network.call(inputs, False)
+
+        spec, forward = self._spec, tf.function(infer)
+        with tf.device(HOST):
+            inputs = make_inputs(network, spec, forward)
+        if spec.mode == "inference":
+            return self._devices.replicate(infer, summed=False), (inputs,), None
         outputs = forward.get_concrete_function(inputs).structured_outputs
-        with devices.scope():
-            python, targets, optimizer, note = training.train_step(network, outputs, spec)
-        arguments = (inputs, targets)  # type: ignore[assignment]
-    python, swap_facts = swapping.apply_setting(spec.swap, python, arguments)
-    python = devices.replicate(python, summed=spec.mode == "training")
-    shares = devices.shares(arguments)
-    function, hlo = _compile(python, shares, spec)
-    # A frozen function takes its tensors flat.
-    feed = devices.feed(tuple(tf.nest.flatten(arguments)) if spec.freeze else arguments)
+        with self._devices.scope():
+            train, targets, optimizer, self.note = training.train_step(
+                network, outputs, spec, recipe.get("wrap_optimizer")
+            )
+        return self._devices.replicate(train, summed=True), (inputs, targets), optimizer
 
-    def step() -> Any:
-        return function(*feed())
+    def prepare_answer(self) -> None:
+        if self._training:
+            self._training.prepare()
 
-    def inferred(first: Any) -> dict[str, Any]:
-        blank = function(*tf.nest.map_structure(tf.zeros_like, feed()))
-        return answer.outputs_of(devices.first(step()), devices.first(blank))
+    def answer(self, first_result: Any) -> dict[str, Fields]:
+        if self._training:
+            return self._training(first_result)
+        blank = self.function(*tf.nest.map_structure(tf.zeros_like, self._feed()))
+        return outputs_of(self._devices.first(self.step()), self._devices.first(blank))
 
-    trained = TrainingAnswer(network.owner, optimizer, step) if optimizer else None
-    return Workload(
-        step,
-        answer=trained or inferred,
-        before_answer=trained.prepare if trained else None,
-        function=function,
-        arguments=shares,
-        hlo=hlo,
-        swap_facts=swap_facts,
-        items=spec.batch * spec.replicas if spec.replicas > 1 else None,
-        note=note,
-        first_calls_s=time.perf_counter() - began,
-    )
+    def _graphs(self) -> tuple[list[Any], Graph]:
+        if self._spec.xla != "jit":
+            return super()._graphs()
+        code = self._compiled.experimental_get_compiler_ir(*self.arguments)
+        kernels = capture.kernels_of(code(stage="optimized_hlo_proto_serialized"))
+        return [self.function.graph.as_graph_def()], kernels
 
-
-def _compile(
-    python: Any, arguments: tuple[Any, ...], spec: Spec
-) -> tuple[Any, Callable[[], bytes] | None]:
-    """The concrete function, and under `xla: jit` what gives XLA's code for it."""
-    signature = tf.nest.map_structure(lambda tensor: _tensor_spec(tensor, spec), arguments)
-    if spec.freeze:
-        body = freeze(python.get_concrete_function(*signature))
-        signature, arguments = tf.nest.flatten(signature), tf.nest.flatten(arguments)
-    else:
-        body = python.python_function
-    if spec.xla != "jit":
-        return body if spec.freeze else python.get_concrete_function(*signature), None
-    compiled = tf.function(lambda *given: body(*given), jit_compile=True, input_signature=signature)
-
-    def hlo() -> bytes:
-        code = compiled.experimental_get_compiler_ir(*arguments)
-        return bytes(code(stage="optimized_hlo_proto_serialized"))
-
-    return compiled.get_concrete_function(), hlo
-
-
-def freeze(function: Any) -> Any:
-    return convert_variables_to_constants_v2(function, lower_control_flow=False)
-
-
-def _tensor_spec(tensor: Any, spec: Spec) -> Any:
-    shape = list(tensor.shape)
-    if spec.shapes == "dynamic" and shape[:1] == [spec.batch]:
-        shape[0] = None
-    return tf.TensorSpec(shape, tensor.dtype)
+    def _further_facts(self, ran: Graph) -> Fields:
+        if not self._spec.swap:
+            return {}
+        options = self._spec.swap if isinstance(self._spec.swap, dict) else {}
+        return {"swap": swapping.swap_facts(ran, self._python_step, self.arguments, options)}

@@ -8,20 +8,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from numabench.workloads.spec import NoGpuError, Spec
-from numabench.workloads.tensorflow import state
+from numabench.workloads.spec import Spec
 
 HOST = "CPU:0"
 
 
 class Devices:
-    def __init__(self, spec: Spec) -> None:
-        kind = spec.device[:3].upper()
-        if kind == "GPU" and (fault := state.gpu_fault()):
-            raise NoGpuError(fault)
-        # The trial sees only its own cards, in the order in which they were named.
-        self._names = [f"{kind}:{number}" for number in range(spec.replicas)]
-        self._strategy = tf.distribute.MirroredStrategy(self._names) if self._names[1:] else None
+    def __init__(self, spec: Spec, strategy: Any) -> None:
+        self._names = [f"{spec.device[:3].upper()}:{number}" for number in range(spec.replicas)]
+        self._strategy = strategy
         self._copying = spec.copy_inputs and spec.device != "cpu"
 
     def scope(self) -> Any:
@@ -34,12 +29,11 @@ class Devices:
         if strategy is None:
             return python
 
-        @tf.function  # type: ignore[untyped-decorator]
         def replicated(*shares: Any) -> Any:
             arguments = strategy.experimental_distribute_values_from_function(
                 lambda replica: shares[replica.replica_id_in_sync_group]
             )
-            result = strategy.run(python.python_function, arguments)
+            result = strategy.run(python, arguments)
             if summed:
                 return strategy.reduce("SUM", result, axis=None)
             # All are returned, or Grappler would prune the other replicas away.

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.ops.handle_data_util import get_resource_handle_data
 
 from numabench.errors import NumabenchError
 from numabench.graph import Graph
@@ -19,6 +18,7 @@ from numabench.graph.swap.prediction import Prediction, predict
 from numabench.graph.swap.rewrite import swap_nodes
 from numabench.graph.swap.step import IN, OUT, Step, Tensor
 from numabench.graph.swap.thrift import swap_step
+from numabench.workloads.tensorflow import internals
 
 _PRIMES = (1009, 1013, 1019)
 _XLA = "swap: XLA compiles the swap nodes away; pass jit_compile=False"
@@ -35,7 +35,7 @@ def swapped(step: Callable[..., Any], **options: Any) -> Any:
     def swapping(*args: Any, **kwargs: Any) -> Any:
         if tf.executing_eagerly():  # Under tf.config.run_functions_eagerly there is no graph.
             return python(*args, **kwargs)
-        if tf.__internal__.get_enclosing_xla_context():
+        if internals.is_compiled_by_xla(step):
             raise NumabenchError(_XLA)
         traced = tf.function(lambda: python(*args, **kwargs)).get_concrete_function()
         return splice(traced, to_graph_def(swap_step(describe(traced), chosen).graph))
@@ -73,20 +73,13 @@ def predict_swapping(step: Callable[..., Any], *example: Any, **options: Any) ->
     return predict(describe(traced_at(batch)), None, batch, chosen)
 
 
-def apply_setting(
-    swap: bool | dict[str, Any], step: Any, example: tuple[Any, ...]
-) -> tuple[Any, Callable[[Graph], dict[str, Any]] | None]:
-    """The step to run, and what makes the fields of a `store.swap.SwapFacts` from its graph."""
-    options = swap if isinstance(swap, dict) else {}
-
-    def facts(ran: Graph) -> dict[str, Any]:
-        return {
-            "swap_outs": len(swap_nodes(ran, OUT)),
-            "swap_ins": len(swap_nodes(ran, IN)),
-            "predicted": asdict(predict_swapping(step, *example, **options)),
-        }
-
-    return (swapped(step, **options), facts) if swap else (step, None)
+def swap_facts(ran: Graph, step: Any, example: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a `store.records.SwapFacts`, given the graph that ran."""
+    return {
+        "swap_outs": len(swap_nodes(ran, OUT)),
+        "swap_ins": len(swap_nodes(ran, IN)),
+        "predicted": asdict(predict_swapping(step, *example, **options)),
+    }
 
 
 def splice(traced: Any, graph_def: Any) -> Any:
@@ -113,7 +106,7 @@ def describe(traced: Any) -> Step:
         for output in op.outputs:
             dtype, shape = output.dtype, output.shape
             if dtype == tf.resource and op.type == "Placeholder":
-                for held in get_resource_handle_data(output).shape_and_type[:1]:
+                for held in internals.held_by(output)[:1]:
                     dtype, shape = tf.as_dtype(held.dtype), tf.TensorShape(held.shape)
             if dtype.is_numeric or dtype.is_bool:
                 count = math.prod(1 if n is None else n for n in shape) if shape.rank else 1
@@ -123,7 +116,7 @@ def describe(traced: Any) -> Step:
 
 
 def _python_of(step: Any) -> Any:
-    if getattr(step, "_jit_compile", None):
+    if internals.is_compiled_by_xla(step):
         raise NumabenchError(_XLA)
     if not callable(step) or isinstance(step, tf.types.experimental.ConcreteFunction):
         raise NumabenchError("swap: give the step as a Python function or a tf.function")

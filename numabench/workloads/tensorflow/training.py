@@ -12,10 +12,10 @@ from numabench.errors import NumabenchError
 from numabench.workloads.spec import SEED, Spec
 from numabench.workloads.tensorflow.models.loaders import Network
 
-_LOSS_SCALE = 16.0
 
-
-def train_step(network: Network, outputs: Any, spec: Spec) -> tuple[Any, Any, Any, str]:
+def train_step(
+    network: Network, outputs: Any, spec: Spec, wrap_optimizer: Any
+) -> tuple[Any, Any, Any, str]:
     """The step, the targets to call it with, its optimizer, and a note on that and the loss."""
     owner = network.owner
     own_loss, own_optimizer = getattr(owner, "loss", None), getattr(owner, "optimizer", None)
@@ -23,11 +23,9 @@ def train_step(network: Network, outputs: Any, spec: Spec) -> tuple[Any, Any, An
     if own_optimizer:  # A new one like it: that of an .h5 file does not know the loaded weights.
         optimizer = type(own_optimizer).from_config(own_optimizer.get_config())
     name = type(optimizer).__name__
-    if spec.precision == "float16":
-        # Keras starts from a scale that overflows, and skips steps until it has come down.
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer, initial_scale=_LOSS_SCALE)
+    if wrap_optimizer:
+        optimizer = wrap_optimizer(optimizer)
 
-    @tf.function  # type: ignore[untyped-decorator]
     def train(inputs: dict[str, Any], targets: Any) -> Any:
         with tf.GradientTape() as tape:
             predicted = network.call(inputs, True)

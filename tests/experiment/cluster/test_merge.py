@@ -1,12 +1,12 @@
 from dataclasses import replace
 
 import pytest
-
 from numabench.experiment.cluster.kinds import differences, kind_of
+
 from numabench.experiment.cluster.merge import JobRecords, Merger
 from numabench.scenario.reading import read_mapping
+from numabench.store.reading import HEADER, read_run
 from numabench.store.records import Failure
-from numabench.store.run import HEADER, read_run
 from tests.support.machines import machine
 from tests.support.synthetic import SyntheticRun
 

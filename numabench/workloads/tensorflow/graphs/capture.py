@@ -1,4 +1,4 @@
-"""The graph that a step runs, before and after it is optimised. Much of this is private API."""
+"""The graph that a step runs, before and after it is optimised."""
 
 from __future__ import annotations
 
@@ -10,44 +10,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-from tensorflow.python.eager import context
-
 from numabench.graph import Graph, Node, parse_name_scope
 from numabench.graph.diff import count_ops, fingerprint
 from numabench.graph.proto import from_graph_def, to_graph_def
+from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.graphs import profiler
 
 _WEIGHT_BYTES = 64
 _CHECKSUM = "_weights_crc32"
-_CARRIERS = (
-    "Const",
-    "Identity",
-    "NoOp",
-    "_Arg",
-    "_Retval",
-    "_Send",
-    "_Recv",
-    "_HostSend",
-    "_HostRecv",
-)
+_TRANSFERS = ("_Send", "_Recv", "_HostSend", "_HostRecv")
+_CARRIERS = ("Const", "Identity", "NoOp", "_Arg", "_Retval", *_TRANSFERS)
 
 
 def graphs_of(step: Callable[[], object]) -> tuple[list[Any], list[Any]]:
     """The `GraphDef`s of the functions in one more step: as traced, and as they ran."""
-    runtime = context.context()
-    options = runtime.function_call_options
-    usual = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
     # A graph is reported only when it is optimised, which is once for each distinct config.
-    marked = tf.compat.v1.ConfigProto.FromString(options.config_proto_serialized)
-    marked.experimental.session_metadata.name = uuid.uuid4().hex
-    options.config_proto_serialized = marked
-    runtime.enable_graph_collection()
-    try:
-        step()
-        functions = runtime.export_run_metadata().function_graphs
-    finally:
-        runtime.disable_graph_collection()
-        options.config_proto_serialized = usual
+    config = internals.call_config()
+    config.experimental.session_metadata.name = uuid.uuid4().hex
+    functions = internals.collect_graphs(step, config)
     ran = []
     for function in functions:
         whole, *other_devices = function.partition_graphs
@@ -91,9 +71,7 @@ def _without_weights(graph_def: Any) -> Any:
 
 def kernels_of(hlo: bytes) -> Graph:
     """What XLA compiled: a node for each instruction, in the scope of the op that it came from."""
-    from tensorflow.compiler.xla.service.hlo_pb2 import HloProto
-
-    module = HloProto.FromString(hlo).hlo_module
+    module = internals.parse_hlo(hlo)
     [entry] = [one for one in module.computations if one.id == module.entry_computation_id]
     names = {
         one.id: f"{parse_name_scope(one.metadata.op_name)}/{one.name}".lstrip("/")
@@ -105,8 +83,12 @@ def kernels_of(hlo: bytes) -> Graph:
     )
 
 
+def count_xla_kernels(step: Callable[[], object]) -> int:
+    return sum(op == profiler.XLA_KERNEL for _, op, _ in profiler.time_ops(step, 1))
+
+
 def save(before: Graph, after: Graph, paths: list[str], xla_kernels: int | None) -> dict[str, Any]:
-    """Returns the fields of a `store.records.GraphFacts`."""
+    """Write both graphs, and return the fields of a `store.records.GraphFacts`."""
     for graph, path in zip((before, after), paths):
         Path(path).parent.mkdir(exist_ok=True)
         Path(path).write_bytes(to_graph_def(graph).SerializeToString())

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.grappler import cluster, tf_optimizer
 
 from numabench.errors import NumabenchError
 from numabench.graph import Graph
 from numabench.graph.proto import from_graph_def, to_graph_def
+from numabench.workloads.tensorflow import internals
 
 # The passes that are on by default, in Grappler's order: its name, and that of the toggle.
 _PASSES = {
@@ -49,7 +49,7 @@ class _Grappler:
     def __init__(self, graph: Graph) -> None:
         ends = [name for name in graph if not graph.readers(name)]
         self._kept = [name for name in ends if graph[name].op not in ("Const", "ReadVariableOp")]
-        self._cluster = cluster.Cluster()
+        self._optimise = internals.new_grappler()
 
     def run(self, graph_def: Any, only: str | None) -> tuple[Any, float]:
         config = tf.compat.v1.ConfigProto()
@@ -64,7 +64,7 @@ class _Grappler:
             node.device = node.device or _DEVICE
         began = time.perf_counter()
         try:
-            optimised = tf_optimizer.OptimizeGraph(config, meta, cluster=self._cluster)
+            optimised = self._optimise(config, meta)
         except (tf.errors.OpError, ValueError) as error:
             raise NumabenchError(f"Grappler cannot read this graph: {str(error)[:300]}") from None
         return optimised, time.perf_counter() - began

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import tensorflow as tf
-from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
+
+from numabench.workloads.tensorflow import internals
 
 XLA_KERNEL = "XLA kernel"
 # These only wait for the ops inside them, which have events of their own.
@@ -21,7 +22,7 @@ def time_ops(step: Callable[[], object], steps: int) -> list[tuple[str, str, flo
         with tf.profiler.experimental.Profile(folder):
             for _ in range(steps):
                 step()
-        space = XSpace.FromString(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
+        space = internals.parse_profile(next(Path(folder).rglob("*.xplane.pb")).read_bytes())
     picoseconds: Counter[tuple[str, str]] = Counter()
     for plane in space.planes:
         hlo_op = [key for key, stat in plane.stat_metadata.items() if stat.name == "hlo_op"]

@@ -16,7 +16,8 @@ from numabench.errors import NumabenchError
 from numabench.graph import get_op_name
 from numabench.graph.proto import read_graph_def
 from numabench.workloads.catalog import Source
-from numabench.workloads.spec import Spec, import_file
+from numabench.workloads.spec import Spec
+from numabench.workloads.user_code import import_file
 
 _NOT_FOUND = re.compile(r"(?:Could not (?:locate|deserialize) \w+|Unknown [\w ]+:) '([^']+)'")
 _NOT_OUTPUTS = ("Assert", "AssignVariableOp", "Const", "NoOp", "Placeholder")
@@ -32,8 +33,8 @@ class Network:
     """What holds the variables: a Keras model or a SavedModel's signature."""
 
 
-def load(spec: Spec, source: Source) -> Network:
-    custom = _custom_objects(spec.imports)
+def load(spec: Spec) -> Network:
+    source, custom = Source(spec.source), _custom_objects(spec.imports)
     path = Path(spec.model).expanduser()
     try:
         if source is Source.KERAS:
@@ -78,8 +79,6 @@ def _explain(error: Exception, source: Source) -> str:
 
 
 def wrap_keras(model: Any, spec: Spec) -> Network:
-    if spec.precision != "float32":
-        _lower_precision(model, spec.precision)
     structure = _keras_inputs(model, spec)
     flat = tf.nest.flatten(structure)
     by_key = isinstance(structure, dict) and len(structure) == len(flat)
@@ -91,13 +90,6 @@ def wrap_keras(model: Any, spec: Spec) -> Network:
 
     specs = [tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in flat]
     return Network(dict(zip(names, specs)), call, model)
-
-
-def _lower_precision(model: Any, precision: str) -> None:
-    """Weights stay float32, and so does the last layer: a softmax loses most to rounding."""
-    for layer in model._flatten_layers(include_self=False):
-        if layer is not model.layers[-1]:
-            layer.dtype_policy = f"mixed_{precision}"
 
 
 def _keras_inputs(model: Any, spec: Spec) -> Any:

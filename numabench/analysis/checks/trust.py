@@ -1,0 +1,30 @@
+"""Whether a variant's figures may be trusted. Winners, gates, history, searches and exports ask."""
+
+from dataclasses import dataclass
+
+from numabench.analysis.checks.answers import check_output
+from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.evidence import Evidence
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A reason why a variant's figures say nothing about its settings."""
+
+    code: str
+    """The code of its warning."""
+    label: str
+    """The word that stands in place of its verdict."""
+    message: str
+
+
+def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
+    trials = [sample.trial for sample in evidence.samples[name]]
+    placement = judge_placement(evidence.run.variants[name], trials, evidence.run.header)
+    output, faults = check_output(evidence, name), []
+    if placement and not placement.ok:
+        message = f"misplaced: {placement.reason}; does the workload bind itself?"
+        faults.append(Fault("misplaced", "misplaced", message))
+    if output.check == "failed" and not output.changed:
+        faults.append(Fault("wrong-output", "wrong", f"a wrong answer: {output.reason}"))
+    return tuple(faults)

@@ -1,0 +1,105 @@
+"""Each metric, declared once: its names, its unit, its direction and how it is estimated."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from statistics import fmean
+
+from numabench.analysis.evidence import QUANTILES, Evidence, Pair, Sample, percentiles_of
+from numabench.analysis.stats.intervals import (
+    Estimate,
+    mean_of,
+    pooled_figure,
+    ratio_of_means,
+    steps_needed,
+)
+from numabench.analysis.stats.pooling import moderated
+
+
+@dataclass(frozen=True)
+class Metric(ABC):
+    name: str
+    """`goal.optimize` and `gate` call it this, and so do tables."""
+    key: str
+    """`goal.limits` and the `intervals` of a summary call it this."""
+    unit: str
+    """In this, `{items}` stands for what the workload counts."""
+    higher_is_better: bool = False
+
+    @abstractmethod
+    def of_trial(self, sample: Sample) -> float: ...
+
+    def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate | None:
+        """The figure of one variant, or `None` if too few steps stand behind it."""
+        return mean_of([self.of_trial(sample) for sample in samples])
+
+    def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate | None:
+        """A variant's figure over that of the variant which it is paired with."""
+        sides = [(self.of_trial(pair.own), self.of_trial(pair.baseline)) for pair in pairs]
+        return ratio_of_means(*zip(*sides, strict=True))
+
+    def gain(self, evidence: Evidence, pairs: list[Pair]) -> Estimate | None:
+        """The ratio, turned so that more than 1 is better."""
+        ratio = self.ratio(evidence, pairs) if pairs else None
+        return ratio if self.higher_is_better or ratio is None else ratio.inverse()
+
+
+class Throughput(Metric):
+    def of_trial(self, sample: Sample) -> float:
+        return 1 / sample.item_s
+
+    def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate:
+        return mean_of([sample.item_s for sample in samples]).inverse()
+
+    def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate:
+        own = ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
+        pool = evidence.pooled_variance(evidence.run.variants[pairs[0].own.trial.variant].baseline)
+        return moderated(own, pool, fmean(pair.turn_variance or 0 for pair in pairs))
+
+
+class PeakMemory(Metric):
+    """Working out an answer takes memory, so trials that did so count only for want of others."""
+
+    def of_trial(self, sample: Sample) -> float:
+        return sample.total_mib("peak_rss_mib")
+
+    def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate | None:
+        others = [sample for sample in samples if not sample.trial.answer]
+        return super().estimate(evidence, others if len(others) > 1 else samples)
+
+    def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate | None:
+        alike = [pair for pair in pairs if pair.own.trial.answer or not pair.baseline.trial.answer]
+        return super().ratio(evidence, alike or pairs)
+
+
+class Percentile(Metric):
+    def of_trial(self, sample: Sample) -> float:
+        return 1e3 * sample.percentiles_s[self.name]
+
+    def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate | None:
+        times = evidence.steps_of(samples)
+        if len(times) < steps_needed(QUANTILES[self.name]):
+            return None
+        pooled_ms = 1e3 * percentiles_of(times)[self.name]
+        return pooled_figure(pooled_ms, [self.of_trial(sample) for sample in samples])
+
+    def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate | None:
+        own = self.estimate(evidence, [pair.own for pair in pairs])
+        other = self.estimate(evidence, [pair.baseline for pair in pairs])
+        by_round = [self.of_trial(pair.own) / self.of_trial(pair.baseline) for pair in pairs]
+        return pooled_figure(own.value / other.value, by_round) if own and other else None
+
+
+THROUGHPUT = Throughput("throughput", "items_per_s", "{items}/s", higher_is_better=True)
+MEMORY = PeakMemory("memory", "peak_rss_mib", "MiB")
+_PERCENTILES = [Percentile(name, f"{name}_ms", f"ms at {name}") for name in QUANTILES]
+METRICS = {metric.name: metric for metric in (THROUGHPUT, MEMORY, *_PERCENTILES)}
+
+
+def figures_of(evidence: Evidence, name: str) -> dict[str, Estimate]:
+    """Each metric of a variant that has enough steps behind it, under its `key`."""
+    found = {one.key: one.estimate(evidence, evidence.samples[name]) for one in METRICS.values()}
+    return {key: estimate for key, estimate in found.items() if estimate}
+
+
+def speedups_of(evidence: Evidence) -> dict[str, Estimate]:
+    return {name: THROUGHPUT.ratio(evidence, own) for name, own in evidence.pairs.items() if own}

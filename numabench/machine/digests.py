@@ -1,0 +1,35 @@
+"""Digests of the files that a workload consists of."""
+
+import hashlib
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+_HEAD_BYTES = 2**20
+
+
+def digest_files(directory: Path, names: Iterable[str]) -> dict[str, str]:
+    """A digest for each name that is a file or a folder, relative to `directory`."""
+    paths = {name: directory / Path(name).expanduser() for name in sorted(names)}
+    return {name: _digest(path) for name, path in paths.items() if path.exists()}
+
+
+def changed_files(stored: dict[str, str], now: dict[str, str]) -> list[str]:
+    """A digest that format 1 stored covers only a file's head, and is the start of today's."""
+    return [name for name, digest in stored.items() if not now.get(name, "").startswith(digest)]
+
+
+def _digest(path: Path) -> str:
+    if path.is_dir():
+        inside = digest_files(path, (f"./{child.name}" for child in path.iterdir()))
+        return hashlib.sha256(repr(inside).encode()).hexdigest()[:16]
+    status = path.stat()
+    return _digest_of_file(path, status.st_size, status.st_mtime_ns)
+
+
+@cache
+def _digest_of_file(path: Path, size: int, modified_ns: int) -> str:
+    with path.open("rb") as file:
+        head = hashlib.sha256(b"%d:%b" % (size, file.read(_HEAD_BYTES))).hexdigest()[:16]
+        rest = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return head + rest if size > _HEAD_BYTES else head

@@ -1,0 +1,85 @@
+"""How a trial is driven: one small class for each kind."""
+
+import math
+from collections.abc import Callable
+from typing import Protocol
+
+from numabench.runner.trials.instance import LiveInstance
+from numabench.store.steps import Seconds
+from numabench.worker.messages import StepsDone
+
+MOST_STEPS_IN_TURN = 5000
+StepCounts = Callable[[float], tuple[int, int]]
+"""Given the time of a step, this says how many steps to set aside and how many to count."""
+
+
+class TrialKind(Protocol):
+    def warm_up(self, least_s: float, least_steps: int) -> None:
+        """Run until there is a fair idea of how long a step takes."""
+
+    def take_turn(self, counts: StepCounts) -> None:
+        """Run one turn, and add it to each instance."""
+
+
+def kind_of_trial(instances: list[LiveInstance]) -> TrialKind:
+    """Whether a command times its own steps is known only once its instances are ready."""
+    kind = OneProcess(instances) if len(instances) == 1 else IndependentInstances(instances)
+    return WholeCommand(kind) if instances[0].whole else kind
+
+
+class OneProcess:
+    def __init__(self, instances: list[LiveInstance]) -> None:
+        self._instances = instances
+
+    def warm_up(self, least_s: float, least_steps: int) -> None:
+        count, done, spent_s = 1, 0, 0.0
+        while (spent_s < least_s or done < least_steps) and not self._ran_out:
+            replies = self._run([count] * len(self._instances))
+            for instance, (times, _) in zip(self._instances, replies, strict=True):
+                instance.warmup += [times] if len(times) else []
+            step_s = max(instance.step_s for instance in self._instances)
+            done, spent_s = done + count, spent_s + count * step_s
+            wanted = max(least_steps - done, math.ceil((least_s - spent_s) / step_s))
+            count = max(1, min(4 * count, wanted, MOST_STEPS_IN_TURN))
+
+    def take_turn(self, counts: StepCounts) -> None:
+        [instance] = self._instances
+        aside, counted = counts(instance.step_s)
+        [(times, reply)] = self._run([aside + counted])
+        if len(times) > aside:
+            instance.add_turn(times[:aside], times[aside:], reply)
+
+    @property
+    def _ran_out(self) -> bool:
+        return any(instance.exhausted for instance in self._instances)
+
+    def _run(
+        self, counts: list[int], keep_running: bool = False
+    ) -> list[tuple[Seconds, StepsDone]]:
+        for instance, count in zip(self._instances, counts, strict=True):
+            instance.order(count, keep_running=keep_running)
+        return [instance.collect() for instance in self._instances]
+
+
+class IndependentInstances(OneProcess):
+    """Each keeps stepping between orders, so that no step counts unless all are running."""
+
+    def take_turn(self, counts: StepCounts) -> None:
+        asides, steps = zip(*(counts(one.step_s) for one in self._instances), strict=True)
+        lead_ins = self._run(list(asides), keep_running=any(asides))
+        replies = self._run(list(steps), keep_running=True)
+        complete = not self._ran_out
+        self._run([0] * len(self._instances))
+        if complete:
+            for instance, (aside, _), turn in zip(self._instances, lead_ins, replies, strict=True):
+                instance.add_turn(aside, *turn)
+
+
+class WholeCommand:
+    """Each step is a new process, so there is nothing to warm up."""
+
+    def __init__(self, runs: TrialKind) -> None:
+        self.take_turn = runs.take_turn
+
+    def warm_up(self, least_s: float, least_steps: int) -> None:
+        pass

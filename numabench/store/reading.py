@@ -1,0 +1,50 @@
+"""Reading a run back from its folder."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
+from numabench.errors import NumabenchError
+from numabench.store.records import FORMAT, Header, Record
+from numabench.store.run import Run
+from numabench.store.steps import STEPS_FILE
+
+HEADER_FILE = "run.json"
+RECORDS_FILE = "records.jsonl"
+HEADER = TypeAdapter(Header)
+RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
+
+
+def read_run(folder: Path) -> Run:
+    run = Run(folder, _read_header(folder))
+    path = folder / RECORDS_FILE
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.endswith(b"\n"):
+                break  # The runner was killed, or the disk filled up, while it wrote this.
+            try:
+                run.add(RECORD.validate_json(line))
+            except ValueError:
+                raise NumabenchError(
+                    f"{path}:{number}: this record is damaged; restore the file, or delete the "
+                    "lines from this one on to keep the earlier rounds"
+                ) from None
+    return run
+
+
+def _read_header(folder: Path) -> Header:
+    path = folder / HEADER_FILE
+    for name in (HEADER_FILE, RECORDS_FILE, STEPS_FILE):
+        if not (folder / name).is_file():
+            raise NumabenchError(
+                f"{folder}: not the folder of a run, since it has no {name}; give one such as "
+                "results/NAME/TIME"
+            )
+    try:
+        if json.loads(path.read_bytes())["format"] > FORMAT:
+            raise NumabenchError(f"{folder}: a newer numabench wrote this run; upgrade to read it")
+        return HEADER.validate_json(path.read_bytes())
+    except (ValueError, LookupError, TypeError):
+        raise NumabenchError(f"{path}: the file is damaged; restore it from a copy") from None

@@ -1,0 +1,100 @@
+"""Every private interface of TensorFlow and Keras that numabench uses.
+
+Each function imports its own, so a release that moves one breaks only what needs it. Recipes run
+without numabench, so the interfaces that they use are here as lines of code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+SAVED_MODEL_CLI = "tensorflow.python.tools.saved_model_cli"
+ALL_LAYERS_CODE = "model._flatten_layers(include_self=False)"
+IMPORT_FREEZING_CODE = "from tensorflow.python.framework import convert_to_constants as freezing"
+CALL_OPTIONS_CODE = """\
+# Private to TensorFlow, per thread, and undone by set_experimental_options.
+from tensorflow.python.eager import context
+options = context.context().function_call_options"""
+
+
+def _context() -> Any:
+    from tensorflow.python.eager import context
+
+    return context.context()
+
+
+def ran_ops() -> bool:
+    return bool(_context()._initialized)
+
+
+def call_config() -> Any:
+    """The `ConfigProto` under which this thread calls functions."""
+    from tensorflow.core.protobuf.config_pb2 import ConfigProto
+
+    return ConfigProto.FromString(_context().function_call_options.config_proto_serialized)
+
+
+def collect_graphs(step: Callable[[], object], config: Any) -> Any:
+    """Run a step under `config`, and return the graphs of the functions that it optimised."""
+    context, usual = _context(), call_config()
+    context.function_call_options.config_proto_serialized = config
+    context.enable_graph_collection()
+    try:
+        step()
+        return context.export_run_metadata().function_graphs
+    finally:
+        context.disable_graph_collection()
+        context.function_call_options.config_proto_serialized = usual
+
+
+def onednn_enabled() -> bool:
+    from tensorflow.python.util import _pywrap_util_port
+
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def traced_s() -> float:
+    from tensorflow.python.eager.polymorphic_function import tracing_compilation
+
+    return float(tracing_compilation._graph_building_time_counter.get_cell().value() / 1e6)
+
+
+def freeze(function: Any) -> Any:
+    from tensorflow.python.framework import convert_to_constants
+
+    return convert_to_constants.convert_variables_to_constants_v2(function, False)
+
+
+def held_by(resource: Any) -> Any:
+    """The shape and type of each tensor behind a resource handle."""
+    from tensorflow.python.ops.handle_data_util import get_resource_handle_data
+
+    return get_resource_handle_data(resource).shape_and_type
+
+
+def is_compiled_by_xla(step: Any) -> bool:
+    """Whether `step` asks for XLA, or is being traced inside a function that does."""
+    from tensorflow.python.ops.control_flow_ops import get_enclosing_xla_context
+
+    return bool(getattr(step, "_jit_compile", None) or get_enclosing_xla_context())
+
+
+def new_grappler() -> Callable[[Any, Any], Any]:
+    """A function that optimises a `MetaGraphDef` under a `ConfigProto`."""
+    from tensorflow.python.grappler import cluster, tf_optimizer
+
+    devices = cluster.Cluster()
+    return lambda config, graph: tf_optimizer.OptimizeGraph(config, graph, cluster=devices)
+
+
+def parse_profile(content: bytes) -> Any:
+    from tensorflow.tsl.profiler.protobuf.xplane_pb2 import XSpace
+
+    return XSpace.FromString(content)
+
+
+def parse_hlo(content: bytes) -> Any:
+    from tensorflow.compiler.xla.service.hlo_pb2 import HloProto
+
+    return HloProto.FromString(content).hlo_module

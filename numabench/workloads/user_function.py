@@ -1,0 +1,90 @@
+"""`file.py:function`: a user's function that returns a Keras model, or a step of its own."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from numabench.errors import NumabenchError, unknown
+from numabench.workloads.spec import Fields, Spec, Workload
+from numabench.workloads.tensorflow import internals
+from numabench.workloads.user_code import import_file, seed
+
+
+class OwnStep(Workload):
+    """A user's callable, which may or may not run TensorFlow."""
+
+    has_own_step = True
+
+    def answer(self, first_result: Any) -> dict[str, Fields]:
+        if first_result is None or not importlib.util.find_spec("numpy"):
+            return {}
+        from numabench.workloads.answer import outputs_of
+
+        self.step()  # Auto-clustering compiles only what has run before.
+        return outputs_of(self.step())
+
+    def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
+        return self._as_inspected().capture_graph(paths, xla, weights)
+
+    def profile(self, steps: int) -> list[tuple[str, str, float]]:
+        return self._as_inspected().profile(steps)
+
+    def _as_inspected(self) -> Workload:
+        if "tensorflow" not in sys.modules or not internals.ran_ops():
+            return Workload(self.step)
+        from numabench.workloads.tensorflow.backend import TensorFlowStep
+
+        return TensorFlowStep(self.step)
+
+
+def load(spec: Spec) -> Workload:
+    path, _, name = spec.model.rpartition(":")
+    seed()
+    module = import_file(path)
+    tensorflow_on_import = "tensorflow" in sys.modules
+    function = getattr(module, name, None)
+    if not callable(function):
+        own = [key for key, value in vars(module).items() if inspect.isfunction(value)]
+        raise NumabenchError(f"{path}: {unknown('function', name, own)}")
+    workload = _call(function, f"{path}: {name}", spec)
+    workload.tensorflow_on_import = tensorflow_on_import
+    return workload
+
+
+def _call(function: Callable[..., Any], title: str, spec: Spec) -> Workload:
+    signature = inspect.signature(function)
+    offered = {"batch": spec.batch, "mode": spec.mode, "copy_inputs": spec.copy_inputs}
+    keywords = {key: value for key, value in offered.items() if key in signature.parameters}
+    try:
+        signature.bind(**(keywords | spec.args))
+    except TypeError as error:
+        raise NumabenchError(f"{title}{signature}: {error}; correct 'args'") from None
+
+    def make() -> Any:
+        seed()
+        return function(**(keywords | spec.args))
+
+    made = make()
+    if any(cls.__name__ == "Model" and "keras" in cls.__module__ for cls in type(made).__mro__):
+        from numabench.workloads.tensorflow import backend
+
+        if spec.replicas > 1:  # Only now is it known to be a model, which has to be built mirrored.
+            del made
+            return backend.from_keras(make, spec)
+        return backend.from_keras(lambda: made, spec)
+    if not callable(made):
+        raise NumabenchError(
+            f"{title} returned {type(made).__name__}; return a Keras model, or a callable "
+            "without arguments that runs one step"
+        )
+    step = OwnStep(made)
+    unreached = {"xla": spec.xla == "jit", "device": spec.device.startswith("cpu:")}
+    step.unused = [
+        *(key for key in offered if key not in keywords),
+        *filter(unreached.get, unreached),
+    ]
+    return step
