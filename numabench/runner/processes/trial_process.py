@@ -28,6 +28,8 @@ LEAST_WAIT_S = 10
 _WATCH_FIRST_S = 0.01
 _WATCH_SLOWEST_S = 0.5
 _EXIT_WAIT_S = 30
+_STOP_WAIT_S = 0.05
+_AWAKE = frozenset({psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING})
 Reply = TypeVar("Reply", bound=Message)
 
 
@@ -166,7 +168,13 @@ class TrialProcess:
         return found
 
     def pause(self) -> None:
+        """A process stops only when it next runs, and until then its threads go on working."""
         self._signal(signal.SIGSTOP)
+        give_up = time.monotonic() + _STOP_WAIT_S
+        while _AWAKE.intersection(each(self._groups.values(), psutil.Process.status)):
+            if time.monotonic() > give_up:
+                return
+            os.sched_yield()
 
     def resume(self) -> None:
         self._signal(signal.SIGCONT)
