@@ -157,13 +157,12 @@ def triad(folder):
 def loaded_model(folder):
     import tensorflow as tf
 
-    from numabench.workloads.catalog import Source
-    from numabench.workloads.spec import Spec, build
     from numabench.workloads.tensorflow.models import builtin
+    from tests.support.workloads import load_workload
 
     path = str(folder / "model.keras")
     builtin.build("convnet", {}).save(path)
-    ours = build(Spec(Source.KERAS.value, path, {}, "inference", 32, {}, None, [], True)).step
+    ours = load_workload(path, batch=32).step
     model, images = tf.keras.models.load_model(path), tf.random.uniform((32, 32, 32, 3))
     function = tf.function(lambda x: model(x, training=False))
     totals = {ours: 0, (lambda: function(images)): 0}

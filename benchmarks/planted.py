@@ -1,16 +1,17 @@
 """`convnet` with a change of known size, for numabench and for the tools it is compared with."""
 
 import itertools
+import sys
 import time
+from pathlib import Path
 
-from numabench.workloads.catalog import Source
-from numabench.workloads.spec import Spec
-from numabench.workloads.tensorflow import backend
+sys.path.append(str(Path(__file__).parents[1]))  # A trial imports this file by its path.
+
+from tests.support.workloads import load_workload
 
 
 def convnet(batch=32):
-    spec = Spec(Source.BUILTIN.value, "convnet", {}, "inference", batch, {}, None, [], True)
-    return backend.from_spec(spec, Source.BUILTIN).step
+    return load_workload("convnet", batch=batch).step
 
 
 def with_extra(infer, extra=0.0, every=1):

@@ -19,7 +19,7 @@ from numabench.machine.sysfs import read_topology
 from numabench.runner.gpus import telemetry
 from numabench.runner.turns import WARMUP_S
 from numabench.worker import gpus
-from numabench.workloads.spec import import_file
+from numabench.workloads.user_code import import_file
 
 WAYS = {
     "none": "no telemetry",

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from numabench.analysis.regression import gate
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, abridged
 from numabench.experiment.next_round import open_rounds
 from numabench.experiment.run import Experiment
 from numabench.machine.git import check_out, commit_of, ignored_files, repository_of
@@ -65,7 +65,7 @@ def _shared_files(repository: Path) -> Iterator[Notice]:
         return hidden or name.parts[0] == RESULTS.name or any((folder / m).exists() for m in marks)
 
     if names := [str(name) for name in ignored_files(repository) if not is_tooling(name)]:
-        listed = ", ".join(names[:_NAMED]) + ", ..." * bool(names[_NAMED:])
+        listed = abridged(names, _NAMED)
         message = (
             f"both sides share what git ignores ({listed}); if the code builds or caches any of "
             "that, delete it before the check"

@@ -34,7 +34,6 @@ class OpTime:
     name: str
     op: str
     ms: float
-    """In each step."""
 
 
 @dataclass(frozen=True)

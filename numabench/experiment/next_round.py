@@ -36,7 +36,7 @@ def rounds_of_a_run(
 def open_rounds(
     writer: Writer, evidence: Evidence, clock: Clock, to_stop: ToStop
 ) -> Iterator[RoundPlan]:
-    """Until `to_stop` has named every variant, or the rounds or the budget end."""
+    """Plan rounds until `to_stop` has named every variant, or the rounds or the budget end."""
     run = writer.run
     while not run.halted and run.rounds < most_rounds(run):
         going, finished = still_open(evidence), to_stop(evidence)

@@ -41,7 +41,7 @@ def prepare(
         if variant.status == "ok" and variant.settings.xla == "aot":
             key = variant.settings.model_dump_json(include={*Settings.names_in(_MODEL_SCOPE)})
             if key not in compiled:
-                compiled[key] = _compile(variant, directory, topology, log_progress)
+                compiled[key] = _convert(variant, directory, topology, log_progress)
             done = compiled[key]
             variant = replace(
                 variant, status=done.status, reason=done.reason, compiled=done.compiled
@@ -62,7 +62,7 @@ def _with_largest_batch(
         return replace(variant, status="failed", reason=reason)
 
 
-def _compile(
+def _convert(
     variant: Planned, directory: Path, topology: Topology, log_progress: Callable[[str], None]
 ) -> Planned:
     plain = variant.settings.model_copy(update={"xla": "off", "freeze": False})

@@ -11,7 +11,7 @@ from numabench.analysis.ranking.standings import compared_variants
 from numabench.store.records import Group
 
 ROUNDS_WANTED = 8
-"""With fewer and no pooling, Student's t makes intervals much wider than the noise calls for."""
+"""With fewer rounds and no pooling, Student's t makes intervals needlessly wide."""
 FEWEST_ROUNDS = 3
 MOST_ROUNDS = 200
 _FEWEST_POOLED_ROUNDS = 4

@@ -29,7 +29,7 @@ def count_ops(graph: Graph) -> dict[str, int]:
 
 
 def fingerprint(graph: Graph) -> str:
-    """Equal for graphs that differ only in their nodes' names and order."""
+    """A digest that is equal for graphs which differ only in their nodes' names and order."""
     bodies = [graph, *graph.functions.values()]
     return _digest(sorted(_digest(sorted(_node_digests(body))) for body in bodies))
 

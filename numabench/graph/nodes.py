@@ -26,7 +26,7 @@ class Node:
 
 
 class Edge(NamedTuple):
-    """From an output of `source` to an input of `target`. A control edge has no ports."""
+    """It leads from an output of `source` to an input of `target`. Control edges lack ports."""
 
     source: str
     source_port: int | None
@@ -41,7 +41,7 @@ class Graph(Mapping[str, Node]):
         self.functions: dict[str, Graph] = {}
         """The body of each function in the library."""
         self.arguments: frozenset[str] = frozenset()
-        """In a function's body: the inputs that are no nodes."""
+        """The inputs of a function's body that are its arguments, and not nodes."""
         self.rest = b""
         """The other fields of its `GraphDef` or `FunctionDef`, serialised."""
         self._nodes: dict[str, Node] = {}

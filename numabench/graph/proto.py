@@ -43,7 +43,7 @@ def to_graph_def(graph: Graph) -> Any:
 
 
 def read_graph(path: str | os.PathLike[str]) -> Graph:
-    """From a `GraphDef` file: text if it is named `.pbtxt`, and otherwise binary."""
+    """Read a `GraphDef` file: as text if it is named `.pbtxt`, and otherwise as binary."""
     return from_graph_def(read_graph_def(Path(path)))
 
 

@@ -28,7 +28,7 @@ class Outline:
 
 
 def outline(graph: Graph, most: int, within: str = "") -> Outline:
-    """Of the nodes whose names start with `within`, in at most `most` boxes."""
+    """Collapse the nodes whose names start with `within` into at most `most` boxes."""
     order = topological_order(graph)
     names = [name for name in order if name.startswith(within)]
     homes = {name: name for name in names} if len(names) <= most else _homes(graph, names)
@@ -75,12 +75,12 @@ def _scopes(names: list[str], most: int) -> dict[str, str]:
         inner: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for name in members:
             inner[tuple(parts[name][: depth + 1])].append(name)
-        if members[1:] and len(closed) + len(kept) + len(inner) <= most:
+        if len(members) > 1 and len(closed) + len(kept) + len(inner) <= most:
             closed += [(depth + 1, group) for group in inner.values()]
         else:
             kept.append((depth, members))
     return {
-        name: "".join(parts[name][:depth]) + "*" if members[1:] else name
+        name: "".join(parts[name][:depth]) + "*" if len(members) > 1 else name
         for depth, members in kept
         for name in members
     }

@@ -16,7 +16,7 @@ _ASPECTS = ("CPU model", "topology", "CPU limit", "GPU")
 
 @dataclass(frozen=True)
 class MachineKind:
-    """Counts and no ids, since a scheduler hands each job other CPUs of the same machine."""
+    """It holds counts and no ids, since a scheduler hands each job other CPUs of a machine."""
 
     cpu: str
     topology: str

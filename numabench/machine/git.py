@@ -13,7 +13,7 @@ from numabench.errors import NumabenchError
 _SUBMODULE = "160000 "
 _SET_FOR_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _temporary: list[tempfile.TemporaryDirectory[str]] = []
-"""Removed when the interpreter ends, however it is asked to."""
+"""These folders are removed when the interpreter ends, however it is asked to."""
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def _check_out(repository: Path, commit: str) -> Checkout:
 
 
 def _extract(repository: Path, commit: str, root: Path, index: Path) -> None:
-    """Through an index of its own: `git worktree` leaves traces, and `git archive` omits files."""
+    """This uses an index of its own: `git worktree` leaves traces, `git archive` omits files."""
     root.mkdir(parents=True, exist_ok=True)
     own = {"GIT_INDEX_FILE": str(index)}
     whole = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false")

@@ -24,4 +24,4 @@ def parse_mask(text: str) -> Ids:
 def format_list(ids: Iterable[int]) -> str:
     runs = groupby(enumerate(sorted(ids)), key=lambda pair: pair[1] - pair[0])
     spans = ([number for _, number in run] for _, run in runs)
-    return ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+    return ",".join(f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans)

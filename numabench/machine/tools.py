@@ -64,7 +64,7 @@ class LocalTools(Tools):
         return shutil.which(program, path=path) is not None
 
     def tensorflow_has_cuda(self) -> bool:
-        """From the file behind `tf.sysconfig.get_build_info`, since the import takes seconds."""
+        """Read the file behind `tf.sysconfig.get_build_info`, since the import takes seconds."""
         spec = importlib.util.find_spec("tensorflow")
         if spec is None or spec.origin is None:
             return True  # The trial will say that it is missing.

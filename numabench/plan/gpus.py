@@ -23,17 +23,17 @@ def select_gpus(settings: Settings, topology: Topology) -> tuple[Gpu, ...]:
     gpus = tuple(_named(word, visible) for word in settings.device.partition(":")[2].split("+"))
     if len(set(gpus)) < len(gpus):
         raise ImpossibleError(f"{settings.device} names one GPU twice")
-    if gpus[1:] and any(gpu.uuid and gpu.uuid.startswith("MIG-") for gpu in gpus):
+    if len(gpus) > 1 and any(gpu.uuid and gpu.uuid.startswith("MIG-") for gpu in gpus):
         raise ImpossibleError("replicas need whole cards, and these are MIG slices")
     return gpus
 
 
 def _named(word: str, visible: Sequence[Gpu]) -> Gpu:
     matches = [g for g in visible if word == str(g.index) or (g.uuid or "").startswith(word)]
-    if matches[1:]:
+    if len(matches) > 1:
         raise ImpossibleError(f"{len(matches)} GPUs have a UUID that starts with {word}")
     if not matches:
-        has = f"gpu:0 to gpu:{len(visible) - 1}" if visible[1:] else "gpu:0"
+        has = f"gpu:0 to gpu:{len(visible) - 1}" if len(visible) > 1 else "gpu:0"
         raise ImpossibleError(f"this job sees no gpu:{word} (only {has})")
     return matches[0]
 

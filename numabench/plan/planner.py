@@ -82,7 +82,7 @@ def _plan(
 
 
 def launch_key(planned: Planned, topology: Topology) -> Hashable:
-    """Equal for two variants whose trials could not tell themselves apart."""
+    """A key that is equal for two variants whose trials could not tell themselves apart."""
     one_node = len(topology.allowed_nodes) == 1
     places = tuple(
         (i.cpus, Memory() if one_node else i.memory, i.intra_op, i.inter_op)

@@ -41,7 +41,7 @@ def recipe_for(variant: Planned) -> Recipe:
         if not all(name.isidentifier() for name in env):
             assignments = ["env", *(shlex.quote(f"{name}={value}") for name, value in env.items())]
         lines.append(" ".join([*assignments, shlex.join([*instance.command, *program])]))
-    shell = " &\n".join([*lines, "wait"]) if lines[1:] else lines[0]
+    shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
     parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
     if any(parts[1:]) and not parts[0] and variant.settings.xla != "aot":

@@ -62,10 +62,10 @@ class Planned:
     instances: tuple[Instance, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     compiled: str | None = None
-    """For `xla: aot`: the folder of the compiled model, once it is built."""
+    """The folder of the model that was converted before timing, as for `xla: aot`."""
     gpus: tuple[Gpu, ...] = ()
     largest: Largest | None = None
-    """For `batch: max`, once `settings` holds the batch that was found."""
+    """This is set once `settings` holds the batch that `batch: max` found."""
     generated: bool = False
     """Whether `sweep` or `vary` made it. A variant that the user named is always measured."""
 

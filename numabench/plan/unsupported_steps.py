@@ -10,7 +10,7 @@ def refuse_uncompilable(settings: Settings, tools: Tools) -> None:
     source = source_of(settings.model) if settings.model else None
     if source in (None, Source.TRIAD):
         asked = [key for key in Settings.names_in(Scope.STEP) if not settings.is_default(key)]
-        asked += [f"xla: {settings.xla}"] * (settings.xla in ("jit", "aot"))
+        asked += [f"xla: {settings.xla}"] if settings.xla in ("jit", "aot") else []
         if asked:
             raise ImpossibleError(f"'{asked[0]}' needs a model, of which numabench makes the step")
     if settings.precision != "float32" and source in (Source.SAVED_MODEL, Source.FROZEN):

@@ -32,7 +32,7 @@ def write_results(run: Run, page: Path | None = None) -> Summary:
 
 
 def write_rebased(run: Run, baseline: str, page: Path) -> Summary:
-    """Only a page, since the files in the run's folder say what its own baseline showed."""
+    """Write only a page, since the run's own files say what its own baseline showed."""
     evidence = rebased(run, baseline)
     summary = summarise(evidence)
     write_whole(page, render_page(summary, evidence, draw_plots(summary, evidence)).encode())

@@ -5,7 +5,7 @@ from pathlib import Path
 import graphviz
 
 from numabench.analysis.checks.graph_changes import PLUMBING
-from numabench.errors import NumabenchError, unknown
+from numabench.errors import NumabenchError, abridged, unknown
 from numabench.graph.scopes import Box, Outline
 
 _FORMATS = ("svg", "png", "pdf", "dot")
@@ -48,7 +48,7 @@ def _rank(op: str) -> tuple[bool, bool]:
 def _label(box: Box) -> str:
     computing_first = sorted(box.ops.items(), key=lambda item: _rank(item[0]))
     counted = [f"{count} {op}" if count > 1 else op for op, count in computing_first]
-    ops = ", ".join(counted[:_OPS_NAMED]) + ", ..." * bool(counted[_OPS_NAMED:])
+    ops = abridged(counted, _OPS_NAMED)
     scope = box.scope if len(box.scope) <= _LONGEST else f"...{box.scope[-_LONGEST:]}"
     # Graphviz reads entities even in plain labels, and has no use for control characters.
     lines = ("".join(filter(str.isprintable, line)).replace("&", "&amp;") for line in (scope, ops))

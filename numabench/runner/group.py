@@ -49,13 +49,13 @@ class RoundPlan:
 
     number: int
     variants: list[Planned]
-    """With their baselines."""
+    """The list includes their baselines."""
     schedule: str
     length: TrialLength
     timeouts: Timeouts
     confirming: bool = False
     stage: Stage | None = None
-    """Of a search, whose rounds choose what to prove and prove nothing themselves."""
+    """The stage of a search, whose rounds choose what to prove and prove nothing themselves."""
 
 
 class BaselineFailedError(Exception):
@@ -67,7 +67,7 @@ class CrowdedError(Exception):
 
     def __init__(self, *starved: str) -> None:
         self.starved = starved
-        """Those that ran out of memory there, and may yet fit alone."""
+        """The variants that ran out of memory there, and may yet fit alone."""
 
 
 class LiveGroup:
@@ -107,7 +107,7 @@ class LiveGroup:
             baseline_s = self._launcher.start_s.get(variant.baseline, math.inf)
             timeouts = self._round_plan.timeouts.tightened(baseline_s)
             with self._failing(variant):
-                trial = self._launcher.start(variant, timeouts, alone=not variants[1:])
+                trial = self._launcher.start(variant, timeouts, alone=len(variants) <= 1)
                 self.live.append(trial)
                 starting[trial] = time.monotonic() + start_s.get(variant.name, 0)
         while starting:
@@ -157,7 +157,7 @@ class LiveGroup:
             self._length = replace(self._length, trial_s=trial_s, once_started=None)
 
     def _read_from_outside(self) -> None:
-        """Side by side, since the kernel takes 40 ms to list the pages of a TensorFlow process."""
+        """Read side by side, since the kernel takes 40 ms to list a TensorFlow process's pages."""
         instances = [instance for trial in self.live for instance in trial.instances]
         with ThreadPoolExecutor(len(self._cpus)) as pool:
             list(pool.map(LiveInstance.read_from_outside, instances))
@@ -172,7 +172,7 @@ class LiveGroup:
             trial.load_cards()
 
     def _capture_graph(self, trial: LiveTrial) -> None:
-        """Last of all, since it optimises the graph once more, which takes time and memory."""
+        """This comes last, since optimising the graph once more takes time and memory."""
         variant, in_time = trial.variant, time.monotonic() < self._round_plan.length.deadline
         if variant.settings.model and in_time and not self._launcher.trials_of(variant):
             with suppress(InspectionError):

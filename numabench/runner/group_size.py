@@ -20,7 +20,7 @@ class ResourceNeed:
     memory_mib: float
     threads: int
     gpu_mib: float = 0
-    """On each of its cards, for all instances."""
+    """What all instances together take on each of their cards."""
 
 
 def fits(members: list[Planned], needs: dict[str, ResourceNeed], free: FreeResources) -> bool:
@@ -62,7 +62,7 @@ def fits_on_cards(
 
     for gpu, free_mib in room_mib.items():
         sharing = [need_mib(variant) for variant in members if gpu in variant.gpus]
-        if sharing[1:] and not sum(sharing) < _USABLE * free_mib:
+        if len(sharing) > 1 and not sum(sharing) < _USABLE * free_mib:
             return False
     return True
 

@@ -81,7 +81,7 @@ class _Tries:
         self.limit = "no larger batch is allowed"
         """Why the smallest batch that failed did."""
         self.peak_mib = 0.0
-        """Of an instance, at the largest batch that completed."""
+        """The peak memory of an instance, at the largest batch that completed."""
         self._variant = variant
         self._launcher = launcher
         self._log_progress = log_progress

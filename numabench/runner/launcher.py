@@ -54,7 +54,7 @@ class Launcher:
         instances = []
         for index, instance in enumerate(variant.instances):
             setup = self._setup(
-                variant, index, folder / f"{index}" if variant.instances[1:] else folder
+                variant, index, folder / f"{index}" if len(variant.instances) > 1 else folder
             )
             setup = replace(setup, limit_mib=limit_mib)
             try:

@@ -113,7 +113,7 @@ class Runner:
             ):
                 break
             members.append(waiting.popleft())
-        if waiting and not members[1:]:
+        if waiting and len(members) <= 1:
             self._launcher.parents.release_unused()
             self._warn_of_no_room(waiting[0])
             return False

@@ -31,7 +31,7 @@ class TrialLength:
     """What `min_time` insists on."""
     deadline: float
     once_started: Callable[[float], float] | None = None
-    """In a first round: the length that suits a trial which takes so many seconds to start."""
+    """In a first round, this gives the length for a trial that takes so many seconds to start."""
 
 
 Each = Callable[[Callable[[LiveTrial], None]], None]

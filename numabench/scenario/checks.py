@@ -98,7 +98,7 @@ class Checker:
                     yield "command", message
         if settings.python and not Path(command[0]).name.startswith("python"):
             yield "python", "'python' replaces the interpreter of a command that starts with one"
-        if command[1:] and Path(command[0]).name.startswith("python"):
+        if len(command) > 1 and Path(command[0]).name.startswith("python"):
             script = command[1]
             if script.endswith(".py") and not PLACEHOLDER.search(script):
                 yield from self._file("command", script)

@@ -108,7 +108,7 @@ class _Reader:
         return f"{self._origin}:{mark.line + 1}" if self._lines else self._origin
 
     def check_events(self, source: bytes | str) -> None:
-        """Done on the stream of events, since composing a deep document overflows the stack."""
+        """Check the stream of events, since composing a deep document overflows the stack."""
         depth = aliases = 0
         for event in yaml.parse(source, Loader=yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent)

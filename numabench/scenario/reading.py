@@ -119,7 +119,7 @@ def read_tree(root: YamlNode, name: str, folder: Path, overrides: Sequence[str] 
 
 
 def as_path(override: str) -> str:
-    """For options that are about one variant, in which a setting stands for the base's."""
+    """Put a bare setting under `base`, for the options that are about one variant."""
     key = override.partition("=")[0].partition(".")[0].strip()
     return override if key in (*TEXT_KEYS, *SECTIONS) else f"base.{override}"
 
@@ -133,7 +133,7 @@ def _override(leaves: Leaves, override: str) -> Leaves:
     path = tuple(dotted.split("."))
     if path[0] in Settings.model_fields:
         raise NumabenchError(f"{origin}: name the section too, as in --set base.{override}")
-    for name in {key[1] for key in leaves if key[0] == "variants" and key[1:]}:
+    for name in {key[1] for key in leaves if key[0] == "variants" and len(key) > 1}:
         if f"{dotted}.".startswith(f"variants.{name}."):
             path = ("variants", name, *path[2 + name.count(".") :])
     new = document.flatten(document.parse(text, origin, lines=False), path)
@@ -158,7 +158,7 @@ class _Reader:
     def text(self, name: str, default: str) -> str:
         for key, leaf in self._leaves.items():
             if key[0] == name and leaf.value is not None:
-                if key[1:] or not isinstance(leaf.value, str) or "\0" in leaf.value:
+                if len(key) > 1 or not isinstance(leaf.value, str) or "\0" in leaf.value:
                     raise leaf.error(f"'{name}' must be text; put it in quotes")
                 return str(leaf.value) or default
         return default

@@ -85,7 +85,7 @@ class Writer:
 
     @classmethod
     def begin(cls, folder: Path, header: Header, scenario: str) -> Self:
-        """In a folder that may hold other things."""
+        """Begin a run in a folder that may hold other things."""
         folder.mkdir(parents=True, exist_ok=True)
         try:
             records = lock(folder, RECORDS_FILE, "xb")

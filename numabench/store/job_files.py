@@ -26,7 +26,7 @@ ORDERS_FILE = "jobs/orders.json"
 @dataclass(frozen=True)
 class Manifest:
     token: str
-    """In the names of this run's jobs, and of no others."""
+    """This is part of the names of this run's jobs, and of no others."""
     subject: dict[str, str]
     """What must be the same to resume."""
     arguments: tuple[str, ...] = ()
@@ -47,7 +47,7 @@ class Orders:
 @dataclass(frozen=True)
 class Ticket:
     rounds: int | None = None
-    """Its share of a fixed number."""
+    """The job's share of a fixed number of rounds."""
     confirming: bool = False
     node: str | None = None
     """Where it must run."""

@@ -22,7 +22,7 @@ PINS_FOLDER = "pins"
 class Pin:
     format: int
     runs: Annotated[tuple[Snapshot, ...], Field(min_length=1)]
-    """Of one scenario on one kind of machine, the oldest first."""
+    """The runs are of one scenario on one kind of machine, the oldest first."""
 
 
 _PIN = TypeAdapter(Pin)

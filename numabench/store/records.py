@@ -21,7 +21,7 @@ class Check:
     source: str
     revision: str | None
     overrides: tuple[str, ...]
-    """With `revision`, what makes the old side."""
+    """These and `revision` make the old side."""
     added: tuple[str, ...]
     removed: tuple[str, ...]
     """Like `added`, these are on one side only, and are not compared."""
@@ -75,7 +75,7 @@ class GpuEffect:
     """A device on which the trial has a CUDA context."""
 
     uuid: str
-    """As CUDA gives it: only the digits."""
+    """This holds only the digits, as CUDA gives it."""
     peak_mib: float | None
     """The most that the framework's allocator had in use."""
 
@@ -91,7 +91,7 @@ class Effect:
     tensorflow: TensorFlowEffect | None
     gpus: tuple[GpuEffect, ...] = ()
     strays: tuple[str, ...] = ()
-    """In a trial of another revision: the modules that came from the working tree even so."""
+    """The modules that a trial of another revision took from the working tree even so."""
 
     def on(self, gpu: Gpu) -> GpuEffect | None:
         digits = (gpu.uuid or "").replace("-", "")
@@ -141,7 +141,7 @@ class Startup:
     compile_s: float
     """What the first step took beyond tracing and a steady step: Grappler, XLA, allocation."""
     total_s: float
-    """From the launch to the end of the first step."""
+    """The time from the launch to the end of the first step."""
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Output:
     rounded: bool
     """Whether it is held in the variant's precision. Weights stay float32."""
     jitter: float = 0
-    """In training: how far it moves if the last bit of each weight is changed beforehand."""
+    """How far a training step's result moves if the last bit of each weight is changed first."""
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ class GpuLoad:
     clock_mhz: float | None
     power_w: float | None
     steps_per_s: float
-    """Of all instances together."""
+    """This counts all instances together."""
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,6 @@ class GpuUse:
     driver_mib: float | None
     throttles: tuple[str, ...]
     throttled_share: float
-    """Of the readings."""
     load: GpuLoad | None
     """This comes with a variant's first trial."""
 
@@ -219,7 +218,7 @@ class Trial:
     variant: str
     instances: list[Series]
     startup: Startup | None
-    """Only for a trial that started while nothing else did."""
+    """Only a trial that started while nothing else did has this."""
     warmup_s: float
     steady_from: int
     """The first turn of the steady state."""
@@ -240,7 +239,7 @@ class Trial:
     """This and `answer` come with a variant's first trial."""
     spans: tuple[Span, ...] = ()
     gpus: tuple[GpuUse, ...] = ()
-    """In the order of the variant's cards."""
+    """They are in the order of the variant's cards."""
 
 
 @dataclass(frozen=True)
@@ -257,7 +256,7 @@ class Group:
     clock_mhz: tuple[float, ...]
     trials: list[Trial]
     began_at: float = 0
-    """In seconds since the epoch."""
+    """The time is in seconds since the epoch."""
     host: str | None = None
     """The node of a cluster that measured it."""
     modules: dict[str, str] = field(default_factory=dict)
@@ -319,7 +318,7 @@ class Proposal:
     stage: Stage
     variants: tuple[str, ...]
     without: dict[str, str] = field(default_factory=dict)
-    """While trimming: for each change of the first variant, the variant that lacks it."""
+    """While a search trims, this names the variant that lacks each change of the first one."""
     kind: Literal["proposal"] = "proposal"
 
 
@@ -328,7 +327,7 @@ class Resumed:
     """Discards the groups of the round that was cut short."""
 
     budget_s: float | None = None
-    """After `--more`: the run's new budget, from its very start. It reopens the whole run."""
+    """The budget that `--more` has raised, from the run's very start. It reopens the whole run."""
     kind: Literal["resumed"] = "resumed"
 
 

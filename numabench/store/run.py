@@ -37,7 +37,7 @@ class Run:
         self.modules: dict[str, str] = {}
         """A digest of each of the user's modules that a trial has imported."""
         self.rounds = 0
-        """Finished rounds, not counting those that confirm the winner."""
+        """The number of finished rounds, without those that confirm the winner."""
         self.elapsed_s = 0.0
         self.ended = False
         self.measure = header.measure

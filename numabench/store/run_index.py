@@ -48,7 +48,7 @@ class _Summary:
 
 @dataclass(frozen=True)
 class _Header:
-    """Without the variants, whose settings take most of the time to read."""
+    """A header without its variants, whose settings take most of the time to read."""
 
     format: int
     name: str
@@ -71,7 +71,7 @@ class IndexedRun:
     machine: MachineKind
     gate: Gate
     rows: dict[str, VariantFigures]
-    """Of a check, only the new sides."""
+    """A check has rows only for its new sides."""
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,9 @@ class Measured:
     status: Status
     reason: str | None
     settings: dict[str, Any]
-    """Those that are not at their defaults."""
+    """The settings that are not at their defaults."""
     figures: dict[str, StoredFigure]
-    """Under the names of the gate's metrics."""
+    """The keys are the names of metrics."""
     graph: GraphFacts | None
 
 

@@ -21,7 +21,7 @@ CHECKOUT = "NUMABENCH_CHECKOUT"
 
 
 def enter(repository: str, checkout: str) -> None:
-    """For this process, and for the interpreters that a command starts."""
+    """Use the checkout in this process, and in the interpreters that a command starts."""
     os.environ.update({REPOSITORY: repository, CHECKOUT: checkout})
     os.chdir(_moved(os.getcwd()))
     for name in {"PATH", "PYTHONPATH"} & set(os.environ):

@@ -86,7 +86,7 @@ def _prepare(setup: TrialSetup) -> None:
 
 
 def _limit_memory(mib: float) -> None:
-    """Of writable mappings only: CUDA reserves far more address space than it ever fills."""
+    """Limit only writable mappings: CUDA reserves far more address space than it ever fills."""
     mapped = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
     limit = mapped + int(mib * 2**20)
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)

@@ -52,11 +52,11 @@ def outputs_of(result: Any, blank_result: Any = None) -> dict[str, Any]:
     blanks = list(_numeric(blank_result))
     outputs = {}
     for index, part in enumerate(parts):
-        if blanks[index:] and blanks[index].shape == part.shape:
+        if len(blanks) > index and blanks[index].shape == part.shape:
             origin = blanks[index]
         else:
             origin = np.full_like(part, part.mean() if part.size > 1 else 0)
-        name = f"output {index}" if parts[1:] else "output"
+        name = f"output {index}" if len(parts) > 1 else "output"
         outputs[name] = output(sketch([part]), sketch([origin]))
     return outputs
 

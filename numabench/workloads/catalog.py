@@ -54,7 +54,7 @@ def builtin_arguments(model: str) -> dict[str, int] | None:
 
 @cache
 def builtin_names() -> list[str]:
-    """In lower case, which is how scenarios store them."""
+    """The names are in lower case, which is how scenarios store them."""
     return [DEFAULT_MODEL, *_ARGUMENTS, *(name.lower() for name in application_names())]
 
 

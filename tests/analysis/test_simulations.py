@@ -46,7 +46,7 @@ def test_the_simulation_catches_one_variance_for_all_variants(monkeypatch):
     def pooled_outright(own, pool, turn_variance):
         return Estimate(own.value, np.sqrt(pool.variance / own.rounds), pool.freedom + 1)
 
-    monkeypatch.setattr("numabench.analysis.evidence.moderated", pooled_outright)
+    monkeypatch.setattr("numabench.analysis.metrics.moderated", pooled_outright)
     assert simulate(unequal, 7, 4, 100, stop_early=False).wrong_interval > most(100)
 
 

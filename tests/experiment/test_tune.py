@@ -6,9 +6,13 @@ import pytest
 
 from numabench.experiment.search.space import Space, default_space
 from numabench.machine.tools import Tools
+from numabench.plan.records import Notice
+from numabench.report.text.decision import resume_command
 from numabench.scenario.reading import read_mapping
-from tests.support.bench import BRIEF, by_name, wait_until
+from numabench.store.reading import read_run
+from tests.support.bench import BRIEF, by_name, wait_until, warnings_of
 from tests.support.machines import machine
+from tests.support.stored import command
 
 PLANTED = """
     import os, plain
@@ -54,6 +58,9 @@ def test_the_optimum_is_found_trimmed_and_proved(bench, planted):
     assert len(set(tried(bench))) == len(tried(bench))
     assert (bench.out / "plots/search.png").exists()
     assert "args.a=1, args.b=1" in (bench.out / "recipe.txt").read_text()
+
+    searched = bench.cli("report", "out/search")
+    assert (searched.returncode, "only choose what to prove" in searched.stderr) == (0, True)
 
     [best] = json.loads(bench.cli("plan", "out/best.yaml", "--json").stdout)["variants"]
     assert best["settings"]["args"] == {"a": 1, "b": 1}
@@ -128,3 +135,19 @@ def test_the_default_space_lowers_the_precision_only_if_allowed(allowed):
     space = space_of({}, default_space(machine(), lower_precision=allowed))
     planned = filter(None, map(space.plan, space.neighbours(space.origin)))
     assert any(variant.settings.precision != "float32" for variant in planned) is allowed
+
+
+def test_a_search_keeps_the_plans_warnings_and_takes_more_time(bench, planted, monkeypatch, capsys):
+    def warn_of_all(variants, topology):
+        return [Notice("mixed-cores", variant.name, "planted") for variant in variants]
+
+    monkeypatch.setattr("numabench.plan.planner._mixed_cores", warn_of_all)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    assert command(capsys, *planted(vary={"args.a": [1]})).status == 0
+    assert len(warnings_of(bench.summary(), "mixed-cores")) == 2
+
+    monkeypatch.setattr("numabench.experiment.next_round.most_rounds", lambda _: 3)
+    _, *resume = resume_command(read_run(bench.out))
+    done = command(capsys, *resume, "--more", "5m")
+    assert done.status == 0, done.err
+    assert (bench.summary()["rounds"] > 2, bench.summary()["winner"]) == (True, "args.a=1")

@@ -59,8 +59,8 @@ def test_a_hang_fails_alone_and_waiting_for_it_is_no_timeout(bench):
 def test_a_variant_that_would_eat_the_budget_is_skipped(bench, monkeypatch):
     monkeypatch.setattr("numabench.runner.group.LEAST_WAIT_S", 0)
     timeouts = Timeouts(timeout_s=300, deadline=math.inf, share_s=12)
-    monkeypatch.setattr("numabench.experiment.clock.Clock.patience", lambda *_: timeouts)
-    monkeypatch.setattr("numabench.runner.trials.instance.observe.read_cpu_s", lambda _: 1e9)
+    monkeypatch.setattr("numabench.experiment.clock.Clock.timeouts", lambda *_: timeouts)
+    monkeypatch.setattr("numabench.runner.trials.instance.procfs.read_cpu_s", lambda _: 1e9)
     variants = {"crawls": {"args": {"how": "crawl", "at": 0}}, "fine": {}}
     summary = bench.run(
         base={"model": "plain.py:faulty"}, variants=variants, measure=BRIEF | {"budget": "10m"}

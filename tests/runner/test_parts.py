@@ -1,5 +1,7 @@
 """The pure parts of the runner."""
 
+from random import Random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -84,4 +86,4 @@ def test_numa_maps(policy, memory):
 @given(st.floats(0.25, 1e4), st.booleans())
 def test_a_long_step_is_a_turn_by_itself(step_s, shared):
     turn_s = turn_seconds(step_s, 0.1, shared=shared, cold=shared)
-    assert step_counts(turn_s, shared)(step_s) == (0, 1)
+    assert step_counts(turn_s, shared, Random(0))(step_s) == (0, 1)

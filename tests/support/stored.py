@@ -33,6 +33,7 @@ def store(
     host=None,
     check=None,
     gate=None,
+    fields=None,
     **measuring,
 ):
     """`step_ms` has each variant's step. With `check`, `NAME (old)` is the old side of `NAME`."""
@@ -55,7 +56,7 @@ def store(
         gate=Gate(**(gate or {})),
     )
     run.stopped.update(failed or ())
-    fields = {name: {"peak_mib": mib} for name in step_ms}
+    fields = {name: {"peak_mib": mib} | (fields or {}).get(name, {}) for name in step_ms}
     run.measure(lambda variant: step_ms[variant.name], fields=fields, **measuring)
     with closing(Writer.create(folder, run.header, "")) as writer:
         for name, reason in (failed or {}).items():

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import numabench
-from numabench.workloads.catalog import application_names, source_of
-from numabench.workloads.spec import Spec, build
+from numabench.workloads.catalog import application_names
 from tests.support.bench import BRIEF, by_name
+from tests.support.workloads import load_workload
 
 LAYER = """
 import keras
@@ -85,9 +85,7 @@ def workload(saved, monkeypatch):
     monkeypatch.setattr("sys.argv", [])
 
     def workload(model, **settings):
-        defaults = {"args": {}, "mode": "inference", "batch": 2, "inputs": {}, "signature": None}
-        defaults |= {"imports": [], "safe_mode": True}
-        return build(Spec(source_of(model).value, model, **(defaults | settings)))
+        return load_workload(model, **({"batch": 2} | settings))
 
     return workload
 

@@ -104,4 +104,4 @@ def _magnified(wanted: Output, size: float, tolerance: _Tolerance) -> float:
 def _precisions(settings: Settings) -> list[str]:
     mixed = [precision for name, precision in _MIXED.items() if settings.at(f"grappler.{name}")]
     # A GPU multiplies float32 as TensorFloat-32, which has the digits of float16.
-    return [settings.precision, *mixed, *["float16"] * settings.on_gpu]
+    return [settings.precision, *mixed, *(["float16"] if settings.on_gpu else [])]

@@ -1,11 +1,13 @@
 """What a variant did on its cards, and how well its replicas scale."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 from numabench.analysis.evidence import Evidence, Sample
 from numabench.analysis.metrics import THROUGHPUT
+from numabench.errors import abridged
+from numabench.machine.gpus.nvml import mean_of_known
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
 
@@ -51,16 +53,16 @@ def _summarise(variant: Planned, place: int, samples: Sequence[Sample]) -> GpuSu
         gpu.uuid,
         gpu.node,
         near=_near(variant, gpu),
-        peak_mib=_mean(_peak_mib(sample, gpu) for sample in samples),
-        driver_mib=_mean(use.driver_mib for use in uses),
-        utilisation=_mean(load.utilisation for load in loads),
-        clock_mhz=_mean(load.clock_mhz for load in loads),
-        power_w=_mean(load.power_w for load in loads),
-        joules_per_item=_mean(
+        peak_mib=mean_of_known(_peak_mib(sample, gpu) for sample in samples),
+        driver_mib=mean_of_known(use.driver_mib for use in uses),
+        utilisation=mean_of_known(load.utilisation for load in loads),
+        clock_mhz=mean_of_known(load.clock_mhz for load in loads),
+        power_w=mean_of_known(load.power_w for load in loads),
+        joules_per_item=mean_of_known(
             load.power_w and load.power_w / load.steps_per_s / samples[0].items for load in loads
         ),
         throttles=tuple(sorted({reason for use in uses for reason in use.throttles})),
-        throttled_share=_mean(use.throttled_share for use in uses),
+        throttled_share=mean_of_known(use.throttled_share for use in uses),
     )
 
 
@@ -75,13 +77,8 @@ def _peak_mib(sample: Sample, gpu: Gpu) -> float | None:
     return sum(peaks) if peaks else None
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None
-
-
 def scaling_efficiency(variant: Planned, evidence: Evidence) -> float | None:
-    """Against the variants that differ only in using one device: its own cards, if they ran."""
+    """Throughput per replica, over that of the same variant on one of its devices."""
     if variant.settings.replicas == 1:
         return None
     singles = [
@@ -126,10 +123,10 @@ def gpu_warnings(variant: Planned, evidence: Evidence) -> Iterator[Notice]:
     on_host = graph.devices.get("CPU:0", {}) if graph and variant.gpus else {}
     if on_host and graph and len(graph.devices) > 1:
         ops = sorted(on_host, key=lambda op: (-on_host[op], op))
-        named = ", ".join(f"{on_host[op]} {op}" for op in ops[:_OPS_NAMED])
+        named = abridged([f"{on_host[op]} {op}" for op in ops], _OPS_NAMED)
         yield Notice(
             "ops-on-cpu",
             variant.name,
-            f"some of its ops ran on the CPU ({named}{', ...' if ops[_OPS_NAMED:] else ''}), and "
+            f"some of its ops ran on the CPU ({named}), and "
             "their tensors cross the bus in each step; use ops that have a GPU kernel",
         )

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 from numabench.analysis.evidence import Evidence
+from numabench.errors import abridged, counted
 from numabench.plan.records import Planned
 from numabench.scenario.changes import spell
 from numabench.scenario.settings import Scope, Settings
@@ -80,7 +81,7 @@ def describe_change(old: GraphFacts | None, new: GraphFacts, xla: str) -> str | 
     before, after = sum(old.ops.values()), sum(new.ops.values())
     if new.xla_kernels and new.xla_kernels != old.xla_kernels:
         clusters = new.ops.get("_XlaRun", 0)
-        where = f"{clusters} cluster{'s' * (clusters != 1)}" if xla == "auto" else "the whole step"
+        where = counted(clusters, "cluster") if xla == "auto" else "the whole step"
         return f"XLA compiled {where} into {new.xla_kernels} kernels, in place of {before} nodes"
     shift = Counter(new.ops)
     shift.subtract(old.ops)
@@ -88,8 +89,8 @@ def describe_change(old: GraphFacts | None, new: GraphFacts, xla: str) -> str | 
     moved = sorted(filter(shift.get, shift), key=lambda op: (op in PLUMBING, -abs(shift[op]), op))
     if not moved:
         return f"the same {after} ops, with other types, shapes, constants or wiring"
-    listed = ", ".join(f"{shift[op]:+} {op}" for op in moved[:_OPS_NAMED])
-    return f"{after} nodes for {before}: {listed}{', ...' if moved[_OPS_NAMED:] else ''}"
+    listed = abridged([f"{shift[op]:+} {op}" for op in moved], _OPS_NAMED)
+    return f"{after} nodes in place of {before}: {listed}"
 
 
 def _describe_swap(facts: SwapFacts) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.stats.intervals import RISK, Estimate
+from numabench.errors import abridged
 from numabench.plan.records import Notice
 
 _FIGURES_NAMED = 3
@@ -36,7 +37,7 @@ def host_warnings(evidence: Evidence) -> Iterator[Notice]:
                 text = f"the speed-up of {name} was {odd.own:.2f} there, against {odd.theirs:.2f}"
             found[odd.host, odd.peers].append(text)
     for (host, peers), texts in found.items():
-        listed = "; ".join(texts[:_FIGURES_NAMED]) + ("; ..." if texts[_FIGURES_NAMED:] else "")
+        listed = abridged(texts, _FIGURES_NAMED, "; ")
         yield Notice(
             "odd-host",
             None,

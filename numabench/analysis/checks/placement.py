@@ -26,7 +26,7 @@ class PlacementSummary:
 def judge_placement(
     variant: Planned, trials: list[Trial], header: Header, only: int | None = None
 ) -> PlacementSummary | None:
-    """Over all instances, or `only` one. The figures are the last trial's, or a misplaced one's."""
+    """Judge all instances, or `only` one. The figures are of a misplaced or the last trial."""
     summary = None
     for trial in trials:
         pairs = enumerate(zip(variant.instances, trial.instances, strict=True))

@@ -15,7 +15,7 @@ from numabench.analysis.stats.intervals import Interval, Risk
 class Decision:
     standings: dict[str, Standing]
     winners: dict[str, str | None]
-    """For each baseline: itself if nothing clearly beats it, `None` if nothing is eligible."""
+    """Each baseline's winner: itself if nothing beats it, and `None` if nothing is eligible."""
     over_winner: dict[str, Interval]
     """Each rival's ratio to its winner, in what the goal optimises."""
 

@@ -24,7 +24,7 @@ class Candidate:
     """The first in which it was measured."""
     rounds: int
     gain: float | None
-    """Over the baseline, in what the goal optimises."""
+    """Its ratio to the baseline, in what the goal optimises."""
     items_per_s: float | None
     p50_ms: float | None
     within_limits: bool | None

@@ -23,7 +23,7 @@ class Standing:
     speedup: Interval
     verdict: Verdict | None
     gain: Interval | None
-    """In what the goal optimises; `None` while a percentile has too few steps behind it."""
+    """The ratio in what the goal optimises. It is `None` if a percentile has too few steps."""
     gain_verdict: Verdict | None
     meets_limits: bool | None
     """`None` while an interval straddles its limit."""
@@ -53,7 +53,7 @@ class Standing:
 
 
 def compared_variants(evidence: Evidence) -> list[str]:
-    """Those that share the run's risk: all but baselines, duplicates and those that never ran."""
+    """The variants that share the run's risk: all that ran, except baselines and duplicates."""
     run, duplicates = evidence.run, find_duplicates(evidence)
     return [
         variant.name

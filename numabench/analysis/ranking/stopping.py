@@ -16,7 +16,7 @@ _FEW_ROUNDS_MARGIN = 1.5
 
 
 def variants_to_stop(evidence: Evidence) -> list[str]:
-    """After a round: the variants whose further rounds could not change the decision."""
+    """The variants whose further rounds could not change the decision."""
     run = evidence.run
     stop = list(find_duplicates(evidence))
     if not run.measure.rounds:
@@ -88,7 +88,7 @@ def _rounds_wanted(evidence: Evidence, decision: Decision) -> Iterator[tuple[str
 
 
 def _more_rounds(ratio: Interval, rounds: int, threshold: float) -> int:
-    """Until the interval lies below the threshold or above 1, if its middle stayed where it is."""
+    """How many rounds would bring the interval below the threshold or above 1."""
     if ratio.high is None:
         return max(rounds, FIRST_LOOK)
     lead, half_width = math.log(ratio.value), math.log(ratio.high / ratio.value)

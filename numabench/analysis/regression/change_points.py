@@ -58,7 +58,7 @@ def drift_of(values: Sequence[float]) -> Drift | None:
 
 
 def _scatter(logs: np.ndarray) -> float:
-    """From the differences between neighbours, which neither steps nor a slope disturb."""
+    """Estimate the scatter from neighbouring runs, so that steps and slopes do not count."""
     steps = np.diff(logs)
     return float(_MAD_TO_SIGMA * np.median(abs(steps - np.median(steps))) / math.sqrt(2))
 

@@ -95,7 +95,7 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
 
 
 def to_stop(evidence: Evidence) -> list[str]:
-    """After a round: the pairs that have passed, or all of them once one has regressed."""
+    """The pairs that have passed, or all of them once one has regressed."""
     if evidence.run.measure.rounds:
         return []
     run, judgement = evidence.run, judge_check(evidence, looking=True)

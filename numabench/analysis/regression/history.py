@@ -39,7 +39,7 @@ class Track:
     traces: tuple[MetricHistory, ...]
     pinned: tuple[Stamp, ...] = ()
     judgement: Judgement | None = None
-    """Of its newest run against the pinned baseline."""
+    """How its newest run compares with the pinned baseline."""
 
     @property
     def scenario(self) -> str:

@@ -13,7 +13,6 @@ from numabench.store.run_index import IndexedRun
 from numabench.store.snapshot import Snapshot
 
 MOST_RUNS = 10
-"""On each side."""
 
 
 def runs_to_judge(track: Track, pinned: Sequence[Snapshot]) -> list[IndexedRun]:

@@ -83,13 +83,13 @@ class Risk:
         return min(FIRST_LOOK, 1 + math.ceil(_FREEDOM_TO_LOOK / max(self.comparisons, 1)))
 
     def at_end(self) -> float:
-        """For a variant that was measured until the rounds or the budget ran out."""
+        """The risk for a variant that was measured until the rounds or the budget ran out."""
         if self.extensions:
             return self._each * _EXTENSIONS_SHARE / (self.extensions * (self.extensions + 1))
         return self._each if self.fixed_rounds else self._each * _END_SHARE
 
     def at_look(self, rounds: int) -> float:
-        """For deciding to stop after this round. Over all rounds, these add up to their share."""
+        """The risk for stopping after this round. Over all rounds, these add up to their share."""
         rounds = max(rounds, self.first_look)
         return self._each * _LOOKS_SHARE * (self.first_look - 1) / (rounds * (rounds - 1))
 
@@ -103,7 +103,7 @@ def _t_multiplier(freedom: float, risk: float) -> float:
 
 
 def ratio_of_means(above: ArrayLike, below: ArrayLike) -> Estimate:
-    """From paired samples. A mean of ratios, or of their logarithms, would discount rare stalls."""
+    """The samples are paired. A mean of ratios, or of their logarithms, would discount stalls."""
     top, bottom = np.asarray(above, float), np.asarray(below, float)
     residuals = top / top.mean() - bottom / bottom.mean()
     return Estimate(float(top.mean() / bottom.mean()), _standard_error(residuals), len(top))
@@ -127,7 +127,7 @@ def _standard_error(residuals: np.ndarray) -> float:
 
 
 def steps_needed(quantile: float) -> int:
-    """With fewer, even the slowest step lies below the true percentile over 5% of the time."""
+    """With fewer steps, even the slowest lies below the true percentile in over 5% of runs."""
     return math.ceil(math.log(RISK) / math.log(quantile))
 
 

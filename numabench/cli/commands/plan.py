@@ -44,7 +44,8 @@ def _show(variants: tuple[Planned, ...]) -> None:
             recipe = recipe_for(variant)
             python = recipe.python.removeprefix("import tensorflow as tf")
             lines = [f"$ {recipe.shell}", *python.strip().splitlines()]
-            lines += ["# after a search for its largest batch"] * (variant.settings.batch == "max")
+            if variant.settings.batch == "max":
+                lines.append("# after a search for its largest batch")
             print_line(indent("\n".join(lines), "    "))
         else:
             print_line(

@@ -39,7 +39,7 @@ def report(
     runs = [
         read_run(folder) for folder in {folder.resolve(): folder for folder in folders}.values()
     ]
-    if runs[1:]:
+    if len(runs) > 1:
         _several(runs, output or _SEVERAL, baseline)
     else:
         _one(runs[0], output, baseline)

@@ -49,11 +49,11 @@ def diff(
     from numabench.graph.diff import diff, fingerprint
 
     sources = _sources(source, other, settings, vary)
-    if stage and not sources[1:]:
+    if stage and len(sources) <= 1:
         raise NumabenchError("--stage needs two graphs; give another source, or --vary")
     if len({one.is_file for one in sources}) > 1:
         stage = stage or "after"
-    old, new = [s.graph(stage) for s in sources] if sources[1:] else sources[0].stages()
+    old, new = [s.graph(stage) for s in sources] if len(sources) > 1 else sources[0].stages()
     changes, same = diff(old, new), fingerprint(old) == fingerprint(new)
     changes = [] if same else changes
     if as_json:
@@ -118,7 +118,7 @@ def profile(
             }
         )
         return
-    columns = ("old ms", "new ms", "change") if profiles[1:] else ("ms",)
+    columns = ("old ms", "new ms", "change") if len(profiles) > 1 else ("ms",)
     for key, rows in tables.items():
         cells = [(name, *_cells(ms)) for name, ms in rows[:_ROWS]]
         print_table((key, *columns), cells, numeric=[1, 2, 3])
@@ -127,10 +127,10 @@ def profile(
 
 
 def _ranked(sides: Sequence[Counter[str]]) -> list[tuple[str, list[float]]]:
-    """By time, or by its change where there are two sides."""
+    """Sort by time, or by the change in time where there are two sides."""
     rows = {name: [float(side[name]) for side in sides] for side in sides for name in side}
     return sorted(rows.items(), key=lambda row: -abs(row[1][-1] - sum(row[1][:-1])))
 
 
 def _cells(ms: list[float]) -> list[str]:
-    return [f"{one:.2f}" for one in ms] + ([f"{ms[1] - ms[0]:+.2f}"] if ms[1:] else [])
+    return [f"{one:.2f}" for one in ms] + ([f"{ms[1] - ms[0]:+.2f}"] if len(ms) > 1 else [])

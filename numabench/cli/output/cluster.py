@@ -11,6 +11,7 @@ from numabench.cli.output.console import (
     print_line,
 )
 from numabench.cli.output.results import show_results
+from numabench.errors import counted
 from numabench.experiment.cluster.run import ClusterResult
 from numabench.store.run import Run
 
@@ -19,7 +20,7 @@ def show_cluster(cluster: ClusterResult) -> int:
     """Returns an exit status, if the jobs call for one whatever the variants did."""
     for index, result in enumerate(cluster.results):
         if hosts := _hosts(result.run):
-            print_line("\n" * bool(index) + f"{result.run.header.host.cpu}: {hosts}\n", "bold")
+            print_line(("\n" if index else "") + f"{result.run.header.host.cpu}: {hosts}\n", "bold")
         show_results(result.summary, result.run)
     go_on = f"to go on, add: -o {cluster.folder} --resume"
     if cluster.interrupted:
@@ -37,4 +38,4 @@ def show_cluster(cluster: ClusterResult) -> int:
 def _hosts(run: Run) -> str:
     rounds = {group.round: group.host or "" for group in run.groups if not group.confirming}
     counts = sorted(Counter(rounds.values()).items())
-    return ", ".join(f"{count} round{'s' * (count != 1)} on {host}" for host, count in counts)
+    return ", ".join(f"{counted(count, 'round')} on {host}" for host, count in counts)

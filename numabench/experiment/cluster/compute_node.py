@@ -104,7 +104,7 @@ def _main_rounds(
 
 
 def _confirming_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterator[RoundPlan]:
-    """Those of the winner on this kind of machine."""
+    """The rounds that confirm the winner on this kind of machine."""
     run = evidence.run
     for merged in map(read_run, merged_folders(folder)):
         if pooling_key(merged.header) == pooling_key(run.header):

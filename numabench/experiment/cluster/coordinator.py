@@ -86,7 +86,7 @@ class Coordinator:
     def _confirming_tickets(self) -> list[Ticket]:
         """With several kinds of machine, a node's name is the one sure way to get the right one."""
         return [
-            Ticket(confirming=True, node=pool.run.groups[-1].host if self._pools[1:] else None)
+            Ticket(confirming=True, node=pool.run.groups[-1].host if len(self._pools) > 1 else None)
             for pool in self._pools
             if not pool.run.ended
             and next(next_round.confirming_rounds(pool.evidence, self._clock), 0)

@@ -71,7 +71,7 @@ class MergedRun:
         going = [t for t in group.trials if not {t.variant, variants[t.variant].baseline} & stopped]
         if group.confirming or len(going) == len(group.trials):
             return group
-        return replace(group, trials=going if going[1:] else [])
+        return replace(group, trials=going if len(going) > 1 else [])
 
     def _copy(self, source: Run, trial: Trial) -> Trial:
         if trial.graph and not self.evidence.graph(trial.variant):

@@ -26,7 +26,7 @@ _FINAL_STATES = (
 
 
 class SlurmError(NumabenchError):
-    """In Slurm's own words."""
+    """A Slurm command failed. The message is what it printed."""
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Queue:
 
 
 def _call(*command: str) -> str:
-    """Without the filters that a user may have set for these commands."""
+    """Run a Slurm command without the filters that a user may have set for it."""
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace")
     if done.returncode:

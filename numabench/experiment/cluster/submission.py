@@ -21,7 +21,7 @@ _LONGEST_UNASKED_S = 15
 
 
 def shares(rounds: int, jobs: int) -> list[int]:
-    """As even as can be, and none empty."""
+    """Divide the rounds among the jobs as evenly as possible, and leave none empty."""
     return [len(range(first, rounds, jobs)) for first in range(min(jobs, rounds))]
 
 
@@ -35,7 +35,6 @@ class JobSet:
     ) -> None:
         self.jobs = [Job(job, read_note(job.ticket, Ticket)) for job in job_folders(folder)]
         self.waiting: deque[Ticket] = deque()
-        """Yet to be submitted."""
         self.given_up: str | None = None
         """The fate of the latest job that was not tried again."""
         self._folder = folder
@@ -113,7 +112,7 @@ class JobSet:
         self._warn(Notice("job-refused", None, message))
 
     def try_again(self, job: Job) -> None:
-        """Only what it had left to do. Reaching the time limit after a round is no fault."""
+        """Resubmit what a job had left to do. Reaching the time limit after a round is no fault."""
         ticket, retries = job.ticket, self._submitted.scenario.slurm.retries
         rounds = ticket.rounds - job.rounds if ticket.rounds else None
         if rounds == 0:

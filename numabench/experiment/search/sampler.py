@@ -51,7 +51,7 @@ def _banned(useless: set[Choice], known: dict[Choice, float]) -> set[tuple[int, 
     often = {
         change for change, bad in counted(useless).items() if bad >= _STRIKES + 2 * good[change]
     }
-    return often | set(counted(choice for choice in useless if not changed_axes(choice)[1:]))
+    return often | set(counted(choice for choice in useless if len(changed_axes(choice)) <= 1))
 
 
 def _near(space: Space, known: dict[Choice, float], leader: Choice) -> Iterator[Choice]:

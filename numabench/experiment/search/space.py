@@ -24,17 +24,19 @@ def default_space(topology: Topology, *, lower_precision: bool) -> list[str]:
     cores = sum(1 for core in topology.cores if core & allowed)
     several_nodes = len(topology.nodes_of(allowed)) > 1
     shares = sorted({cores // each for each in (1, 2, 4, 8) if cores // each > 1})
+    half = [cores // 2] if cores > 1 else []
+    fast = ["performance"] if topology.efficiency & allowed else []
     axes: dict[str, Sequence[object]] = {
-        "device": ["gpu:*"] * bool(topology.visible_gpus),
+        "device": ["gpu:*"] if topology.visible_gpus else [],
         "freeze": [True],
-        "instances": [*["per-node"] * several_nodes, *shares],
+        "instances": ["per-node", *shares] if several_nodes else shares,
         "xla": ["jit", "auto"],
         "onednn": [True, False],
-        "inter_op": [1, 2][: 1 + (cores > 2)],
-        "intra_op": [*["cores"] * (cores < len(allowed)), *[cores // 2] * (cores > 1)],
-        "memory": ["local", "interleave"] * several_nodes,
-        "cpus": ["node:*"] * several_nodes + ["performance"] * bool(topology.efficiency & allowed),
-        "smt": [False] * (cores < len(allowed)),
+        "inter_op": [1, 2] if cores > 2 else [1],
+        "intra_op": ["cores", *half] if cores < len(allowed) else half,
+        "memory": ["local", "interleave"] if several_nodes else [],
+        "cpus": ["node:*", *fast] if several_nodes else fast,
+        "smt": [False] if cores < len(allowed) else [],
         "allocator": ["tcmalloc", "jemalloc"],
         "grappler.remapping": [False],
     }
@@ -43,7 +45,7 @@ def default_space(topology: Topology, *, lower_precision: bool) -> list[str]:
 
 
 def precisions(topology: Topology) -> list[str]:
-    return [f"vary.precision=[bfloat16{', float16' * bool(topology.visible_gpus)}]"]
+    return [f"vary.precision=[bfloat16{', float16' if topology.visible_gpus else ''}]"]
 
 
 class Space:
@@ -110,7 +112,7 @@ class Space:
         return choice
 
     def neighbours(self, choice: Choice) -> Iterator[Choice]:
-        """Those that differ in one axis."""
+        """The candidates that differ from this one in one axis."""
         for axis, alternatives in enumerate(self.axes):
             others = (number for number in range(len(alternatives)) if number != choice[axis])
             yield from (with_value(choice, axis, number) for number in others)

@@ -105,7 +105,7 @@ class Search:
             # Until each change is tried alone, a combination could hold one that stalls.
             unscreened = any(len(changed_axes(run.search.choices[name])) == 1 for name in names)
             full = len(names) >= _GROUP or left_s < each_s * (len(names) + 1)
-            if full or (screening and unscreened and changed_axes(choice)[1:]):
+            if full or (screening and unscreened and len(changed_axes(choice)) > 1):
                 break
             parents = self._parents()
             if self._space.launch(choice) not in self._launches and (name := self._admit(choice)):
@@ -128,13 +128,13 @@ class Search:
         done, ranked = len(scores.rounds_of("racing")), scores.ranked()
         near = -3 * self._measure.threshold * (1 if done else 2)
         names = [n for n in ranked[:_RACERS] if scores.score(n) - scores.score(ranked[0]) > near]
-        if self._reached("trimming") or done >= self._repeats or not names[1:]:
+        if self._reached("trimming") or done >= self._repeats or len(names) <= 1:
             return None
         trial_s = self._trial_s("racing", names, self._repeats - done)
         return self._round_plan("racing", names, trial_s) if trial_s else None
 
     def _trim(self, scores: Scores) -> RoundPlan | None:
-        """Measure the leader beside itself less each change. A shorter one is trimmed in turn."""
+        """Undo each of the leader's changes in turn, to see what it adds."""
         leader = self._leader(scores)
         if leader and len(scores.rounds_of("trimming", leader)) >= self._repeats:
             leader = self._trimmed(scores, leader)
@@ -163,7 +163,7 @@ class Search:
             if not scores.out(leader):
                 return leader
         ranked, samples = scores.ranked(), self._evidence.samples
-        raced = [name for name in ranked[:_RACERS] if samples[name][1:]]
+        raced = [name for name in ranked[:_RACERS] if len(samples[name]) > 1]
         return next(iter(raced if scores.rounds_of("racing") and raced else ranked), None)
 
     def _trimmed(self, scores: Scores, leader: str) -> str:

@@ -17,7 +17,7 @@ _CONVOLUTIONS = ("Conv", "DepthwiseConv")
 
 @dataclass(frozen=True)
 class Usage:
-    """In bytes."""
+    """The sizes are in bytes."""
 
     time: dict[str, int]
     """Each node's place in the order of running."""

@@ -33,7 +33,7 @@ VIEW_OPS = (
 
 class Tensor(NamedTuple):
     size: int
-    """In bytes. A variable's handle has the size of the variable."""
+    """The size is in bytes. A variable's handle has the size of the variable."""
     dtype: bytes
     """A serialised `AttrValue`."""
 
@@ -42,7 +42,7 @@ class Tensor(NamedTuple):
 class Step:
     graph: Graph
     tensors: Mapping[str, Tensor]
-    """By names such as `op:0`. One that is missing takes no memory, and is never swapped."""
+    """The keys are names such as `op:0`. A missing tensor takes no memory, and is never swapped."""
     results: tuple[str, ...] = ()
 
     @cached_property
@@ -65,7 +65,7 @@ class Step:
 
     @cached_property
     def consumers(self) -> dict[str, list[str]]:
-        """Those of each tensor, earliest first."""
+        """The consumers of each tensor, earliest first."""
         found: dict[str, list[str]] = {}
         for name in sorted(self.levels, key=self.levels.__getitem__):
             for tensor in dict.fromkeys(data_inputs(self.graph[name])):

@@ -39,7 +39,7 @@ def find_follower(step: Step, tensor: str, consumer: str) -> str | None:
 
 
 def _by_order(step: Step, after: int, use: int, options: Options) -> str | None:
-    """From `lower` levels before the use, back to `upper`."""
+    """Search from `lower` levels before the use, back to `upper` levels before it."""
     return _on_spine(step, range(use - options.lower, max(after, use - options.upper - 1), -1))
 
 

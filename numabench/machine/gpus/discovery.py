@@ -17,7 +17,7 @@ from numabench.machine.topology import Gpu, Node
 
 NODES_VARIABLE = "NUMABENCH_GPU_NODES"
 SAVED_FILE = "nvml.json"
-"""In a sysroot: what NVML listed, which no file of the kernel holds."""
+"""A sysroot keeps NVML's listing in this file, since no file of the kernel holds it."""
 _PCI = "sys/bus/pci/devices"
 _NVIDIA = "0x10de"
 _DISPLAY_CLASS = "0x03"

@@ -1,9 +1,10 @@
 """What NVIDIA's management library says of the cards. Asking it starts no CUDA context."""
 
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from statistics import fmean
 from typing import Any
 
 _LIBRARY = "libnvidia-ml.so.1"
@@ -69,7 +70,7 @@ def _ask(what: str, *arguments: object, then: Callable[[Any], Any] = lambda answ
 
 
 def list_devices() -> list[Device]:
-    """Those that this job may open, in the order of their PCI addresses."""
+    """The devices that this job may open, in the order of their PCI addresses."""
     handles = (_ask("HandleByIndex", index) for index in range(_ask("Count") or 0))
     devices = [device for handle in handles if handle for device in _devices_of(handle)]
     return sorted(devices, key=lambda device: device.pci)
@@ -132,3 +133,9 @@ class Card:
             energy_j=self._ask("TotalEnergyConsumption", then=lambda mj: mj / 1e3),
             throttles=self.throttles(),
         )
+
+
+def mean_of_known(values: Iterable[float | None]) -> float | None:
+    """A card need not support every reading."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None

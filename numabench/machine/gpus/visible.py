@@ -21,7 +21,7 @@ for ordinal in range(count.value):
 
 
 def visible_by_rule(devices: Sequence[Device], variable: str | None) -> list[Device]:
-    """As CUDA reads CUDA_VISIBLE_DEVICES, where its numbers follow the PCI addresses."""
+    """Read CUDA_VISIBLE_DEVICES as CUDA does, where its numbers follow the PCI addresses."""
     if variable is None:
         return list(devices)
     shown: list[Device] = []

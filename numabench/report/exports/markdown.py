@@ -94,7 +94,7 @@ def _text(text: str) -> str:
 
 def _name(name: str) -> str:
     fence = _fence(name, 1)
-    pad = " " * (len(fence) > 1)
+    pad = " " if len(fence) > 1 else ""
     return f"{fence}{pad}{_one_line(name)}{pad}{fence}".replace("|", r"\|")
 
 

@@ -6,8 +6,8 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.search_scores import SearchSummary, summarise_search
 from numabench.analysis.regression.gate import Outcome, judge_check
 from numabench.analysis.summary.fields import Summary
+from numabench.report.html import Cell, Tone, render
 from numabench.report.pages import search_page
-from numabench.report.pages.html import Cell, Tone, render
 from numabench.report.pages.run_page import Headline
 from numabench.report.text import gate
 from numabench.store.folder import SEARCH_FOLDER

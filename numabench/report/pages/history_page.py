@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from numabench.analysis.regression.history import History
-from numabench.report.pages.html import render
+from numabench.report.html import render
 from numabench.report.plots.history import draw_track
 from numabench.report.plots.plot import save_plots
 from numabench.report.text import gate

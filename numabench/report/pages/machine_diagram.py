@@ -56,14 +56,15 @@ def layout_of(topology: Topology) -> Layout:
         inside = [node for node in apart if node.cpus and node.cpus <= cpus]
         apart = [node for node in apart if node not in inside]
         rest = cpus.difference(*(node.cpus for node in inside))
-        sockets.append([box(node, node.cpus) for node in inside] + [box(None, rest)] * bool(rest))
+        boxes = [box(node, node.cpus) for node in inside]
+        sockets.append([*boxes, box(None, rest)] if rest else boxes)
     loose = [gpu for gpu in topology.gpus if gpu.node not in topology.node]
-    boxes = [box(node, frozenset()) for node in apart] + [Box(None, [], loose)] * bool(loose)
+    boxes = [box(node, frozenset()) for node in apart] + ([Box(None, [], loose)] if loose else [])
     return Layout(sockets, boxes, topology.allowed_cpus, topology.cpus <= topology.allowed_cpus)
 
 
 def occupancy_of(variant: VariantSummary) -> Occupancy:
-    """As read back from its processes, or else as planned."""
+    """Where a variant ran, as read back from its processes, or else as planned."""
     seen = [one.placement.cpus for one in variant.instances if one.placement]
     instances = seen or [list(variant.cpus)]
     memory = variant.placement.memory_mib if variant.placement else {}

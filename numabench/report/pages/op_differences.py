@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError
-from numabench.report.pages.html import Cell
+from numabench.report.html import Cell
 from numabench.report.text.table import rows
 from numabench.store.folder import file_name
 
@@ -41,7 +41,7 @@ class Why:
 
 
 def reasons(summary: Summary, evidence: Evidence) -> Iterator[Why]:
-    """For each variant whose graph differs from its baseline's, or that was profiled."""
+    """Explain each variant whose graph differs from its baseline's, or that was profiled."""
     folder = evidence.run.folder
     for variant in rows(summary):
         if variant.name == variant.baseline:
@@ -88,5 +88,5 @@ def _differences(old: Mapping[str, float], new: Mapping[str, float], *, timed: b
     if not shown and not timed:
         return []
     rest = [op for op in shifts if op not in shown]
-    table = [row(op, [op]) for op in shown] + [row("(other ops)", rest)] * bool(rest)
+    table = [row(op, [op]) for op in shown] + ([row("(other ops)", rest)] if rest else [])
     return [*table, row("(all ops)", list(shifts))]

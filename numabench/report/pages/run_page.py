@@ -9,8 +9,8 @@ from markupsafe import Markup
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
+from numabench.report.html import Cell, Tone, render
 from numabench.report.pages import machine_diagram
-from numabench.report.pages.html import Cell, Tone, render
 from numabench.report.pages.op_differences import reasons
 from numabench.report.plots.plot import Plot
 from numabench.report.text import decision, facts, gpu_table, table, words
@@ -41,7 +41,7 @@ class Headline:
     recipe_of: str | None = None
     """The variant whose recipe follows the answer."""
     sections: Sequence[Markup] = ()
-    """From `html.render`, each with an `h2`. They come before the table of variants."""
+    """Each is from `html.render` and has an `h2`. They come before the table of variants."""
     plots: Sequence[Plot] = ()
     """They come before the run's own, and are saved with them."""
     command: str | None = None
@@ -94,7 +94,6 @@ def render_page(
 
 
 def caveats(summary: Summary) -> Iterator[str]:
-    """All that weakens the answer."""
     if not summary.complete:
         yield words.unfinished(summary)
     if failed := sum(variant.status == "failed" for variant in summary.variants):

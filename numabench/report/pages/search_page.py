@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from numabench.analysis.ranking.search_scores import Contribution, SearchSummary
 from numabench.analysis.summary.fields import Summary
-from numabench.report.pages.html import render
+from numabench.errors import counted
+from numabench.report.html import render
 from numabench.report.pages.run_page import Headline
 from numabench.report.plots.plot import draw
 from numabench.report.plots.style import PALETTE, errors, new_figure
@@ -19,7 +20,6 @@ TITLES = ("change", "contributes", "outcome")
 
 
 def cells(contribution: Contribution) -> tuple[str, str, str]:
-    """Under `TITLES`."""
     gain = words.ratio(contribution.gain) if contribution.gain else "not measured"
     return contribution.change, gain, "kept" if contribution.kept else "dropped"
 
@@ -28,7 +28,7 @@ def remarks(search: SearchSummary, summary: Summary) -> Iterator[str]:
     tried = search.candidates[1:]
     out = sum(candidate.out is not None for candidate in tried)
     yield (
-        f"The search tried {len(tried)} candidate{'s' * (len(tried) != 1)}, of which {out} failed "
+        f"The search tried {counted(len(tried), 'candidate')}, of which {out} failed "
         f"or had no effect. The gain comes from {summary.rounds} fresh rounds after it."
     )
     for variant in summary.measured:
@@ -64,7 +64,7 @@ def headline_of(search: SearchSummary, summary: Summary, folder: Path) -> Headli
 
 def _progress(search: SearchSummary, summary: Summary) -> Figure | None:
     tried = [c for c in search.candidates[1:] if c.gain and not c.out]
-    if not tried[1:]:
+    if len(tried) <= 1:
         return None
     caption = "The best of many noisy measurements looks better than it is, so it is measured anew."
     figure = new_figure("The search, and the proof after it", caption=caption)
@@ -91,7 +91,7 @@ def _progress(search: SearchSummary, summary: Summary) -> Figure | None:
 
 def _latency(search: SearchSummary) -> Figure | None:
     tried = [c for c in search.candidates if c.p50_ms and c.items_per_s and not c.out]
-    if not tried[2:]:
+    if len(tried) <= 2:
         return None
     figure = new_figure("Throughput against latency", caption="Up and to the left is better.")
     axes = figure.subplots()

@@ -9,8 +9,8 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.rebase import rebased
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.analysis.summary.summarise import summarise
+from numabench.report.html import Cell, render
 from numabench.report.pages import machine_diagram
-from numabench.report.pages.html import Cell, render
 from numabench.report.pages.run_page import TONES, caveats
 from numabench.report.plots.plot import draw
 from numabench.report.plots.runs import side_by_side
@@ -98,7 +98,7 @@ def _cells(variant: VariantSummary | None) -> list[Cell]:
 
 
 def _differences(sides: Sequence[Side]) -> Iterator[list[str]]:
-    """Of the hosts, and of the settings that all variants start from."""
+    """The differences between the hosts, and between the baselines' settings."""
     aspects: list[Mapping[str, str]] = []
     for side in sides:
         base = side.run.header.variants[0].settings.model_dump(mode="json")

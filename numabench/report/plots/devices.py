@@ -83,7 +83,7 @@ def _name(point: Point, keys: list[str]) -> str:
 def _bar(
     axes: Axes, y: float, figure: Interval, height: float, colour: str, note: str = ""
 ) -> None:
-    """With its figure at its end. An interval of few rounds is cut short."""
+    """Draw a bar with its figure at its end. An interval of few rounds is cut short."""
     end = min(figure.high or figure.value, 1.5 * figure.value)
     shown = Interval(figure.value, figure.low, end)
     axes.barh(y, figure.value, height, xerr=errors([shown]), color=colour)

@@ -14,7 +14,6 @@ from numabench.report.plots.style import PALETTE, label, new_figure
 from numabench.report.text import history
 
 _VARIANTS = 6
-"""In one figure."""
 _CROWDED = 100
 _WIDE_RANGE = 4
 
@@ -47,7 +46,7 @@ def _figure(track: Track, names: Sequence[str]) -> Figure:
             axes.axvline(index, color="#555555", linestyle=":", linewidth=1)
         _scale(axes, own)
     legend = [line for line in panels[0].lines if line.get_gid() or line.get_linestyle() == ":"]
-    labels = [*map(label, names), *["pinned"] * bool(pinned)]
+    labels = [*map(label, names), *(["pinned"] if pinned else [])]
     columns = 4 if max(map(len, labels)) < 20 else 2
     figure.legend(legend, labels, loc="outside lower center", ncols=columns)
     ticks = np.unique(np.linspace(0, len(track.runs) - 1, 7).round().astype(int))

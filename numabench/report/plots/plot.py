@@ -20,7 +20,7 @@ _Arguments = TypeVarTuple("_Arguments")
 @dataclass(frozen=True)
 class Plot:
     name: str
-    """Of its files, without the suffix."""
+    """The name of its files, without the suffix."""
     title: str
     caption: str
     png: bytes

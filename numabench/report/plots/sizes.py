@@ -114,7 +114,7 @@ def _batch(point: Point) -> int:
 
 
 def _spaced(sizes: list[int]) -> list[int]:
-    """Those whose labels do not touch on a logarithmic axis, from the largest down."""
+    """The values whose labels do not touch on a logarithmic axis, from the largest down."""
     least_step, kept = (sizes[-1] / sizes[0]) ** (1 / _MOST_TICKS), sizes[-1:]
     for size in reversed(sizes):
         if kept[-1] / size >= least_step:

@@ -11,9 +11,8 @@ from numabench.scenario.changes import spell
 @dataclass(frozen=True)
 class Point:
     settings: dict[str, str]
-    """As a scenario spells them."""
     figures: VariantSummary
-    """Its own, or those of the variant that came to the same launch."""
+    """The figures are its own, or those of the variant that came to the same launch."""
 
     @property
     def rate(self) -> Interval:

@@ -19,7 +19,7 @@ def throughput_against_costs(summary: Summary) -> Figure | None:
     latencies = [(f"{key}_ms", f"{key} of steps (ms)") for key in ("p99", "p90", "p50")]
     costs = [cost for cost in latencies if all(cost[0] in v.intervals for v in variants)][:1]
     costs.append(("peak_rss_mib", "peak resident memory (MiB)"))
-    title = f"Throughput against {'latency and memory' if costs[1:] else 'memory'}"
+    title = f"Throughput against {'latency and memory' if len(costs) > 1 else 'memory'}"
     figure = new_figure(title, 3.6, "Up and to the left is better. Lines are the intervals.")
     rates = [variant.intervals["items_per_s"] for variant in variants]
     panels = figure.subplots(1, len(costs), squeeze=False)[0]
@@ -31,7 +31,7 @@ def throughput_against_costs(summary: Summary) -> Figure | None:
             axes.errorbar(x.value, y.value, *bars, fmt="none", color=colour, lw=0.8, alpha=0.5)
             handles += axes.plot(x.value, y.value, MARKERS[index], color=colour, zorder=3)
         x_values, y_values = ([one.value for one in side] for side in (figures, rates))
-        if variants[_MOST_NAMED:]:
+        if len(variants) > _MOST_NAMED:
             rest = x_values[_MOST_NAMED:], y_values[_MOST_NAMED:]
             handles += axes.plot(*rest, ".", color="#aaaaaa", zorder=1)
         fit(axes, "x", x_values, zero=key == "peak_rss_mib")

@@ -40,7 +40,6 @@ class Part:
     variants: list[VariantSummary]
     whole: list[VariantSummary]
     suffix: str
-    """For the title."""
 
 
 def parts_of(summary: Summary) -> list[Part]:

@@ -76,7 +76,7 @@ def variant_facts(variant: VariantSummary) -> Iterator[Fact]:
     for index, instance in enumerate(variant.instances):
         if placement := instance.placement:
             pages = "".join(f", {mib} MiB on node {n}" for n, mib in placement.memory_mib.items())
-            term = f"Instance {index}" if variant.instances[1:] else "Placement"
+            term = f"Instance {index}" if len(variant.instances) > 1 else "Placement"
             yield (
                 term,
                 f"CPUs {format_list(placement.cpus)}{pages}; {number(instance.step_ms)} ms a step",

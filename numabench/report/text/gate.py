@@ -11,7 +11,6 @@ _NAMED = 3
 
 
 def cells(finding: Finding) -> tuple[str, str, str, str, str]:
-    """Under `TITLES`."""
     ratio = words.ratio(finding.ratio) if finding.ratio else words.UNKNOWN
     return finding.variant, finding.metric, ratio, _limit(finding), finding.outcome
 
@@ -41,7 +40,7 @@ def sentence(judgement: Judgement) -> str:
     deciding = [f for f in judgement.findings if f.outcome == judgement.outcome]
     named = 1 if judgement.outcome == "unclear" else _NAMED  # A doubt takes more words.
     listed = "; ".join(map(describe, deciding[:named]))
-    listed += f"; and {len(deciding) - named} more" if deciding[named:] else ""
+    listed += f"; and {len(deciding) - named} more" if len(deciding) > named else ""
     match judgement.outcome:
         case "pass":
             return "Pass: nothing is worse than the gate allows."

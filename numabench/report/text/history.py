@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 from typing import Any
 
 from numabench.analysis.regression.history import History, LevelChange, MetricHistory, Track
+from numabench.errors import counted
 from numabench.report.text import gate, words
 from numabench.store.snapshot import Stamp
 
 
 def commit(stamp: Stamp) -> str:
-    """With `+` for uncommitted changes."""
+    """The short hash, with `+` for uncommitted changes."""
     return f"{stamp.commit[:8]}{'+' * stamp.uncommitted}" if stamp.commit else words.UNKNOWN
 
 
@@ -25,16 +26,17 @@ def _code(stamp: Stamp) -> str:
 
 def title(track: Track) -> str:
     machine = track.machine
-    return f"{track.scenario} on {machine.cpu}" + f" with {machine.gpus}" * (machine.gpus != "none")
+    gpus = "" if machine.gpus == "none" else f" with {machine.gpus}"
+    return f"{track.scenario} on {machine.cpu}{gpus}"
 
 
 def subtitle(track: Track) -> str:
-    count = f"{len(track.runs)} run{'s' * (len(track.runs) > 1)}"
+    count = counted(len(track.runs), "run")
     return f"{count}; {track.machine.topology}; allowed: {track.machine.limits}"
 
 
 def headings(track: Track) -> list[str]:
-    """Those between `commit` and `note` are of numbers."""
+    """The columns between `commit` and `note` hold numbers."""
     units: dict[str, set[str]] = {}
     for trace in track.traces:
         units.setdefault(trace.metric, set()).add(trace.unit)
@@ -43,7 +45,7 @@ def headings(track: Track) -> list[str]:
 
 
 def rows(track: Track, newest: int) -> Iterator[list[str]]:
-    """For each variant its `newest` runs, and those that are pinned or begin a level."""
+    """The rows of each variant's `newest` runs, and of those that are pinned or begin a level."""
     for name in track.variants:
         traces = [trace for trace in track.traces if trace.variant == name]
         notes = {n: ["pinned"] for n, run in enumerate(track.runs) if run.stamp in track.pinned}
@@ -54,7 +56,7 @@ def rows(track: Track, newest: int) -> Iterator[list[str]]:
             run = track.runs[index]
             if row := run.rows.get(name):
                 figures = [words.number(trace.values[index]) for trace in traces]
-                note = [*notes.get(index, ()), *[row.status] * (row.status != "ok")]
+                note = [*notes.get(index, ()), *([] if row.status == "ok" else [row.status])]
                 yield [name, when(run.stamp), commit(run.stamp), *figures, ", ".join(note)]
 
 
@@ -81,7 +83,7 @@ def pin_line(track: Track) -> str:
         return "No baseline is pinned."
     pinned = _code(track.pinned[-1])
     if others := len(track.pinned) - 1:
-        pinned += f" and {others} earlier run{'s' * (others > 1)}"
+        pinned += f" and {counted(others, 'earlier run')}"
     if track.judgement is None:
         return f"Pinned: {pinned}. There is no run since."
     if track.judgement.differences:
@@ -92,11 +94,10 @@ def pin_line(track: Track) -> str:
 def sentence(history: History) -> str:
     if history.worst:
         loose = "; ".join(title(track) for track in history.tracks if not track.pinned)
-        return gate.sentence(
-            history.worst
-        ) + f" Not judged, since nothing is pinned: {loose}." * bool(loose)
+        unjudged = f" Not judged, since nothing is pinned: {loose}." if loose else ""
+        return gate.sentence(history.worst) + unjudged
     count = sum(len(trace.changes) for track in history.tracks for trace in track.traces)
-    found = f"{count or 'No'} change{'s' * (count > 1)} of level"
+    found = f"{counted(count, 'change') if count else 'No change'} of level"
     if any(track.pinned for track in history.tracks):
         return f"{found}, and no run since the pinned baseline."
     return f"{found}. To gate on slips that add up, pin a baseline with --pin RUN."

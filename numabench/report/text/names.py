@@ -11,7 +11,7 @@ _CONTROL = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ufffe
 
 
 def plain(text: str) -> str:
-    """Without what would steer a terminal, such as the bold type in Keras's errors."""
+    """Remove what would steer a terminal, such as the bold type in Keras's errors."""
     return _CONTROL.sub("", text)
 
 
@@ -22,7 +22,7 @@ def listed(names: Sequence[str], separator: str = "; ") -> str:
 
 
 def labels(names: Iterable[str], width: int = 40, lines: int = 2) -> list[str]:
-    """Each in so many lines of so many columns. Those that then look alike are numbered."""
+    """Fold each name into so many lines and columns. Those that then look alike are numbered."""
     short = [_fold(" ".join(plain(name).split()) or "?", width, lines) for name in names]
     total, seen = Counter(short), Counter[str]()
     for index, text in enumerate(short):
@@ -33,7 +33,7 @@ def labels(names: Iterable[str], width: int = 40, lines: int = 2) -> list[str]:
 
 
 def _fold(name: str, width: int, lines: int) -> str:
-    """Between settings if that fits, or else between words, or else anywhere."""
+    """Fold between settings if that fits, or else between words, or else anywhere."""
     for folded in (_wrap(name, ", ", width), _wrap(name, ", .=_", width), chop_cells(name, width)):
         if len(folded) <= lines and max(map(cell_len, folded)) <= width:
             return "\n".join(line.strip() for line in folded)

@@ -16,7 +16,7 @@ UNKNOWN = "–"
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, or all those before the point."""
+    """Show three significant digits, or all those before the point."""
     if value is None:
         return UNKNOWN
     magnitude = math.floor(math.log10(float(f"{value:.3g}"))) if value > 0 else 2
@@ -140,7 +140,7 @@ def remarks(summary: Summary) -> Iterator[str]:
             needed = steps_needed(QUANTILES[key])
             yield f"{key} needs {needed} steps, so measure for longer: {listed(few)} had fewer."
     if over := [variant.name for variant in summary.measured if variant.meets_limits is False]:
-        yield f"{listed(over)} exceed{'s' * (len(over) == 1)} the goal's limits."
+        yield f"{listed(over)} {'exceeds' if len(over) == 1 else 'exceed'} the goal's limits."
     for variant in summary.measured:
         if variant.batch_limit:
             yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."

@@ -17,7 +17,7 @@ _RENAMED = {"answer": "output check", "probe": "read back", "graph": "keep graph
 
 @dataclass(frozen=True)
 class Order:
-    """From the runner to a trial."""
+    """An arrow from the runner to a trial."""
 
     lane: int
     text: str
@@ -98,7 +98,7 @@ def _loop(stages: list[tuple[int, list[Span]]]) -> Loop:
     )
     turns = max(len(spans) for _, spans in stages)
     times = counted(turns, "time") if turns > 1 else "once"
-    return Loop(f"{times}, in shuffled order" if stages[1:] else times, orders)
+    return Loop(f"{times}, in shuffled order" if len(stages) > 1 else times, orders)
 
 
 def _words(span: Span) -> str:

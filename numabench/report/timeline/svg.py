@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from numabench.report.pages.html import render
+from numabench.report.html import render
 from numabench.report.text.names import labels
 from numabench.report.timeline.sequence import Diagram, Loop, Note, Order, Row
 

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from statistics import fmean
 
-from numabench.machine.gpus.nvml import Card, Reading
+from numabench.machine.gpus.nvml import Card, Reading, mean_of_known
 from numabench.machine.topology import Gpu
 from numabench.store.records import GpuLoad, GpuUse
 
@@ -24,7 +24,7 @@ Samples = list[tuple[float, Reading]]
 
 
 class GpuMeter:
-    """One card, from before a trial starts."""
+    """Watches one card, from before a trial starts."""
 
     def __init__(self, gpu: Gpu, *, alone: bool) -> None:
         """`alone` says that no other trial starts meanwhile."""
@@ -84,7 +84,7 @@ def repeating(action: Callable[[], None], every_s: float) -> Iterator[None]:
 
 @contextmanager
 def watching_memory(meters: Sequence[GpuMeter], pids: Callable[[], list[int]]) -> Iterator[None]:
-    """While a trial starts. A command that is timed whole has left the card when that ends."""
+    """Watch while a trial starts. A command that is timed whole has left the card by its end."""
     if not meters:
         yield
         return
@@ -121,9 +121,9 @@ def load_of(samples: Samples, steps_per_s: float, *, whole: bool) -> GpuLoad:
         samples = [sample for sample in samples if sample[0] >= settled]
     readings = [reading for _, reading in samples]
     return GpuLoad(
-        utilisation=_mean(reading.utilisation for reading in readings),
-        clock_mhz=_mean(reading.clock_mhz for reading in readings),
-        power_w=_metered_w(samples) or _mean(reading.power_w for reading in readings),
+        utilisation=mean_of_known(reading.utilisation for reading in readings),
+        clock_mhz=mean_of_known(reading.clock_mhz for reading in readings),
+        power_w=_metered_w(samples) or mean_of_known(reading.power_w for reading in readings),
         steps_per_s=steps_per_s,
     )
 
@@ -136,8 +136,3 @@ def _metered_w(samples: Samples) -> float | None:
         return None
     (began, first_j), (ended, last_j) = jumps[0], jumps[-1]
     return (last_j - first_j) / (ended - began)
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return fmean(known) if known else None

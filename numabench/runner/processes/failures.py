@@ -69,7 +69,7 @@ def describe_overflow(memory: Memory, topology: Topology) -> str:
     if memory.policy != "bind":
         return "ran out of memory and was killed by the kernel (SIGKILL); try a smaller batch"
     size_mib = sum(topology.node[number].memory_mib for number in memory.nodes)
-    nodes = f"node{'s' * (len(memory.nodes) > 1)} {format_list(memory.nodes)}"
+    nodes = f"{'nodes' if len(memory.nodes) > 1 else 'node'} {format_list(memory.nodes)}"
     return (
         f"ran out of memory: it overflowed {nodes} ({size_mib} MiB), to which it is bound, and "
         "the kernel killed it (SIGKILL); try 'memory: interleave', or a smaller batch"

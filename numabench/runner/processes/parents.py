@@ -105,7 +105,7 @@ class Parents:
         self._release(self._shared.keys() - launches if len(launches) == 1 else self._shared)
 
     def release_unused(self) -> None:
-        """One that was started for a trial which did not fit must not import during the turns."""
+        """A parent whose trial did not fit must not go on importing during the turns."""
         self._release(launch for launch, parent in self._shared.items() if not parent.has_forked)
 
     def _release(self, launches: Iterable[Launch]) -> None:

@@ -29,7 +29,7 @@ class Sampler:
         self._cpu_at_start_s = procfs.read_cpu_s(self._processes)
 
     def after_turn(self) -> None:
-        """Only what is cheap, of the processes that are known."""
+        """Read only what is cheap, and only of the processes that are already known."""
         workload = self._processes[self._workload]
         sizes_mib = list(procfs.each(workload, lambda process: process.memory_info().rss / MIB))
         self.rss_mib.append(round(sum(sizes_mib), 1))
@@ -40,7 +40,7 @@ class Sampler:
         self.cpu_s = max(self.cpu_s, procfs.read_cpu_s(self._processes) - self._cpu_at_start_s)
 
     def read_memory(self, *, passing: bool = True) -> None:
-        """Of `passing` processes, still starting or soon gone, the fullest view is kept."""
+        """If the processes are `passing` (still starting, or soon gone), keep the fullest view."""
         self._processes = self._worker.processes()
         footprint = procfs.read_footprint(self._processes[self._workload])
         self.peak_mib = max(self.peak_mib, footprint.peak_mib)

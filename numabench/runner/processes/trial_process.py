@@ -41,7 +41,7 @@ class Timeouts:
     share_s: float = math.inf
     """A variant's part of the budget; no limit if the scenario states a timeout."""
     usual_s: float = math.inf
-    """From the fork to the end of a first step, which leaves out the parent's import."""
+    """The usual time from the fork to the end of a first step, without the parent's import."""
 
     def tightened(self, usual_s: float) -> "Timeouts":
         """Once it is known what to expect, a hang need not use up the others' time."""

@@ -60,7 +60,7 @@ class LiveInstance:
 
     @property
     def start_s(self) -> float:
-        """From the fork to the end of the first step."""
+        """The time from the fork to the end of the first step."""
         return self.ready.at - self._started.at
 
     @property
@@ -159,7 +159,7 @@ class LiveInstance:
         )
 
     def start_spans(self) -> list[Span]:
-        """On the monotonic clock. Of the time up to the first step, only the lengths are known."""
+        """These are on the monotonic clock. Up to the first step, only lengths are known."""
         started, startup = self._started, self.startup()
         imported = Span("import", self.process.parent.launched_at, started.parent_ready_at)
         traced_at = min(started.at + startup.build_s + startup.trace_s, self.ready.at)

@@ -24,7 +24,7 @@ class ValueKind:
 
 
 def duration(seconds: float) -> str:
-    """Rounded up, and in a form that a scenario accepts."""
+    """Round up, and write the time in a form that a scenario accepts."""
     if seconds < 300 and seconds % 60:
         return f"{math.ceil(seconds)}s"
     return f"{math.ceil(seconds / 60)}m" if seconds <= 6000 else f"{math.ceil(seconds / 3600)}h"
@@ -82,7 +82,7 @@ def choice(*words: str) -> ValueKind:
         return as_word(value)
 
     # Most YAML readers, an editor's among them, take a bare `off` for false.
-    return ValueKind(read, {"enum": [*words, *[False] * ("off" in words)]})
+    return ValueKind(read, {"enum": [*words, False] if "off" in words else [*words]})
 
 
 def count(*words: str, least: int = 1, most: int) -> ValueKind:

@@ -12,7 +12,7 @@ from numabench.workloads.spec import SEED
 
 
 class TrainingAnswer:
-    """Of the first step alone: in an untrained ResNet-50, a second magnifies rounding 80 times."""
+    """Only one step counts: in an untrained ResNet-50, a second magnifies rounding 80 times."""
 
     def __init__(self, owner: Any, optimizer: Any, step: Callable[[], object]) -> None:
         self._weights = list(owner.trainable_variables)

@@ -1,9 +1,10 @@
 from dataclasses import replace
 
 import pytest
-from numabench.experiment.cluster.kinds import differences, kind_of
 
 from numabench.experiment.cluster.merge import JobRecords, Merger
+from numabench.experiment.header import pooling_aspects, pooling_key
+from numabench.machine.fingerprint import differing_keys
 from numabench.scenario.reading import read_mapping
 from numabench.store.reading import HEADER, read_run
 from numabench.store.records import Failure
@@ -90,7 +91,7 @@ def test_the_kind_of_a_machine_survives_storing_and_ignores_a_little_memory():
     header = SyntheticRun(SCENARIO).header
     stored = HEADER.validate_json(HEADER.dump_json(header))
     smaller = replace(stored, started="later", host=replace(stored.host, memory_mib=8190))
-    assert kind_of(smaller) == kind_of(header)
+    assert pooling_key(smaller) == pooling_key(header)
     edited = replace(header, files={"model.py": "0"}, host=replace(header.host, kernel="7"))
-    assert differences(header, edited) == ["kernel", "model.py"]
-    assert kind_of(edited) != kind_of(header)
+    assert differing_keys(*map(pooling_aspects, (header, edited))) == ["kernel", "model.py"]
+    assert pooling_key(edited) != pooling_key(header)

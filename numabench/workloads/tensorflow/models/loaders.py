@@ -98,7 +98,7 @@ def _keras_inputs(model: Any, spec: Spec) -> Any:
     # A subclassed model declares nothing, but remembers the shape that it was built for.
     built: Any = (model.get_build_config() or {}).get("input_shape")
     names = list(spec.inputs) if isinstance(spec.inputs, dict) else []
-    if names[1:]:
+    if len(names) > 1:
         return {name: tf.TensorSpec(None, name=name) for name in names}
     plain = isinstance(built, (list, tuple)) and all(isinstance(n, int) for n in built[1:])
     return tf.TensorSpec([None, *built[1:]] if plain else None, name=(names or ["input"])[0])
@@ -109,7 +109,7 @@ def _saved_model(path: Path, spec: Spec) -> Network:
     names = list(loaded.signatures)
     if not names:
         raise NumabenchError(f"{spec.model}: it has no signature; save it with 'signatures='")
-    name = spec.signature or ("serving_default" if names[1:] else names[0])
+    name = spec.signature or ("serving_default" if len(names) > 1 else names[0])
     if name not in names:
         raise NumabenchError(
             f"{spec.model}: there is no signature '{name}'; set 'signature' to one of "

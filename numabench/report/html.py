@@ -17,7 +17,7 @@ Tone = Literal["good", "bad", "doubtful", "faint", ""]
 
 @dataclass(frozen=True)
 class Cell:
-    """For the `table` macro, where plain text is not enough."""
+    """A cell of the `table` macro, where plain text is not enough."""
 
     text: str
     tone: Tone = ""
@@ -35,7 +35,7 @@ def render(template: str, **values: object) -> Markup:
 @cache
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader("numabench.report.pages"),
+        loader=PackageLoader("numabench.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,69 @@
+"""`--resume` pools rounds only of the same code, and a seed gives the same order."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import numabench
+from numabench.experiment.header import workload_files
+from numabench.machine.digests import changed_files
+from numabench.machine.tools import Tools
+from numabench.plan.planner import make_plan
+from numabench.scenario.reading import read_mapping
+from numabench.store.reading import read_run
+from tests.support.bench import BRIEF
+from tests.support.machines import machine
+
+
+@pytest.mark.parametrize(
+    ("base", "edited"),
+    [
+        ({"model": "saved/"}, "saved/variables/data"),
+        ({"model": "saved/saved_model.pb"}, "saved/variables/data"),
+        ({"model": "~/net.py:build"}, "home/net.py"),
+        ({"model": "mlp", "inputs": "rows.npz"}, "rows.npz"),
+        ({"command": "python -u train.py"}, "train.py"),
+    ],
+)
+def test_a_change_anywhere_in_a_named_file_is_seen(bench, monkeypatch, base, edited):
+    monkeypatch.setenv("HOME", str(bench.folder / "home"))
+    bench.write("saved/saved_model.pb", "")
+    path = bench.write(edited, "x" * 2**21)
+    monkeypatch.setattr("numabench.scenario.checks.Checker.check", lambda *_: None)
+    plan = make_plan(read_mapping({"base": base}), machine(), Tools())
+    before = workload_files(Path(), plan)
+    assert changed_files(before, workload_files(Path(), plan)) == []
+    path.write_text("x" * (2**21 - 1) + "y")
+    assert len(changed_files(before, workload_files(Path(), plan))) == 1
+
+
+def test_an_imported_module_and_the_commit_must_be_unchanged(bench):
+    def commit():
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        subprocess.run(["git", *identity, "commit", "-qm", "test", "--allow-empty"], check=True)
+
+    subprocess.run(["git", "init", "-q"], check=True)
+    commit()
+    bench.write("work.py", "import costs, plain\nbuild = lambda: plain.fixed(costs.MS)")
+    bench.write("costs.py", "MS = 10")
+    bench.run(base={"model": "work.py:build"})
+    bench.write("costs.py", "MS = 5")
+    with pytest.raises(numabench.NumabenchError, match=r"has changed .*\(costs\.py\)"):
+        numabench.run("s.yaml", output="out", resume=True)
+    bench.write("costs.py", "MS = 10")
+    assert numabench.run("s.yaml", output="out", resume=True).winner == "baseline"
+    commit()
+    with pytest.raises(numabench.NumabenchError, match=r"has changed .*\(commit\)"):
+        numabench.run("s.yaml", output="out", resume=True)
+
+
+def test_the_stored_seed_repeats_the_order_of_trials(bench):
+    def order(folder, seed):
+        scenario = {"base": {"model": "plain.py:fixed"}, "vary": {"args.ms": [5, 6, 7, 8]}}
+        numabench.run(scenario | {"measure": BRIEF | {"seed": seed}}, output=folder)
+        run = read_run(Path(folder))
+        return run.header.seed, [[trial.variant for trial in group.trials] for group in run.groups]
+
+    seed, first = order("first", None)
+    assert order("second", seed) == (seed, first)

@@ -1,0 +1,18 @@
+"""Loading a workload in this process, as a trial would."""
+
+from numabench.machine.sysfs import read_topology
+from numabench.machine.tools import Tools
+from numabench.plan.planner import make_plan
+from numabench.runner.launcher import spec_of
+from numabench.scenario.reading import read_mapping
+from numabench.workloads.backends import backend_for
+from numabench.workloads.spec import Spec
+
+
+def planned(**settings):
+    return make_plan(read_mapping({"base": settings}), read_topology(), Tools()).variants[0]
+
+
+def load_workload(model, **settings):
+    spec = Spec(**spec_of(planned(model=model, **settings)))
+    return backend_for(spec).load(spec)
