@@ -89,7 +89,7 @@ def runner_memory(folder):
 def analysis_scaling(folder):
     def cost(variants, steps):
         scenario = {"variants": {f"v{n}": {} for n in range(1, variants)}}
-        measured = SyntheticRun(scenario).measure(lambda _: 10, 8, shape=(20, steps))
+        measured = SyntheticRun(scenario).add_rounds(lambda _: 10, 8, shape=(20, steps))
         times = []
         for _ in range(5):
             began = time.perf_counter()

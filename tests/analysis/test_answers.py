@@ -26,5 +26,5 @@ def answer(update, jitter):
 def test_weights(precision, jitter, error, check):
     scenario = {"base": {"mode": "training"}, "variants": {"other": {"precision": precision}}}
     fields = {"baseline": answer(1, jitter), "other": answer(1 + error, jitter)}
-    summary = SyntheticRun(scenario).measure(lambda _: 10, fields=fields).summary()
+    summary = SyntheticRun(scenario).add_rounds(lambda _: 10, fields=fields).summary()
     assert summary.variants[1].output.check == check

@@ -8,7 +8,7 @@ SERVER = with_gpus(machine(sockets=2, cores=2), 0, 1, None)
 
 
 def summarise(scenario, step_ms=lambda _: 10, fields=None):
-    summary = SyntheticRun(scenario, SERVER).measure(step_ms, fields=fields).summary()
+    summary = SyntheticRun(scenario, SERVER).add_rounds(step_ms, fields=fields).summary()
     return {variant.name: variant for variant in summary.variants}, summary.warnings
 
 

@@ -13,7 +13,7 @@ def messages(step_ms_by_host, rounds):
     run = SyntheticRun({"variants": {"other": {"inter_op": 1}}})
     for host, (baseline_ms, other_ms) in step_ms_by_host.items():
         times = {"baseline": baseline_ms, "other": other_ms}
-        run.measure(lambda variant, times=times: times[variant.name], rounds)
+        run.add_rounds(lambda variant, times=times: times[variant.name], rounds)
         run.groups[-rounds:] = [replace(group, host=host) for group in run.groups[-rounds:]]
     return [notice.message for notice in host_warnings(Evidence(run))]
 

@@ -54,7 +54,7 @@ def test_a_variant_of_other_rounds_gets_no_verdict():
 def test_a_toggle_without_effect_is_still_slower_than_a_faster_baseline():
     idle, graph = "grappler.remapping=false", records.GraphFacts("a", {"Add": 1}, False, None)
     graphs = {"baseline": graph, idle: graph, "freeze=true": replace(graph, digest="b")}
-    run = SyntheticRun({"vary": {"grappler.remapping": [False], "freeze": [True]}}).measure(
+    run = SyntheticRun({"vary": {"grappler.remapping": [False], "freeze": [True]}}).add_rounds(
         lambda variant: 5 if variant.settings.freeze else 10,
         fields={name: {"graph": graph} for name, graph in graphs.items()},
     )
@@ -72,7 +72,7 @@ def test_a_toggle_without_effect_is_still_slower_than_a_faster_baseline():
     ],
 )
 def test_a_baseline_must_have_figures(name, message):
-    run = SyntheticRun(THREADS).measure(lambda _: 10)
+    run = SyntheticRun(THREADS).add_rounds(lambda _: 10)
     run.add(records.Failure("inter_op=2", "it crashed"))
     with pytest.raises(NumabenchError, match=message):
         rebased(run, name)

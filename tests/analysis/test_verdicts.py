@@ -17,7 +17,7 @@ from tests.support.synthetic import SyntheticRun
 
 def run_with(step_ms, rounds=6, sections=None, **options):
     scenario = {"variants": {name: {} for name in step_ms if name != "baseline"}} | (sections or {})
-    return SyntheticRun(scenario).measure(lambda v: step_ms.get(v.name, 10), rounds, **options)
+    return SyntheticRun(scenario).add_rounds(lambda v: step_ms.get(v.name, 10), rounds, **options)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_an_unclear_verdict_says_how_much_longer_and_that_is_about_right():
     unclear = run.summary().variants[1]
     assert unclear.verdict == "unclear"
     round_s = run.elapsed_s / run.rounds
-    run.measure(lambda _: 10, round(3 * unclear.settle_s / round_s), scatter=0.04)
+    run.add_rounds(lambda _: 10, round(3 * unclear.settle_s / round_s), scatter=0.04)
     settled = run.summary().variants[1]
     assert (settled.verdict, settled.settle_s) == ("same", None)
 
@@ -115,7 +115,7 @@ def test_a_variant_that_was_stopped_keeps_the_wider_interval():
 
 def batches(goal):
     scenario = {"vary": {"batch": [4, 16]}, "goal": goal}
-    return SyntheticRun(scenario).measure(lambda v: 10 + 5 * v.settings.batch).summary()
+    return SyntheticRun(scenario).add_rounds(lambda v: 10 + 5 * v.settings.batch).summary()
 
 
 @pytest.mark.parametrize(
@@ -209,7 +209,7 @@ def test_an_unclear_variant_that_cannot_be_a_gain_or_cannot_win_reads_that_way()
 def test_a_noisy_variant_keeps_its_wide_interval_and_leaves_the_others_narrow():
     run = SyntheticRun({"variants": {name: {} for name in ("a", "b", "c", "lucky")}})
     for luck in (1, 1.2, 0.9, 1.1):
-        run.measure(lambda variant, luck=luck: 10 * (luck if variant.name == "lucky" else 1), 1)
+        run.add_rounds(lambda variant, luck=luck: 10 * (luck if variant.name == "lucky" else 1), 1)
     *quiet, lucky = (v.speedup.high / v.speedup.low for v in run.summary().variants[1:])
     assert (max(quiet) < 1.04, lucky > 2) == (True, True)
 
@@ -227,14 +227,14 @@ def test_a_variant_that_ran_as_another_did_stops_after_its_first_trial():
     }
     vary = {"intra_op": [1, 16], "onednn": [False], "grappler": [False]}
     run = SyntheticRun({"vary": vary, "variants": {"named": {"intra_op": 16}}})
-    run.measure(lambda _: 10, 1, fields=fields)
+    run.add_rounds(lambda _: 10, 1, fields=fields)
     assert sorted(to_stop(Evidence(run))) == ["intra_op=16", "onednn=false"]
     twins = {v.name: (v.same_as, v.verdict) for v in run.summary().variants if v.same_as}
     assert twins == dict.fromkeys(["intra_op=16", "onednn=false"], ("baseline", "same"))
 
 
 def test_instances_add_their_throughput_and_share_their_libraries():
-    summary = SyntheticRun({"vary": {"instances": 4}}).measure(lambda _: 10).summary()
+    summary = SyntheticRun({"vary": {"instances": 4}}).add_rounds(lambda _: 10).summary()
     four = summary.variants[1]
     assert (four.speedup.value, four.items_per_s, four.step_ms.mean) == pytest.approx(
         (4, 400, 10), rel=0.01

@@ -138,7 +138,7 @@ CASES = [
 
 def warnings_with(settings=None, trial=None, tuning=None, **options):
     run = SyntheticRun({"variants": {"v": settings or {}}}, tuning=tuning)
-    return run.measure(lambda _: 10, fields={"v": trial or {}}, **options).summary().warnings
+    return run.add_rounds(lambda _: 10, fields={"v": trial or {}}, **options).summary().warnings
 
 
 @pytest.mark.parametrize(("code", "fix", "provoking", "harmless"), CASES, ids=[c[0] for c in CASES])
@@ -151,8 +151,8 @@ def test_warning(code, fix, provoking, harmless):
 
 @pytest.mark.parametrize(("sustained_ms", "codes"), [(8, []), (11, ["unconfirmed"])])
 def test_a_winner_that_fades_under_sustained_load(sustained_ms, codes):
-    run = SyntheticRun({"variants": {"v": {}}}).measure(lambda v: 8 if v.name == "v" else 10)
-    summary = run.measure(
+    run = SyntheticRun({"variants": {"v": {}}}).add_rounds(lambda v: 8 if v.name == "v" else 10)
+    summary = run.add_rounds(
         lambda v: sustained_ms if v.name == "v" else 10, 4, confirming=True
     ).summary()
     assert [warning.code for warning in summary.warnings] == codes

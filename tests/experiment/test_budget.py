@@ -21,7 +21,7 @@ def spend(measure, variants=4, scatter=0.002):
         if trial_s is None:
             break
         lengths.append(trial_s)
-        run.measure(
+        run.add_rounds(
             lambda _: 10, 1, scatter=scatter, trial_s=trial_s, noise=Noise(variants * trial_s)
         )
         evidence.update()

@@ -1,6 +1,7 @@
 """`numabench tune` on workloads whose optimum is planted."""
 
 import json
+import time
 
 import pytest
 
@@ -143,6 +144,7 @@ def test_a_search_keeps_the_plans_warnings_and_takes_more_time(bench, planted, m
 
     monkeypatch.setattr("numabench.plan.planner._mixed_cores", warn_of_all)
     monkeypatch.setattr("signal.signal", lambda *_: None)
+    monkeypatch.setattr("numabench.cli.commands.tune.COMMAND_BEGAN", time.monotonic())
     assert command(capsys, *planted(vary={"args.a": [1]})).status == 0
     assert len(warnings_of(bench.summary(), "mixed-cores")) == 2
 

@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
-from numabench.report.exports.subject import Subject
 from pydantic import BaseModel, ConfigDict, FiniteFloat, TypeAdapter
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.regression.gate import Finding, Judgement
 from numabench.analysis.summary.summarise import summarise
 from numabench.report.exports import FORMATS, export_run
+from numabench.report.exports.exported_run import ExportedRun
 from numabench.store.reading import read_run
 from numabench.store.records import Check
 from tests.support.stored import command, store
@@ -111,7 +111,7 @@ def test_junit(run, check):
 
 
 def test_a_check_of_nothing_is_an_error_in_junit(run):
-    subject = Subject(run.header, summarise(Evidence(run)), Judgement("not-comparable", ()))
+    subject = ExportedRun(run.header, summarise(Evidence(run)), Judgement("not-comparable", ()))
     [[case]] = PARSERS["junit"](FORMATS["junit"](subject))
     assert isinstance(case.result[0], Error)
 
@@ -154,7 +154,9 @@ def test_names_stay_text(run, name):
 
     def exported(name, format):
         finding = Finding(name, "status", "regression", None, reason="why")
-        return FORMATS[format](Subject(run.header, summary, Judgement("regression", (finding,))))
+        return FORMATS[format](
+            ExportedRun(run.header, summary, Judgement("regression", (finding,)))
+        )
 
     def shape(text):
         inner = (token.children or [token] for token in MARKDOWN.parse(text))

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from numabench.analysis.checks.trust import Fault
 from numabench.analysis.evidence import Evidence
 from numabench.report import plots
 from numabench.report.plots import devices, numa, over_time, sizes, variants
@@ -122,7 +123,7 @@ def test_batches_have_a_line_with_swapping_and_one_without(monkeypatch):
 def test_a_misplaced_variant_is_not_drawn_as_its_binding():
     summary = invent({"vary": {"cpus": "socket:*"}}).summary()
     *rest, last = summary.variants
-    last = replace(last, placement=replace(last.placement, ok=False))
+    last = replace(last, faults=(Fault("misplaced", "misplaced", ""),))
     figure = devices.side_by_side(Slices(replace(summary, variants=(*rest, last))))
     assert rows_of(figure.axes[0]) == ["cpus=all", "cpus=socket:0"]
 

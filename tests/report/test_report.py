@@ -130,4 +130,4 @@ def test_numbers_and_durations():
     assert list(map(number, [0.012345, 9.876, 1234.5, None])) == ["0.0123", "9.88", "1234", "–"]
     assert list(map(seconds, [0.0123, 0.9996, 356, 3600])) == ["12 ms", "1.0 s", "356 s", "60 min"]
     for length in (0.2, 59.5, 101, 7000):
-        assert length <= Measure(budget=duration(length)).budget <= 2 * length + 1
+        assert length <= Measure.read({"budget": duration(length)}).budget <= 2 * length + 1

@@ -99,6 +99,6 @@ def _timed(trials):
 
 
 def invent(scenario, step_ms=lambda _: 10, topology=None, **options):
-    run = InventedRun(scenario, topology).measure(step_ms, **options)
+    run = InventedRun(scenario, topology).add_rounds(step_ms, **options)
     run.ended = True
     return run

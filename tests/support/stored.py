@@ -57,7 +57,7 @@ def store(
     )
     run.stopped.update(failed or ())
     fields = {name: {"peak_mib": mib} | (fields or {}).get(name, {}) for name in step_ms}
-    run.measure(lambda variant: step_ms[variant.name], fields=fields, **measuring)
+    run.add_rounds(lambda variant: step_ms[variant.name], fields=fields, **measuring)
     with closing(Writer.create(folder, run.header, "")) as writer:
         for name, reason in (failed or {}).items():
             writer.append(records.Failure(name, reason))

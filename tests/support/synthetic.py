@@ -79,7 +79,7 @@ class SyntheticRun(Run):
         )
         self.add(records.RoundEnd(self.elapsed_s + wall_s))
 
-    def measure(self, step_ms, rounds=6, *, scatter=0.002, shape=(8, 10), fields=None, **group):
+    def add_rounds(self, step_ms, rounds=6, *, scatter=0.002, shape=(8, 10), fields=None, **group):
         """Rounds in which each variant takes `step_ms(variant)`, give or take."""
         random = np.random.default_rng(len(self.groups))
         going = [v for v in self.header.variants if v.status == "ok" and v.name not in self.stopped]

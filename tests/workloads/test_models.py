@@ -191,7 +191,12 @@ def test_signatures_ranges_and_real_inputs(workload):
         ("dense.keras", {"inputs": "real.npz"}, "input 'x' has the shape [4], not [2]", "'inputs'"),
         ("text.keras", {"inputs": "real.npz"}, "no array for input 'ids'", "'inputs'"),
         ("text.keras", {}, "unknown dimensions in the shape of ids", "base.inputs.ids.shape=[128]"),
-        ("text.keras", {"inputs": {"id": {}}}, "unknown input 'id'", "did you mean 'ids'"),
+        (
+            "text.keras",
+            {"inputs": {"id": {"shape": [4]}}},
+            "unknown input 'id'",
+            "did you mean 'ids'",
+        ),
         ("fixed", {}, "input 'x' takes batches of 4 only", "'batch: 4'"),
         ("two", {}, "two: there is no signature", "'signature' to one of double, total"),
         ("custom.keras", {}, "custom.keras: cannot find 'Double'", "'imports'"),

@@ -19,7 +19,7 @@ STEP_MS = {"baseline": 10, "fast": 5, "slow": 20, "close": 5}
 @pytest.fixture
 def report(tmp_path):
     def report(host, rounds, *, first_at=0, topology=None, scenario=SCENARIO):
-        run = SyntheticRun(scenario, topology).measure(lambda v: STEP_MS[v.name], rounds)
+        run = SyntheticRun(scenario, topology).add_rounds(lambda v: STEP_MS[v.name], rounds)
         run.groups = [replace(g, host=host, began_at=first_at + 100 * g.round) for g in run.groups]
         run.folder = tmp_path / "jobs" / host / "run"
         run.folder.mkdir(parents=True, exist_ok=True)
