@@ -3,12 +3,11 @@
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from numabench.analysis.evidence import Evidence
@@ -19,6 +18,7 @@ from numabench.experiment.loop import Progress
 from numabench.experiment.run import RunOptions, run_scenario
 from numabench.machine.sysfs import read_topology
 from numabench.plan.records import Notice
+from numabench.report.step_table import step_table
 from numabench.report.text import decision, words
 from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import read_mapping
@@ -26,10 +26,8 @@ from numabench.scenario.starter import read_source
 from numabench.scenario.values.kinds import duration
 from numabench.store.reading import read_run
 from numabench.store.run import Run
-from numabench.store.steps import turn_of_each_step
 
 _log = logging.getLogger("numabench")
-_STEP_COLUMNS = ["variant", "round", "instance", "turn", "step_ms"]
 
 
 class Results:
@@ -53,25 +51,12 @@ class Results:
     @cached_property
     def steps(self) -> pd.DataFrame:
         """A row for each step that counts towards the summary."""
-        return self.all_steps.query("phase == 'steady'")[_STEP_COLUMNS].reset_index(drop=True)
+        return step_table(self._run, steady_only=True)
 
     @cached_property
     def all_steps(self) -> pd.DataFrame:
         """Every step, with its `phase`: `warm-up`, `aside`, `steady` or `confirming`."""
-        frames = list(self._frames()) or [pd.DataFrame(columns=[*_STEP_COLUMNS, "phase"])]
-        return pd.concat(frames, ignore_index=True)
-
-    def _frames(self) -> Iterator[pd.DataFrame]:
-        for group in self._run.groups:
-            counted = "confirming" if group.confirming else "steady"
-            for trial in group.trials:
-                for index, series in enumerate(trial.instances):
-                    turn, aside = turn_of_each_step(series)
-                    phase = np.where(turn < trial.steady_from, 0, np.where(aside, 1, 2))
-                    step_ms = 1e3 * self._run.steps(series).astype(float)
-                    values = (trial.variant, group.round, index, turn, step_ms)
-                    frame = pd.DataFrame(dict(zip(_STEP_COLUMNS, values, strict=True)))
-                    yield frame.assign(phase=np.array(["warm-up", "aside", counted], object)[phase])
+        return step_table(self._run, steady_only=False)
 
     def __repr__(self) -> str:
         sentences = (sentence for sentence, _ in decision.conclusions(self._summary))

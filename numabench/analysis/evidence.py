@@ -1,75 +1,20 @@
-"""Reducing each trial to one sample, and each trial beside its baseline's to one pair."""
+"""What the rounds of a run have shown, as samples and pairs for each variant."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
+from numabench.analysis.long_trials import Contradiction, find_contradiction
+from numabench.analysis.samples import Pair, Sample, pair_of
 from numabench.analysis.setting_effects import items_per_step
-from numabench.analysis.stats.intervals import (
-    ratio_of_means,
-)
 from numabench.analysis.stats.pooling import PooledVariance, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run
 from numabench.store.steps import Seconds, turn_of_each_step
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
-
-
-@dataclass(frozen=True)
-class Sample:
-    trial: Trial
-    round: int
-    host: str | None
-    items: float
-    step_s: list[float]
-    """The mean steady step of each instance."""
-    percentiles_s: dict[str, float]
-
-    @property
-    def slowest(self) -> Series:
-        return self.trial.instances[int(np.argmax(self.step_s))]
-
-    @property
-    def steps(self) -> int:
-        return sum(self.slowest.steps[self.trial.steady_from :])
-
-    @property
-    def item_s(self) -> float:
-        """The time for one item, with all instances at work."""
-        return 1 / sum(self.items / step_s for step_s in self.step_s)
-
-    def total_mib(self, figure: str) -> float:
-        """Instances map the same libraries, which count once."""
-        shared = sorted(series.shared_mib for series in self.trial.instances)
-        return float(sum(getattr(s, figure) for s in self.trial.instances) - sum(shared[:-1]))
-
-
-@dataclass(frozen=True)
-class Pair:
-    baseline: Sample
-    own: Sample
-    item_s: tuple[float, float]
-    """The baseline's and the variant's time for one item, over the turns that they shared."""
-    turn_variance: float | None = None
-    """How much of the variance of their log ratio is due to the scatter between turns."""
-
-    @property
-    def speedup(self) -> float:
-        return self.item_s[0] / self.item_s[1]
-
-    def reversed(self) -> "Pair":
-        return Pair(self.own, self.baseline, self.item_s[::-1], self.turn_variance)
-
-    def against(self, other: "Pair") -> "Pair":
-        """This variant beside another of the same round, by way of the baseline that both met."""
-        drift = self.item_s[0] / other.item_s[0]
-        variances = [pair.turn_variance for pair in (self, other) if pair.turn_variance is not None]
-        item_s = (other.item_s[1] * drift, self.item_s[1])
-        return Pair(other.own, self.own, item_s, max(variances, default=None))
 
 
 class Evidence:
@@ -80,6 +25,8 @@ class Evidence:
         self.groups: list[Group] = []
         self.samples: dict[str, list[Sample]] = defaultdict(list)
         self.pairs: dict[str, list[Pair]] = defaultdict(list)
+        self.contradictions: dict[str, Contradiction] = {}
+        """The variants whose long trials disagree with their short ones. Only the long count."""
         self._confirming = confirming
         self._seen = 0
         self._pools: dict[str, PooledVariance] = {}
@@ -94,8 +41,8 @@ class Evidence:
     @property
     def wall_s_per_trial(self) -> float:
         """What a trial has cost on average, with its start."""
-        trials = sum(len(group.trials) for group in self.groups)
-        return sum(group.wall_s for group in self.groups) / max(trials, 1)
+        groups = [group for group in self.groups if not group.long]
+        return sum(g.wall_s for g in groups) / max(sum(len(g.trials) for g in groups), 1)
 
     def _add(self, group: Group) -> None:
         self.groups.append(group)
@@ -104,14 +51,33 @@ class Evidence:
             self.samples[name].append(sample)
             baseline = self.run.variants[name].baseline
             if baseline != name:
-                self.pairs[name].append(_pair(samples[baseline], sample, group.schedule))
+                self._add_pair(name, pair_of(samples[baseline], sample, group.schedule))
+
+    def _add_pair(self, name: str, pair: Pair) -> None:
+        if pair.own.long and name not in self.contradictions:
+            short = [earlier for earlier in self.pairs[name] if not earlier.own.long]
+            if found := find_contradiction(short, pair, self.run.measure.threshold):
+                self.contradictions[name] = found
+                self.pairs[name] = [earlier for earlier in self.pairs[name] if earlier.own.long]
+        if pair.own.long or name not in self.contradictions:
+            self.pairs[name].append(pair)
+
+    def representative(self, name: str) -> list[Sample]:
+        """The samples that its figures rest on: all, unless its short trials were misleading."""
+        misleading = any(found.cause == name for found in self.contradictions.values())
+        return [sample for sample in self.samples[name] if sample.long or not misleading]
+
+    def longest_trial(self, name: str) -> int:
+        """The most steps that one of its trials has lived through."""
+        return max((sample.slowest.total_steps for sample in self.samples[name]), default=0)
 
     def _sample(self, trial: Trial, group: Group) -> Sample:
         start = trial.steady_from
         step_s = [sum(s.seconds[start:]) / sum(s.steps[start:]) for s in trial.instances]
         times = self.steady_steps(trial, trial.instances[int(np.argmax(step_s))])
         items = items_per_step(self.run.variants[trial.variant], trial)
-        return Sample(trial, group.round, group.host, items, step_s, percentiles_of(times))
+        percentiles = percentiles_of(times)
+        return Sample(trial, group.round, group.host, items, step_s, percentiles, group.long)
 
     def steady_steps(self, trial: Trial, series: Series) -> Seconds:
         turn, aside = turn_of_each_step(series)
@@ -126,6 +92,9 @@ class Evidence:
 
     def answers(self, name: str) -> list[dict[str, Output]]:
         return [sample.trial.answer for sample in self.samples[name] if sample.trial.answer]
+
+    def late_answers(self, name: str) -> list[dict[str, Output]]:
+        return [s.trial.late_answer for s in self.samples[name] if s.trial.late_answer]
 
     def pairs_between(self, reference: str, name: str) -> list[Pair]:
         """Two variants with one baseline may never have met in a group, but each met that."""
@@ -143,7 +112,7 @@ class Evidence:
             family = [
                 {id(pair.baseline): math.log(pair.speedup) for pair in pairs}
                 for name, pairs in self.pairs.items()
-                if self.run.variants[name].baseline == baseline
+                if self.run.variants[name].baseline == baseline and name not in self.contradictions
             ]
             self._pools[baseline] = pool_variance(family)
         return self._pools[baseline]
@@ -152,26 +121,3 @@ class Evidence:
 def percentiles_of(times: Seconds) -> dict[str, float]:
     values = np.quantile(times, list(QUANTILES.values()), overwrite_input=True)
     return dict(zip(QUANTILES, map(float, values), strict=True))
-
-
-def _pair(baseline: Sample, own: Sample, schedule: str) -> Pair:
-    start = max(baseline.trial.steady_from, own.trial.steady_from)
-    end = min(len(sample.trial.instances[0].steps) for sample in (baseline, own))
-    if schedule == "exclusive" or start >= end:
-        return Pair(baseline, own, (baseline.item_s, own.item_s))
-
-    # Both sides weigh each cycle alike, so that whatever slowed a cycle down cancels out.
-    turns = slice(start, end)
-    weights = np.sqrt(np.multiply(baseline.slowest.steps[turns], own.slowest.steps[turns]))
-    sides = [_step_times(sample, turns) for sample in (baseline, own)]
-    baseline_s, own_s = (
-        float(1 / np.sum(sample.items / np.average(times, axis=1, weights=weights)))
-        for sample, times in zip((baseline, own), sides, strict=True)
-    )
-    scatter = ratio_of_means(*(times.mean(axis=0) for times in sides)).error
-    return Pair(baseline, own, (baseline_s, own_s), scatter**2 if end - start > 2 else None)
-
-
-def _step_times(sample: Sample, turns: slice) -> np.ndarray:
-    """The mean step of each instance (rows) in each turn (columns)."""
-    return np.array([np.divide(s.seconds[turns], s.steps[turns]) for s in sample.trial.instances])

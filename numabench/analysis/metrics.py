@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from statistics import fmean
 
-from numabench.analysis.evidence import QUANTILES, Evidence, Pair, Sample, percentiles_of
+from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
+from numabench.analysis.samples import Pair, Sample
 from numabench.analysis.stats.intervals import (
     Estimate,
     mean_of,
@@ -51,8 +52,12 @@ class Throughput(Metric):
         return mean_of([sample.item_s for sample in samples]).inverse()
 
     def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate:
+        name = pairs[0].own.trial.variant
+        contradiction = evidence.contradictions.get(name)
+        if contradiction and pairs is evidence.pairs[name]:
+            return contradiction.speedup(pairs)
         own = ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
-        pool = evidence.pooled_variance(evidence.run.variants[pairs[0].own.trial.variant].baseline)
+        pool = evidence.pooled_variance(evidence.run.variants[name].baseline)
         return moderated(own, pool, fmean(pair.turn_variance or 0 for pair in pairs))
 
 
@@ -97,7 +102,8 @@ METRICS = {metric.name: metric for metric in (THROUGHPUT, MEMORY, *_PERCENTILES)
 
 def figures_of(evidence: Evidence, name: str) -> dict[str, Estimate]:
     """Each metric of a variant that has enough steps behind it, under its `key`."""
-    found = {one.key: one.estimate(evidence, evidence.samples[name]) for one in METRICS.values()}
+    samples = evidence.representative(name)
+    found = {one.key: one.estimate(evidence, samples) for one in METRICS.values()}
     return {key: estimate for key, estimate in found.items() if estimate}
 
 

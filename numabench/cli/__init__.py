@@ -4,6 +4,7 @@ Commands import the heavy libraries when they run, so that `--help` and `plan` s
 """
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ import typer
 import numabench
 from numabench.cli import graph
 from numabench.cli.commands import (
+    bisect,
     check,
     compare,
     export,
@@ -36,6 +38,7 @@ _COMMANDS = (
     run.run,
     tune.tune,
     check.check,
+    bisect.bisect,
     compare.compare,
     history.history,
     plan.plan,
@@ -73,4 +76,8 @@ def main() -> None:
         sys.exit(BAD_INPUT)
     except OSError as error:
         print_error(f"{error.filename or 'numabench'}: {error.strerror}")
+        sys.exit(BAD_INPUT)
+    except Exception:  # Python's own status would be 1, which tells CI of a regression.
+        traceback.print_exc()
+        print_error("this is a fault in numabench, and no verdict; please report the lines above")
         sys.exit(BAD_INPUT)

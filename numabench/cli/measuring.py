@@ -4,9 +4,18 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import IO, TYPE_CHECKING
 
-from numabench.cli.output.console import BAD_INPUT, FAILED, INTERRUPTED, err, print_error
+from numabench.cli.output.console import (
+    BAD_INPUT,
+    FAILED,
+    INTERRUPTED,
+    discard,
+    err,
+    out,
+    print_error,
+)
 from numabench.errors import NumabenchError
 from numabench.scenario.values.kinds import DURATION
 
@@ -31,10 +40,20 @@ def read_more(more: str | None, resume: bool) -> float | None:
         raise NumabenchError(f"--more: {error}") from None
 
 
+def _hang_up(terminals: list[IO[str]], *_: object) -> None:
+    for terminal in terminals:
+        discard(terminal)
+    raise KeyboardInterrupt
+
+
 @contextmanager
 def showing_progress(rounds: int | None) -> Iterator["ProgressLine"]:
-    """Within it, SIGTERM ends the trials in order, as Ctrl-C does."""
+    """Within it, SIGTERM and SIGHUP end the trials in order, as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(
+            signal.SIGHUP, partial(_hang_up, [c.file for c in (out, err) if c.is_terminal])
+        )
     from numabench.cli.output.progress import ProgressLine
 
     progress = ProgressLine(rounds)

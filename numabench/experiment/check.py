@@ -7,7 +7,7 @@ from pathlib import Path
 
 from numabench.analysis.regression import gate
 from numabench.errors import NumabenchError, abridged
-from numabench.experiment.next_round import open_rounds
+from numabench.experiment.next_round import Question, rounds_of_a_run
 from numabench.experiment.run import Experiment
 from numabench.machine.git import check_out, commit_of, ignored_files, repository_of
 from numabench.machine.tools import LocalTools
@@ -52,7 +52,7 @@ def plan_check(
         warnings += _shared_files(repository_of(scenario.directory))
     if not old.overrides:
         warnings += _other_settings(olds, news)
-    rounds = partial(open_rounds, to_stop=gate.to_stop)
+    rounds = partial(rounds_of_a_run, question=Question(gate.to_stop, gate.deciding_variants))
     experiment = Experiment(Plan(variants, tuple(warnings)), rounds, check)
     return replace(scenario, goal=Goal()), experiment  # A check has no winner to pick.
 

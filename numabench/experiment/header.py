@@ -82,6 +82,22 @@ def refuse_changes(run: Run, now: Header, directory: Path) -> None:
     refuse_changed(run.folder, "scenario", differing_keys(_plan(stored), _plan(now)) + changed)
 
 
+class EditedError(NumabenchError):
+    """The workload changed while it was being measured."""
+
+
+def refuse_edited_files(run: Run, directory: Path) -> None:
+    """A round counts only if the workload's files are, at its end, what they were at the start."""
+    revisions = {variant.settings.revision for variant in run.header.variants}
+    stored = {k: v for k, v in (run.header.files | run.modules).items() if k not in revisions}
+    if edited := changed_files(stored, digest_files(directory, stored)):
+        raise EditedError(
+            f"{abridged(edited, 5)} changed during round {run.next_round}, so that round does not "
+            f"count and the run has stopped; undo the change and add -o {run.folder} --resume, or "
+            "start a new run"
+        )
+
+
 def refuse_changed(folder: Path, whole: str, parts: list[str]) -> None:
     if parts:
         raise NumabenchError(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
 from numabench.experiment.clock import Clock
+from numabench.experiment.header import refuse_edited_files
 from numabench.experiment.trial_length import FEWEST_ROUNDS, ROUNDS_WANTED, cost_of
 from numabench.plan.records import Notice
 from numabench.runner.group import RoundPlan
@@ -65,6 +66,7 @@ class RoundLoop:
                 self._round_plan = round_plan
                 self.tick()
                 runner.measure(round_plan)
+                refuse_edited_files(self.writer.run, self._directory)
                 self._end_round()
         except OutOfTimeError:
             self._end_round()  # Its finished groups still count.
@@ -85,6 +87,8 @@ class RoundLoop:
     def _left_s(self, round_plan: RoundPlan) -> float:
         run, cost = self.writer.run, cost_of(self.evidence.groups)
         rounds = run.measure.rounds
+        if round_plan.length.least_steps and rounds and cost:
+            return len(round_plan.variants) * (cost.overhead_s + round_plan.length.most_s)
         if not rounds or not cost or round_plan.confirming or round_plan.stage:
             return max(0, self.clock.left_s)
         round_s = len(round_plan.variants) * cost.of(round_plan.length.trial_s)

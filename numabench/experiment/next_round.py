@@ -1,14 +1,15 @@
-"""What `numabench run` measures next: the open verdicts, and then the winner once more."""
+"""What `numabench run` measures next: the open verdicts, a long trial, and the winner once more."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import decide
-from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.analysis.ranking.stopping import deciding_variants, variants_to_stop
 from numabench.experiment.clock import Clock
-from numabench.experiment.trial_length import MOST_ROUNDS, Cost, cost_of, trial_seconds
+from numabench.experiment.long_rounds import long_reserve_s, long_round
+from numabench.experiment.trial_length import MOST_ROUNDS, Cost, cost_of, schedule_of, trial_seconds
 from numabench.plan.records import Planned
 from numabench.runner.group import RoundPlan
 from numabench.store.folder import Writer
@@ -22,26 +23,35 @@ _SUSTAINED_S = 10
 _SHORTEST_SUSTAINED_S = 0.5
 
 
-ToStop = Callable[[Evidence], list[str]]
+@dataclass(frozen=True)
+class Question:
+    """What the rounds are to settle: by default, which variant wins."""
+
+    to_stop: Callable[[Evidence], list[str]] = variants_to_stop
+    deciding: Callable[[Evidence], list[str]] = deciding_variants
+    """The variants that still need a long trial beside their baseline before there is an answer."""
 
 
 def rounds_of_a_run(
-    writer: Writer, evidence: Evidence, clock: Clock, to_stop: ToStop = variants_to_stop
+    writer: Writer, evidence: Evidence, clock: Clock, question: Question | None = None
 ) -> Iterator[RoundPlan]:
-    """Each request is measured, and `evidence` updated, before the next is asked for."""
-    yield from open_rounds(writer, evidence, clock, to_stop)
+    """Each round is measured, and `evidence` updated, before the next is asked for."""
+    question = question or Question()
+    yield from _open_rounds(writer, evidence, clock, question)
+    while round_plan := next_long_round(evidence, clock, question):
+        yield round_plan
     yield from confirming_rounds(evidence, clock)
 
 
-def open_rounds(
-    writer: Writer, evidence: Evidence, clock: Clock, to_stop: ToStop
+def _open_rounds(
+    writer: Writer, evidence: Evidence, clock: Clock, question: Question
 ) -> Iterator[RoundPlan]:
-    """Plan rounds until `to_stop` has named every variant, or the rounds or the budget end."""
+    """Plan rounds until every variant is to stop, or the rounds or the budget end."""
     run = writer.run
     while not run.halted and run.rounds < most_rounds(run):
-        going, finished = still_open(evidence), to_stop(evidence)
+        going, finished = still_open(evidence), question.to_stop(evidence)
         variants = [variant for variant in going if variant.name not in finished]
-        kept_s = confirmation_reserve_s(evidence)
+        kept_s = closing_reserve_s(evidence, question)
         round_plan = main_round(evidence, variants or going, clock, kept_s)
         if round_plan is None:
             return  # The budget has ended, so nothing stops early, which would widen its interval.
@@ -50,6 +60,27 @@ def open_rounds(
         if not variants:
             return
         yield round_plan
+
+
+def next_long_round(evidence: Evidence, clock: Clock, question: Question) -> RoundPlan | None:
+    if evidence.run.halted or sum(group.long for group in evidence.groups) >= MOST_ROUNDS:
+        return None
+    kept_s = _confirmation_reserve_s(evidence)
+    return long_round(evidence, question.deciding(evidence), clock, kept_s)
+
+
+def closing_rounds(evidence: Evidence, clock: Clock) -> Iterator[RoundPlan]:
+    """What can be planned without seeing a result: one long round, or else the confirming ones."""
+    if round_plan := next_long_round(evidence, clock, Question()):
+        yield round_plan
+    else:
+        yield from confirming_rounds(evidence, clock)
+
+
+def closing_reserve_s(evidence: Evidence, question: Question) -> float:
+    """The part of the budget that is kept for the long round and the confirming ones."""
+    long_s = long_reserve_s(evidence, question.deciding(evidence))
+    return long_s + _confirmation_reserve_s(evidence)
 
 
 def most_rounds(run: Run) -> int:
@@ -73,12 +104,11 @@ def main_round(
     if not evidence.groups and not run.measure.rounds:
         length = replace(length, once_started=once_started)
     return RoundPlan(
-        run.rounds + 1, variants, schedule_of(evidence), length, clock.timeouts(trials)
+        run.next_round, variants, schedule_of(run.header), length, clock.timeouts(trials)
     )
 
 
-def confirmation_reserve_s(evidence: Evidence) -> float:
-    """The part of the budget that is kept for measuring the winner under sustained load."""
+def _confirmation_reserve_s(evidence: Evidence) -> float:
     run = evidence.run
     if _confirmed_rounds(evidence) >= _CONFIRMING_ROUNDS or not to_confirm(evidence):
         return 0
@@ -98,14 +128,8 @@ def still_open(evidence: Evidence) -> list[Planned]:
         variant
         for variant in run.header.variants
         if run.is_ok(variant.name) and run.is_ok(variant.baseline)
-        if variant.name not in run.stopped
+        if variant.name not in run.stopped and variant.name not in evidence.contradictions
     ]
-
-
-def schedule_of(evidence: Evidence) -> str:
-    header = evidence.run.header
-    commands = any(variant.settings.command for variant in header.variants)
-    return header.measure.schedule or ("exclusive" if commands else "interleaved")
 
 
 def to_confirm(evidence: Evidence) -> list[Planned]:
@@ -114,7 +138,7 @@ def to_confirm(evidence: Evidence) -> list[Planned]:
     wanted = run.measure.confirm
     if wanted is None:
         wanted = len(topology.allowed_nodes) > 1 or bool(topology.gpus)
-    if not wanted or schedule_of(evidence) == "exclusive":
+    if not wanted or run.header.check or schedule_of(run.header) == "exclusive":
         return []
     best = decide(evidence).winners.items()
     pairs = [
@@ -142,4 +166,4 @@ def confirming_rounds(evidence: Evidence, clock: Clock) -> Iterator[RoundPlan]:
         if measure.budget and len(variants) * cost.of(trial_s) > clock.left_s:
             return
         length, timeouts = clock.length(trial_s), clock.timeouts(1)
-        yield RoundPlan(run.rounds + number + 1, variants, "exclusive", length, timeouts, True)
+        yield RoundPlan(run.next_round, variants, "exclusive", length, timeouts, True)

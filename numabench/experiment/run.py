@@ -14,7 +14,7 @@ from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.analysis.summary.fields import Summary
 from numabench.errors import NumabenchError
 from numabench.experiment.clock import Clock
-from numabench.experiment.header import make_header, refuse_changes
+from numabench.experiment.header import EditedError, make_header, refuse_changes
 from numabench.experiment.loop import Progress, RoundLoop
 from numabench.experiment.next_round import rounds_of_a_run
 from numabench.experiment.prepare import prepare
@@ -86,7 +86,11 @@ def run_experiment(
     with open_run(experiment, scenario, topology, options, progress) as loop:
         from numabench.report.folder import write_results
 
-        interrupted = loop.run(experiment.rounds(loop.writer, loop.evidence, loop.clock))
+        try:
+            interrupted = loop.run(experiment.rounds(loop.writer, loop.evidence, loop.clock))
+        except EditedError:
+            write_results(read_run(loop.writer.run.folder))
+            raise
         run = read_run(loop.writer.run.folder)
         return RunResult(run, write_results(run), interrupted)
 

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import speedups_of
 from numabench.analysis.ranking.standings import compared_variants
-from numabench.store.records import Group
+from numabench.store.records import Group, Header
 
 ROUNDS_WANTED = 8
 """With fewer rounds and no pooling, Student's t makes intervals needlessly wide."""
@@ -38,8 +38,14 @@ class Cost:
         return (wall_s - self.overhead_s) / self.stretch
 
 
+def schedule_of(header: Header) -> str:
+    commands = any(variant.settings.command for variant in header.variants)
+    return header.measure.schedule or ("exclusive" if commands else "interleaved")
+
+
 def cost_of(groups: list[Group]) -> Cost | None:
-    """What a trial cost in the latest round, if there has been one."""
+    """What a trial cost in the latest round that was not long, if there has been one."""
+    groups = [group for group in groups if not group.long]
     latest = [group for group in groups if group.round == groups[-1].round and group.trials]
     if not latest:
         return None
@@ -93,7 +99,7 @@ def _least_useful_s(evidence: Evidence) -> float:
     """A last round much shorter than the others would add more noise than it averages out."""
     if evidence.run.rounds < FEWEST_ROUNDS:
         return 0
-    return fmean(group.trial_s for group in evidence.groups) / 3
+    return fmean(group.trial_s for group in evidence.groups if not group.long) / 3
 
 
 def _rounds_wanted(evidence: Evidence) -> int:

@@ -89,6 +89,23 @@ def _ref(revision: str, branch: str) -> str:
     return revision if revision == branch else f"refs/remotes/{revision}"
 
 
+def commits_between(folder: Path, good: str, bad: str) -> list[str]:
+    """The commits after `good` up to `bad`, oldest first. A merge stands for its whole branch."""
+    repository, ends = repository_of(folder), [commit_of(folder, one) for one in (good, bad)]
+    if ends[0] == ends[1] or _git(repository, "rev-list", "-1", f"{ends[1]}..{ends[0]}"):
+        raise NumabenchError(
+            f"--good {good} is not an ancestor of --bad {bad}; give an older commit as --good"
+        )
+    span = f"{ends[0]}..{ends[1]}"
+    descendants = set(_git(repository, "rev-list", "--ancestry-path", span).split())
+    mainline = _git(repository, "rev-list", "--first-parent", "--reverse", span).split()
+    return [commit for commit in mainline if commit in descendants]
+
+
+def subject_of(folder: Path, commit: str) -> str:
+    return _git(folder, "log", "-1", "--format=%s", commit)
+
+
 def describe_tree(folder: Path) -> tuple[str | None, bool]:
     """The commit that is checked out, if any, and whether tracked files differ from it."""
     try:

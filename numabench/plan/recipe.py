@@ -1,5 +1,6 @@
 """A variant's launch as a shell line and Python lines. Trials run these very lines."""
 
+import os
 import shlex
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,16 +38,29 @@ def recipe_for(variant: Planned) -> Recipe:
             variant.settings.python or "python",
             "your_script.py",
         )
-        assignments = [f"{name}={shlex.quote(value)}" for name, value in env.items()]
+        assignments = [f"{name}={_quote(value)}" for name, value in env.items()]
         if not all(name.isidentifier() for name in env):
-            assignments = ["env", *(shlex.quote(f"{name}={value}") for name, value in env.items())]
-        lines.append(" ".join([*assignments, shlex.join([*instance.command, *program])]))
+            assignments = ["env", *(_quote(f"{name}={value}") for name, value in env.items())]
+        lines.append(" ".join([*assignments, *map(_quote, [*instance.command, *program])]))
     shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
     parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
     if any(parts[1:]) and not parts[0] and variant.settings.xla != "aot":
         parts[0] = _IMPORT
     return Recipe(first.command, variant.env, "\n\n".join(filter(None, parts)), shell)
+
+
+def _quote(word: str) -> str:
+    """Control characters are escaped, so that a launch stays one line however it is indented."""
+    if word.isprintable():
+        return shlex.quote(word)
+    escaped = (
+        letter
+        if letter.isprintable() and letter not in "\\'"
+        else "".join(f"\\{byte:03o}" for byte in os.fsencode(letter))
+        for letter in word
+    )
+    return f"$'{''.join(escaped)}'"
 
 
 def _pool_variables(instance: Instance) -> dict[str, str]:

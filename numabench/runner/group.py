@@ -144,6 +144,7 @@ class LiveGroup:
         self._each(LiveTrial.read_back)
         if len(trials) == len(self.live):  # The CPU time of a failed trial is not known.
             self._noise += noise.with_own(sum(trial.cpu_s for trial in trials))
+        self._each(LiveTrial.read_answers)
         self._each(self._load_cards)
         self._each(self._capture_graph)
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
@@ -214,6 +215,7 @@ class LiveGroup:
             round=self._round_plan.number,
             schedule=schedule,
             confirming=self._round_plan.confirming,
+            long=bool(self._length.least_steps),
             trial_s=self._length.trial_s,
             wall_s=time.monotonic() - self._began,
             noise=self._noise,

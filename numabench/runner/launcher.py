@@ -127,8 +127,8 @@ class Launcher:
             spec=spec_of(variant, index) if settings.model else None,
             command=list(command_line(variant, index, str(folder))),
             whole_s=self._whole_s.get(variant.name),
-            # A baseline answers twice, which shows whether its answer can be repeated at all.
-            answer=self.trials_of(variant) < 1 + variant.is_baseline,
+            # The second answer shows whether the first can be repeated at all.
+            answer=self.trials_of(variant) < 2,
             checkout=self._checkout(settings.revision) if settings.revision else None,
         )
 

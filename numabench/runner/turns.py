@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from random import Random
 
@@ -32,15 +32,18 @@ class TrialLength:
     deadline: float
     once_started: Callable[[float], float] | None = None
     """In a first round, this gives the length for a trial that takes so many seconds to start."""
+    least_steps: int = 0
+    """A long trial ends when it has had this many steps, or else when `most_s` have passed."""
+    most_s: float = math.inf
 
 
 Each = Callable[[Callable[[LiveTrial], None]], None]
 """Does something to each live trial in shuffled order, and drops those that fail at it."""
 
 
-def turn_seconds(slowest_s: float, trial_s: float, *, shared: bool, cold: bool) -> float:
+def turn_seconds(slowest_s: float, trial_s: float, *, short: bool, cold: bool) -> float:
     """`cold` says that each turn begins with steps that are set aside."""
-    turn_s = _TURN_S if shared else min(_SUSTAINED_TURN_S, trial_s / 8)
+    turn_s = _TURN_S if short else min(_SUSTAINED_TURN_S, trial_s / 8)
     steps = 2 if cold and slowest_s < _LONG_STEP_S else 1
     return max(turn_s, steps * slowest_s, trial_s / _MOST_CYCLES)
 
@@ -53,11 +56,15 @@ def take_turns(
     random: Random,
 ) -> None:
     shared, steps_s = len(trials) > 1, [trial.step_s for trial in trials]
-    # All trials are treated alike, or cold caches would count against some of them only.
-    cold = shared and min(steps_s) < _COLD_MATTERS_BELOW_S
-    turn_s = turn_seconds(max(steps_s), length.trial_s, shared=shared, cold=cold)
+    # All trials are treated alike, or cold caches would count against some of them only. A long
+    # trial sets no step aside, since that one might be the stall that it is there to meet.
+    cold = shared and min(steps_s) < _COLD_MATTERS_BELOW_S and not length.least_steps
+    short_turns = shared and not length.least_steps
+    turn_s = turn_seconds(max(steps_s), length.trial_s, short=short_turns, cold=cold)
     wanted = max(1, round(length.trial_s / turn_s))
-
+    length = replace(
+        length, deadline=min(length.deadline, time.monotonic() + len(trials) * length.most_s)
+    )
     cycles = 0
     while trials and not _enough(trials, cycles, wanted, length):
         counts = step_counts(turn_s, cold, random)
@@ -97,6 +104,8 @@ def _enough(trials: list[LiveTrial], cycles: int, wanted: int, length: TrialLeng
     live = [trial for trial in trials if not trial.exhausted]
     if not live or (cycles and time.monotonic() > length.deadline):
         return True
+    if length.least_steps:
+        return all(trial.steps >= length.least_steps for trial in live)
     if cycles < wanted:
         return False
     for trial in live:

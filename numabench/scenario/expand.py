@@ -9,6 +9,7 @@ from numabench.errors import NumabenchError, unknown
 from numabench.machine.topology import Topology
 from numabench.scenario.changes import Change, Changes, name_of, settings_from, spell
 from numabench.scenario.checks import Checker
+from numabench.scenario.exclusions import Exclusions
 from numabench.scenario.reading import Axis, Scenario
 from numabench.scenario.settings import Scope, Settings
 
@@ -93,6 +94,7 @@ class _Variants:
         )
         self._baselines = {BASELINE: baseline}
         self._others: dict[str, Variant] = {}
+        self._exclusions = Exclusions(scenario.exclude)
 
     def all(self) -> list[Variant]:
         return [*self._baselines.values(), *self._others.values()]
@@ -100,7 +102,7 @@ class _Variants:
     def add_generated(self, changes: Changes) -> None:
         name = name_of(changes)
         settings = settings_from(self._scenario.base, changes)
-        if name not in self._others and not self._excluded(settings):
+        if name not in self._others and not self._exclusions.match(settings):
             self._others[name] = self._variant(name, changes, settings, generated=True)
 
     def add_named(self, name: str, changes: Changes) -> None:
@@ -146,16 +148,3 @@ class _Variants:
         for change in chain(*chain(*chain(*scenario.exclude))):
             if change.path[0] in ("args", "env") and change.key not in known:
                 raise change.error(f"exclude: {unknown('key', change.key, known)}")
-
-    def _excluded(self, settings: Settings) -> bool:
-        return any(
-            all(any(all(_matches(settings, c) for c in one) for one in axis) for axis in rule)
-            for rule in self._scenario.exclude
-        )
-
-
-def _matches(settings: Settings, change: Change) -> bool:
-    actual = spell(settings.at(change.key))
-    if change.is_wildcard:
-        return actual.startswith(change.value.removesuffix("*"))
-    return actual == spell(change.value)

@@ -202,6 +202,9 @@ class Measure(Section):
     """Settings whose values each get a baseline of their own. `model` and `mode` always do."""
     min_time: Annotated[float | None, DURATION] = None
     """The least measured time for each trial. Together with `rounds`, it is that time."""
+    long_trial: Annotated[int | None, count(least=0, most=10**9)] = None
+    """How many steps the deciding variants must live through in one trial, as far as a third of
+    the budget allows. The default is 1000, or 0 where `rounds` and `min_time` fix every trial."""
     schedule: Annotated[str | None, choice("interleaved", "exclusive")] = None
     """`interleaved`, or `exclusive` (one trial alive at a time), the default for commands."""
     confirm: Annotated[bool | None, SWITCH] = None
@@ -221,6 +224,12 @@ class Measure(Section):
     def budget_binds(self) -> bool:
         """Only a stated budget cuts a fixed number of rounds short."""
         return bool(self.budget or not self.rounds)
+
+    @property
+    def long_steps(self) -> int:
+        if self.long_trial is not None:
+            return self.long_trial
+        return 0 if self.rounds and self.min_time else 1000
 
     def with_budget(self, budget_s: float) -> "Measure":
         """Rounds go on for that long, even if their number was fixed."""
@@ -264,3 +273,5 @@ class Gate(Section):
     """The most that peak memory may grow; `10%` by default."""
     p99: Annotated[float | None, SHARE] = None
     """The most that the 99th percentile of steps may grow. By default it is not gated."""
+    output: Annotated[str, choice("any", "same")] = "any"
+    """With `same`, a changed answer is a regression. With `any`, it is only reported."""

@@ -10,6 +10,7 @@ from numabench.errors import NumabenchError
 from numabench.store.records import FORMAT, Header, Record
 from numabench.store.run import Run
 from numabench.store.steps import STEPS_FILE
+from numabench.store.validation import RecordChecker
 
 HEADER_FILE = "run.json"
 RECORDS_FILE = "records.jsonl"
@@ -19,19 +20,26 @@ RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator=
 
 def read_run(folder: Path) -> Run:
     run = Run(folder, _read_header(folder))
-    path = folder / RECORDS_FILE
+    path, checker = folder / RECORDS_FILE, RecordChecker(run)
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n"):
                 break  # The runner was killed, or the disk filled up, while it wrote this.
             try:
-                run.add(RECORD.validate_json(line))
+                record = RECORD.validate_json(line)
             except ValueError:
-                raise NumabenchError(
-                    f"{path}:{number}: this record is damaged; restore the file, or delete the "
-                    "lines from this one on to keep the earlier rounds"
-                ) from None
+                raise _damaged(path, number, "it is not a record that numabench writes") from None
+            if fault := checker.fault(record):
+                raise _damaged(path, number, fault)
+            run.add(record)
     return run
+
+
+def _damaged(path: Path, line: int, fault: str) -> NumabenchError:
+    return NumabenchError(
+        f"{path}:{line}: this record is damaged: {fault}; restore the file, or delete the lines "
+        "from this one on to keep the earlier rounds"
+    )
 
 
 def _read_header(folder: Path) -> Header:
@@ -45,6 +53,10 @@ def _read_header(folder: Path) -> Header:
     try:
         if json.loads(path.read_bytes())["format"] > FORMAT:
             raise NumabenchError(f"{folder}: a newer numabench wrote this run; upgrade to read it")
-        return HEADER.validate_json(path.read_bytes())
+        header = HEADER.validate_json(path.read_bytes())
+        variants = {variant.name: variant for variant in header.variants}
+        if not variants or not all(variants[v.baseline].is_baseline for v in header.variants):
+            raise ValueError("a variant has no baseline")
+        return header
     except (ValueError, LookupError, TypeError):
         raise NumabenchError(f"{path}: the file is damaged; restore it from a copy") from None

@@ -131,6 +131,10 @@ class Series:
     placement: Placement | None
     effect: Effect | None
 
+    @property
+    def total_steps(self) -> int:
+        return self.warmup_steps + sum(self.aside) + sum(self.steps)
+
 
 @dataclass(frozen=True)
 class Startup:
@@ -236,10 +240,14 @@ class Trial:
     """Whether each step was a whole process."""
     answer: dict[str, Output] | None = None
     graph: GraphFacts | None = None
-    """This and `answer` come with a variant's first trial."""
+    """This comes with a variant's first trial, and `answer` with its first two."""
     spans: tuple[Span, ...] = ()
     gpus: tuple[GpuUse, ...] = ()
     """They are in the order of the variant's cards."""
+    late_answer: dict[str, Output] | None = None
+    """What it computed after its last turn."""
+    cpu_after_step_s: float = 0
+    """The CPU time that a user's own step went on using after it had returned."""
 
 
 @dataclass(frozen=True)
@@ -261,7 +269,13 @@ class Group:
     """The node of a cluster that measured it."""
     modules: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's modules that its trials were the first to import."""
+    long: bool = False
+    """Whether its trials ran for long enough to meet what happens rarely or late."""
     kind: Literal["group"] = "group"
+
+    @property
+    def ordinary(self) -> bool:
+        return not self.confirming and not self.long
 
 
 @dataclass(frozen=True)
@@ -303,7 +317,7 @@ Choice = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Added:
-    """A candidate of a search, which the header cannot know of."""
+    """A candidate of a search or a commit of a bisection, which the header cannot know of."""
 
     variant: Planned
     choice: Choice

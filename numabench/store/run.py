@@ -37,7 +37,7 @@ class Run:
         self.modules: dict[str, str] = {}
         """A digest of each of the user's modules that a trial has imported."""
         self.rounds = 0
-        """The number of finished rounds, without those that confirm the winner."""
+        """The number of finished rounds, without long ones and those that confirm the winner."""
         self.elapsed_s = 0.0
         self.ended = False
         self.measure = header.measure
@@ -52,7 +52,7 @@ class Run:
                 self._pending.append(record)
                 self.modules |= record.modules
             case records.RoundEnd():
-                self.rounds += any(not group.confirming for group in self._pending)
+                self.rounds += any(group.ordinary for group in self._pending)
                 self.groups += self._pending
                 self._pending = []
                 self.elapsed_s = record.elapsed_s
@@ -87,6 +87,11 @@ class Run:
         """What is left of an unfinished run's budget is still spent, and `more_s` after it."""
         unspent = not self.ended and not self.measure.rounds
         return more_s + max(self.elapsed_s, self.measure.budget_s if unspent else 0)
+
+    @property
+    def next_round(self) -> int:
+        """The number of the round that is under way, or that comes next."""
+        return 1 + (self.groups[-1].round if self.groups else 0)
 
     @property
     def halted(self) -> bool:

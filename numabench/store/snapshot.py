@@ -5,7 +5,7 @@ from typing import Any
 
 from numabench.machine.fingerprint import MachineKind
 from numabench.plan.records import Status
-from numabench.store.records import GraphFacts
+from numabench.store.records import GraphFacts, Output
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Measured:
     figures: dict[str, StoredFigure]
     """The keys are the names of metrics."""
     graph: GraphFacts | None
+    answer: dict[str, Output] | None = None
+    longest_trial_steps: int = 0
 
 
 @dataclass(frozen=True)

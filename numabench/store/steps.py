@@ -14,7 +14,7 @@ Seconds = NDArray[np.float32]
 
 
 def read_steps(folder: Path, series: Series) -> Seconds:
-    count, path = series.warmup_steps + sum(series.aside) + sum(series.steps), folder / STEPS_FILE
+    count, path = series.total_steps, folder / STEPS_FILE
     times = np.fromfile(path, STEP, count, offset=series.offset * STEP.itemsize)
     if len(times) < count:
         raise NumabenchError(f"{path}: the file is cut short; copy the run's folder again")

@@ -30,7 +30,7 @@ class TrialSetup(Message):
     whole_s: float | None
     """How long the command takes, if an earlier trial has shown that it is one step."""
     answer: bool = False
-    """Whether `Ready` should say what the workload computes."""
+    """Whether the workload should keep an early answer, for `Answered`."""
     checkout: list[str] | None = None
     """The repository, and the folder that holds another revision of it."""
     limit_mib: float | None = None
@@ -53,7 +53,6 @@ class Ready(Message):
     first_step_s: float
     traced_s: float = 0
     effect: Fields | None = None
-    answer: Fields | None = None
     answered_at: float = 0
     whole: bool = False
     """Whether each step is a whole process."""
@@ -86,6 +85,18 @@ class StepsDone(Message):
 @dataclass
 class ReadBack(Message):
     pass
+
+
+@dataclass
+class Answer(Message):
+    """This comes after the trial's memory has been read, since it takes some."""
+
+
+@dataclass
+class Answered(Message):
+    early: Fields | None = None
+    late: Fields | None = None
+    cpu_after_step_s: float = 0
 
 
 @dataclass

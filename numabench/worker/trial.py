@@ -17,6 +17,8 @@ from numabench.errors import NumabenchError
 from numabench.worker import gpus, readback, revision
 from numabench.worker.command import run_command
 from numabench.worker.messages import (
+    Answer,
+    Answered,
     CaptureGraph,
     Channel,
     Convert,
@@ -35,6 +37,7 @@ from numabench.workloads.spec import Spec, UnsupportedError, Workload
 # Read once, when a library loads. A workload that sets one cannot be forked from a parent that
 # has loaded TensorFlow already.
 _READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
+_WATCH_AFTER_STEP_S = 0.03
 
 
 def main(channel: Channel) -> None:
@@ -112,18 +115,18 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     if wait := gpus.waiter():
         wait(first)
     first_step_s, at = time.perf_counter() - began + workload.first_calls_s, time.monotonic()
-    answer = workload.answer(first) if setup.answer else None
+    if setup.answer:
+        workload.keep_answer(first)
     del first
     if wait:
         wait(None)
         gpus.forget_peaks()
     turns = Turns(channel, readback.effect)
-    turns.inspect = partial(_inspect, workload, channel)
+    turns.inspect = partial(_inspect, workload, setup, channel)
     ready = Ready(
         at,
         first_step_s,
-        answer=answer or None,
-        answered_at=time.monotonic(),
+        answered_at=time.monotonic() if setup.answer else 0,
         forkable="tensorflow" in sys.modules and variables == _import_variables(),
         items=workload.items,
         unit=workload.unit,
@@ -137,8 +140,22 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     turns.serve((lambda: wait(step())) if wait else step)
 
 
-def _inspect(workload: Workload, channel: Channel, order: Message) -> Inspected:
+def _answer(workload: Workload, watch: bool) -> Answered:
+    after_s = _cpu_after_step_s(workload) if watch and workload.has_own_step else 0
+    return Answered(workload.early_answer() or None, workload.late_answer() or None, after_s)
+
+
+def _cpu_after_step_s(workload: Workload) -> float:
+    workload.step()
+    before = time.process_time()
+    time.sleep(_WATCH_AFTER_STEP_S)
+    return time.process_time() - before
+
+
+def _inspect(workload: Workload, setup: TrialSetup, channel: Channel, order: Message) -> Message:
     """An inspection that fails takes nothing away from the steps that were measured."""
+    if isinstance(order, Answer):
+        return _answer(workload, watch=setup.answer)
     try:
         if isinstance(order, CaptureGraph):
             return Inspected(workload.capture_graph(order.paths, order.xla, order.weights))

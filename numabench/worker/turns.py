@@ -29,7 +29,7 @@ class Turns:
         self.times_ns: list[int] = []
         self.waited_ns = 0
         self.untimed_trace_s = 0.0
-        self.inspect: Callable[[Message], Inspected] = lambda order: Inspected()
+        self.inspect: Callable[[Message], Message] = lambda order: Inspected()
         self._channel = channel
         self._effect = effect
         self._owes_reply = False

@@ -50,10 +50,17 @@ class Workload:
         self.step = step
 
     def prepare_answer(self) -> None:
-        """This is called before the first step, if `answer` will be called after it."""
+        """This is called before the first step, if `keep_answer` will be called after it."""
 
-    def answer(self, first_result: Any) -> dict[str, Fields]:
-        """Run a fixed number of further steps, and say what they computed."""
+    def keep_answer(self, first_result: Any) -> None:
+        """Run a fixed number of further steps, and keep what they computed."""
+
+    def early_answer(self) -> dict[str, Fields]:
+        """What `keep_answer` kept, if it was called."""
+        return {}
+
+    def late_answer(self) -> dict[str, Fields]:
+        """What the workload computes now, after all its turns."""
         return {}
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:

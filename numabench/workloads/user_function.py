@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import importlib.util
 import inspect
 import sys
@@ -19,13 +21,22 @@ class OwnStep(Workload):
 
     has_own_step = True
 
-    def answer(self, first_result: Any) -> dict[str, Fields]:
-        if first_result is None or not importlib.util.find_spec("numpy"):
-            return {}
-        from numabench.workloads.answer import outputs_of
+    _early_result: Any = None
+    _returns_numbers = True
 
-        self.step()  # Auto-clustering compiles only what has run before.
-        return outputs_of(self.step())
+    def keep_answer(self, first_result: Any) -> None:
+        self._returns_numbers = first_result is not None
+        if self._returns_numbers:
+            self.step()  # Auto-clustering compiles only what has run before.
+            self._early_result = self.step()
+            with contextlib.suppress(Exception):  # The step may write into the same array again.
+                self._early_result = copy.deepcopy(self._early_result)
+
+    def early_answer(self) -> dict[str, Fields]:
+        return _outputs_of(self._early_result)
+
+    def late_answer(self) -> dict[str, Fields]:
+        return _outputs_of(self.step()) if self._returns_numbers else {}
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         return self._as_inspected().capture_graph(paths, xla, weights)
@@ -39,6 +50,15 @@ class OwnStep(Workload):
         from numabench.workloads.tensorflow.backend import TensorFlowStep
 
         return TensorFlowStep(self.step)
+
+
+def _outputs_of(result: Any) -> dict[str, Fields]:
+    """NumPy is imported only now, so that it does not count towards the step's memory."""
+    if result is None or not importlib.util.find_spec("numpy"):
+        return {}
+    from numabench.workloads.answer import outputs_of
+
+    return outputs_of(result)
 
 
 def load(spec: Spec) -> Workload:

@@ -38,7 +38,7 @@ def test_a_trend_is_a_steady_move_and_not_one_jump():
     [(20e-6, True, 0.03), (0.02, True, 0.04), (0.1, False, 0.1), (60, True, 60)],
 )
 def test_turns_are_as_short_as_their_steps_allow(step_s, cold, turn_s):
-    assert turn_seconds(step_s, 2, shared=True, cold=cold) == pytest.approx(turn_s)
+    assert turn_seconds(step_s, 2, short=True, cold=cold) == pytest.approx(turn_s)
 
 
 @given(st.integers(1, 5000))
@@ -85,5 +85,5 @@ def test_numa_maps(policy, memory):
 
 @given(st.floats(0.25, 1e4), st.booleans())
 def test_a_long_step_is_a_turn_by_itself(step_s, shared):
-    turn_s = turn_seconds(step_s, 0.1, shared=shared, cold=shared)
+    turn_s = turn_seconds(step_s, 0.1, short=shared, cold=shared)
     assert step_counts(turn_s, shared, Random(0))(step_s) == (0, 1)

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Literal, NamedTuple
 
 from numabench.analysis.evidence import Evidence
+from numabench.plan.records import Planned
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import Output
 
@@ -52,19 +53,23 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
     answers, references = evidence.answers(name), evidence.answers(baseline.name)
     if broken := [key for answer in answers for key in answer if not answer[key].finite]:
         return OutputCheck("failed", reason=f"NaN or infinity in its {broken[0]}")
+    if broken := _broken_late(evidence, variant):
+        return OutputCheck("failed", reason=f"NaN or infinity in its {broken[0]} after many steps")
     if not answers or not references:
         return OutputCheck(reason="its step returns no numbers to compare")
     if not all(output.finite for output in references[0].values()):
         return OutputCheck(reason="its baseline computes NaN or infinity")
 
     settings = (variant.settings, baseline.settings)
-    result = _compare(answers[-1], references[0], *settings)
+    result = compare_answers(answers[-1], references[0], *settings)
+    if result.check != "failed":
+        result = _changed_late(evidence, variant, baseline) or result
     if result.check != "failed":
         return result
-    keys = Settings.names_in(Scope.ANSWER)
+    keys = () if evidence.run.header.check else Settings.names_in(Scope.ANSWER)
     if differing := [key for key in keys if settings[0].at(key) != settings[1].at(key)]:
         return OutputCheck(reason=f"its '{differing[0]}' is not its baseline's")
-    if _compare(references[-1], references[0], settings[1], settings[1]).check == "failed":
+    if not _all_match(references[1:], references[0], baseline.settings):
         return OutputCheck(reason="the baseline's own result differs from one process to the next")
     graph = evidence.graph(baseline.name)
     if graph and graph.random and settings[0].xla != settings[1].xla:
@@ -72,7 +77,39 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
     return replace(result, changed=evidence.run.header.check is not None)
 
 
-def _compare(answer: Answer, reference: Answer, *settings: Settings) -> OutputCheck:
+def repeatable_answer(evidence: Evidence, name: str) -> Answer | None:
+    """A variant's answer, unless it has none, or its own trials disagree on it."""
+    answers, settings = evidence.answers(name), evidence.run.variants[name].settings
+    return answers[0] if answers and _all_match(answers[1:], answers[0], settings) else None
+
+
+def _all_match(answers: list[Answer], reference: Answer, settings: Settings) -> bool:
+    return all(compare_answers(one, reference, settings).check != "failed" for one in answers)
+
+
+def _broken_late(evidence: Evidence, variant: Planned) -> list[str]:
+    """Training on made-up targets may diverge by itself, which the baseline then shows too."""
+
+    def broken(name: str) -> list[str]:
+        return [key for late in evidence.late_answers(name) for key in late if not late[key].finite]
+
+    excused = variant.settings.mode == "training" and broken(variant.baseline)
+    return [] if excused else broken(variant.name)
+
+
+def _changed_late(evidence: Evidence, variant: Planned, baseline: Planned) -> OutputCheck | None:
+    """Trials differ in length, so late answers compare only if the baseline's never changes."""
+    reference, unchanging = evidence.answers(baseline.name)[0], evidence.late_answers(baseline.name)
+    if len(unchanging) < 2 or not _all_match(unchanging, reference, baseline.settings):
+        return None
+    for late in evidence.late_answers(variant.name):
+        result = compare_answers(late, reference, variant.settings, baseline.settings)
+        if result.check == "failed":
+            return replace(result, reason=f"after many steps, {result.reason}")
+    return None
+
+
+def compare_answers(answer: Answer, reference: Answer, *settings: Settings) -> OutputCheck:
     if answer.keys() != reference.keys():
         return OutputCheck("failed", reason="it has other outputs than its baseline")
     tolerance = max(_TOLERANCES[precision] for one in settings for precision in _precisions(one))

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from numabench.analysis.evidence import Evidence, Sample
+from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import THROUGHPUT
+from numabench.analysis.samples import Sample
 from numabench.errors import abridged
 from numabench.machine.gpus.nvml import mean_of_known
 from numabench.machine.topology import Gpu

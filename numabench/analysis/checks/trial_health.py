@@ -2,29 +2,39 @@
 
 import math
 from collections.abc import Iterator
-from statistics import fmean, median
+from statistics import fmean
 
+from numabench.analysis.checks.trends import memory_growth_mib, slowing
+from numabench.analysis.samples import Sample
 from numabench.machine.host import Host
 from numabench.plan.records import Notice, Planned
 from numabench.store.records import Trial
 
 _TREND_OF_FEW = 1.4
-_GROWTH_MIB = 8
-_GROWTH_SHARE = 0.02
+_LEAST_WORK_AFTER_S, _WORK_AFTER_SHARE = 0.005, 0.25
 _CPU_EXCESS = 1.4
 
 
-def health_warnings(variant: Planned, trials: list[Trial], host: Host) -> Iterator[Notice]:
-    yield from _steadiness(variant.name, trials)
-    yield from _threads(variant, trials, host)
+def health_warnings(variant: Planned, samples: list[Sample], host: Host) -> Iterator[Notice]:
+    yield from _steadiness(variant.name, samples)
+    yield from _work_after_step(variant.name, samples)
+    yield from _threads(variant, [sample.trial for sample in samples], host)
 
 
-def _steadiness(name: str, trials: list[Trial]) -> Iterator[Notice]:
-    if direction := _drift(trials):
+def _steadiness(name: str, samples: list[Sample]) -> Iterator[Notice]:
+    trials = [sample.trial for sample in samples]
+    if rise := slowing(samples):
         yield Notice(
             "unsettled",
             name,
-            f"its steps never settled: they kept getting {direction}; measure for longer with "
+            f"its steps never settled: they kept getting slower, by {rise - 1:.0%} within a "
+            "trial; look for something that grows from step to step",
+        )
+    elif _keeps_getting_faster(trials):
+        yield Notice(
+            "unsettled",
+            name,
+            "its steps never settled: they kept getting faster; measure for longer with "
             "--set measure.min_time=30s",
         )
     if any(trial.retraced for trial in trials):
@@ -34,35 +44,32 @@ def _steadiness(name: str, trials: list[Trial]) -> Iterator[Notice]:
             "a tf.function was traced again while it was measured, and that time counts; pass it "
             "tensors of one shape, or give it an input_signature",
         )
-    growth = [_growth_mib(trial) for trial in trials]
-    if median(growth) > 0:
+    if growth_mib := memory_growth_mib(samples):
         yield Notice(
             "memory-growth",
             name,
-            f"its memory kept growing, by {median(growth):.0f} MiB in a trial, so its peak "
+            f"its memory kept growing, by up to {growth_mib:.0f} MiB in a trial, so its peak "
             "depends on how long it runs; look for results that are kept from step to step",
         )
 
 
-def _drift(trials: list[Trial]) -> str | None:
+def _keeps_getting_faster(trials: list[Trial]) -> bool:
     """The machine drifts too, but not the same way in nearly every trial."""
     least = 1 if len(trials) >= 3 else _TREND_OF_FEW
-    faster = sum(trial.trend < 1 / least or not trial.settled for trial in trials)
-    slower = sum(trial.trend > least for trial in trials)
-    if max(faster, slower) < 0.75 * len(trials):
-        return None
-    return "faster" if faster > slower else "slower"
+    return fmean(trial.trend < 1 / least or not trial.settled for trial in trials) >= 0.75
 
 
-def _growth_mib(trial: Trial) -> float:
-    """Growth over the steady turns, if it went on in both their halves."""
-    sizes = trial.instances[0].rss_mib[trial.steady_from :]
-    third = len(sizes) // 3
-    if not third:
-        return 0
-    first, middle, last = map(min, (sizes[:third], sizes[third:-third], sizes[-third:]))
-    least = max(_GROWTH_MIB, _GROWTH_SHARE * first) / 2
-    return sizes[-1] - first if min(middle - first, last - middle) > least else 0
+def _work_after_step(name: str, samples: list[Sample]) -> Iterator[Notice]:
+    watched = [sample for sample in samples if sample.trial.cpu_after_step_s]
+    after_s = min((sample.trial.cpu_after_step_s for sample in watched), default=0)
+    if after_s > max(_LEAST_WORK_AFTER_S, _WORK_AFTER_SHARE * max(samples[0].step_s)):
+        yield Notice(
+            "work-after-step",
+            name,
+            f"it used at least {1e3 * after_s:.0f} ms of CPU time after its step had returned, "
+            "which no step is charged for; unless that is an idle thread pool spinning, make the "
+            "step wait for its result",
+        )
 
 
 def _threads(variant: Planned, trials: list[Trial], host: Host) -> Iterator[Notice]:

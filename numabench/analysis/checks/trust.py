@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.checks.trends import slowing_beside_baseline
 from numabench.analysis.evidence import Evidence
 
 
@@ -27,4 +28,10 @@ def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
         faults.append(Fault("misplaced", "misplaced", message))
     if output.check == "failed" and not output.changed:
         faults.append(Fault("wrong-output", "wrong", f"a wrong answer: {output.reason}"))
+    if rise := slowing_beside_baseline(evidence, name):
+        message = (
+            f"its steps get {rise - 1:.0%} slower within a trial while its baseline's do not, so "
+            "its speed depends on how long it runs"
+        )
+        faults.append(Fault("slowing", "slowing", message))
     return tuple(faults)

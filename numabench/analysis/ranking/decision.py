@@ -74,6 +74,9 @@ def _ratios_to(
             continue
         pairs = evidence.pairs_between(winner, name)
         ratio = metric.gain(evidence, pairs)
+        if name == rival.baseline:  # The winner's own gain, which one long round may stand behind.
+            gain = metric.gain(evidence, evidence.pairs[winner])
+            ratio = gain.inverse() if gain else None
         stopped = looking or not run.stopped.isdisjoint({name, winner})
         level = risk.at_look(len(pairs)) if stopped else risk.at_end()
         yield rival.name, ratio.interval(level) if ratio else Interval(1)

@@ -77,7 +77,8 @@ def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standin
     for name, variant in run.variants.items():
         # The rounds before a baseline failed still hold for its variants.
         if evidence.samples[name] and (run.is_ok(name) or variant.is_baseline):
-            stopped = looking or name in run.stopped
+            # A contradicted variant no longer rests on the rounds that stopped it.
+            stopped = looking or (name in run.stopped and name not in evidence.contradictions)
             rounds = len(evidence.samples[name])
             level = risk.at_look(rounds) if stopped else risk.at_end()
             result[name] = _standing(evidence, name, speedups.get(name), graphs.get(name), level)

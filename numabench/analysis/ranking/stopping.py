@@ -94,3 +94,18 @@ def _more_rounds(ratio: Interval, rounds: int, threshold: float) -> int:
     lead, half_width = math.log(ratio.value), math.log(ratio.high / ratio.value)
     wanted = max(math.log1p(threshold) - lead, lead)
     return max(1, math.ceil(rounds * (_FEW_ROUNDS_MARGIN * (half_width / wanted) ** 2 - 1)))
+
+
+def deciding_variants(evidence: Evidence) -> list[str]:
+    """Each winner, or else the baseline's closest rival; and any that a long trial left open."""
+    decision, names = decide(evidence), []
+    for baseline, winner in decision.winners.items():
+        rivals = [s for s in decision.family(baseline) if s.name != baseline and not s.barred]
+        trusted = [s for s in rivals if s.name not in evidence.contradictions]
+        closest = max(trusted, key=lambda rival: rival.speedup.value, default=None)
+        names += [s.name for s in rivals if s not in trusted and not s.settled]
+        if winner and winner != baseline:
+            names += [] if winner in evidence.contradictions else [winner]
+        elif closest:
+            names.append(closest.name)
+    return names

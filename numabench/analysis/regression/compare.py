@@ -5,22 +5,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
+from numabench.analysis.checks.answers import OutputCheck, compare_answers
 from numabench.analysis.checks.graph_changes import describe_change
 from numabench.analysis.regression.gate import (
     Finding,
     Judgement,
     judge,
     outcome_of,
+    output_findings,
     status_finding,
     thresholds_of,
 )
 from numabench.analysis.stats.intervals import RISK, Estimate
 from numabench.machine.fingerprint import differing_keys
-from numabench.scenario.settings import Gate
+from numabench.scenario.settings import Gate, Settings
 from numabench.store.snapshot import Measured, Snapshot, StoredFigure
 
 LEAST_DRIFT = 0.01
 """What a run is taken to be off by, however alike its rounds were."""
+ASSUMED_DRIFT = 0.05
+"""How far a machine's speed may move between runs, where no history shows how far it does."""
 
 
 @dataclass(frozen=True)
@@ -82,18 +86,30 @@ def compare(
             reason = "too few steps for a 99th percentile"
             return Finding(name, metric, "unclear", None, threshold, reason)
         sides = _figures(old, name, metric), _figures(new, name, metric)
-        ratio = ratio_of_runs(*sides, (drifts or {}).get((name, metric)))
-        found = judge(name, metric, ratio, threshold, RISK, count)
+        drift = (drifts or {}).get((name, metric))
+        assumed = 0 if drift or metric == "memory" else ASSUMED_DRIFT
+        assumed *= math.sqrt(sum(1 / len(side) for side in sides))
+        found = judge(name, metric, ratio_of_runs(*sides, drift), threshold, RISK, count, assumed)
         change = _graph_change(was[name], now[name]) if metric == "throughput" else None
-        return replace(found, reason=change)
+        return replace(found, reason=change, runs=len(sides[1]))
 
     findings: list[Finding] = []
     for name in shared:
         if was[name].status == now[name].status == "ok":
             findings += [finding(name, metric) for metric in thresholds]
+            findings += output_findings(name, _output(was[name], now[name]), gate)
         elif not was[name].status == now[name].status == "skipped":
             findings.append(_status(name, was[name], now[name]))
-    return Judgement(outcome_of(tuple(findings)), tuple(findings), added, removed)
+    lengths = (side[name].longest_trial_steps for name in shared for side in (was, now))
+    longest = min(filter(None, lengths), default=None)
+    return Judgement(outcome_of(tuple(findings)), tuple(findings), added, removed, (), longest)
+
+
+def _output(old: Measured, new: Measured) -> OutputCheck:
+    if not old.answer or not new.answer:
+        return OutputCheck(reason="a run holds no answer that its own trials could repeat")
+    settings = (Settings(**side.settings) for side in (new, old))
+    return compare_answers(new.answer, old.answer, *settings)
 
 
 def _figures(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
+from numabench.analysis.checks.answers import OutputCheck, check_output
 from numabench.analysis.checks.graph_changes import describe_change
 from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
@@ -24,13 +25,15 @@ WORST_FIRST: tuple[Outcome, ...] = ("regression", "not-comparable", "unclear", "
 class Finding:
     variant: str
     metric: str
-    """The name of a metric, or `status` for whether the variant works at all."""
+    """The name of a metric, `output` for the answer, or `status` for whether it works at all."""
     outcome: Outcome
     ratio: Interval | None
     """New over old, with the interval that the outcome rests on."""
     threshold: float | None = None
     reason: str | None = None
     """Why there is no ratio, or what changed in the graph."""
+    runs: int = 1
+    """How many runs of a history stand behind the new side."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Judgement:
     removed: tuple[str, ...] = ()
     differences: tuple[str, ...] = ()
     """What keeps the two sides from being compared."""
+    longest_trial_steps: int | None = None
+    """Every compared variant had a trial of at least so many steps."""
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = TypeAdapter(Judgement).dump_python(self, mode="json")
@@ -58,22 +63,42 @@ def thresholds_of(gate: Gate) -> dict[str, float]:
 
 
 def judge(
-    variant: str, metric: str, ratio: Estimate, threshold: float, risk: float, findings: int
+    variant: str,
+    metric: str,
+    ratio: Estimate,
+    threshold: float,
+    risk: float,
+    findings: int,
+    drift: float = 0,
 ) -> Finding:
     """`risk` is 5% for figures that are looked at once, and less for each of several looks.
 
     Any one of the `findings` can raise a false alarm, so they share the risk of that. A false
     pass needs the one that regressed to pass, so each has that risk whole, on one side.
+    An alarm also has to exceed `drift`, the standard error that a change of the machine may add.
     """
     falls = METRICS[metric].higher_is_better
     limit = 1 - threshold if falls else 1 + threshold
-    bounds, interval = ratio.interval(2 * risk), ratio.interval(risk / findings)
+    bounds, interval = ratio.interval(2 * risk), ratio.widened(drift).interval(risk / findings)
     if bounds.low and bounds.high and (bounds.low >= limit if falls else bounds.high <= limit):
         return Finding(variant, metric, "pass", bounds, threshold)
+    if ratio.value >= limit if falls else ratio.value <= limit:
+        return Finding(variant, metric, "unclear", bounds, threshold)
     changed = interval.low and interval.high and not interval.low <= 1 <= interval.high
-    if changed and (ratio.value < limit if falls else ratio.value > limit):
-        return Finding(variant, metric, "regression", interval, threshold)
-    return Finding(variant, metric, "unclear", bounds, threshold)
+    return Finding(variant, metric, "regression" if changed else "unclear", interval, threshold)
+
+
+def output_findings(name: str, output: OutputCheck, gate: Gate) -> Iterator[Finding]:
+    """A changed answer is always reported. It fails the gate only under `output: same`."""
+    same = gate.output == "same"
+    if output.check == "failed":
+        reason = f"its answer changed: {output.reason}"
+        yield Finding(name, "output", "regression" if same else "pass", None, reason=reason)
+    elif same and output.check == "unchecked":
+        reason = f"its answer cannot be compared, as 'gate.output' asks: {output.reason}"
+        yield Finding(name, "output", "unclear", None, reason=reason)
+    elif same:
+        yield Finding(name, "output", "pass", None)
 
 
 def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
@@ -91,7 +116,9 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
             if name in check.added and not failure.skipped
         ),
     )
-    return Judgement(outcome_of(findings), findings, check.added, check.removed)
+    compared = [side for v in news if evidence.pairs.get(v.name) for side in (v.name, v.baseline)]
+    longest = min(map(evidence.longest_trial, compared), default=None)
+    return Judgement(outcome_of(findings), findings, check.added, check.removed, (), longest)
 
 
 def to_stop(evidence: Evidence) -> list[str]:
@@ -102,13 +129,30 @@ def to_stop(evidence: Evidence) -> list[str]:
     findings = [
         finding
         for finding in judgement.findings
-        if finding.metric == "status" or len(evidence.pairs.get(finding.variant, ())) >= FIRST_LOOK
+        if finding.metric == "status"
+        or (finding.metric, finding.outcome) == ("output", "regression")
+        or (
+            finding.metric in METRICS and len(evidence.pairs.get(finding.variant, ())) >= FIRST_LOOK
+        )
     ]
     names = {finding.variant for finding in judgement.findings}
     if not any(finding.outcome == "regression" for finding in findings):
         names = {f.variant for f in findings} - {f.variant for f in findings if f.outcome != "pass"}
     names |= set(judgement.added if run.rounds else ())
     return sorted({*names, *(run.variants[name].baseline for name in names)} - run.stopped)
+
+
+def deciding_variants(evidence: Evidence) -> list[str]:
+    """All that might pass, and those that a long trial left open. A regression needs no more."""
+    judgement = judge_check(evidence)
+    if judgement.outcome == "regression":
+        return []
+    return [
+        finding.variant
+        for finding in judgement.findings
+        if finding.metric == "throughput"
+        if finding.variant not in evidence.contradictions or finding.outcome == "unclear"
+    ]
 
 
 def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> Iterator[Finding]:
@@ -121,8 +165,9 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
         yield status_finding(name, (old_faults or new_faults)[0].message, old=bool(old_faults))
         return
     risk = Risk(1, fixed_rounds=run.header.measure.rounds is not None)
-    rounds = len(evidence.pairs.get(name, ()))
-    level = risk.at_look(rounds) if looking or name in run.stopped else risk.at_end()
+    rounds = len(evidence.samples[name]) if evidence.pairs.get(name) else 0
+    stopped = name in run.stopped and name not in evidence.contradictions
+    level = risk.at_look(rounds) if looking or stopped else risk.at_end()
     for metric, threshold in thresholds_of(run.header.gate).items():
         if not (ratio := METRICS[metric].ratio(evidence, evidence.pairs[name]) if rounds else None):
             reason = "too few steps for a 99th percentile" if rounds else "no round was finished"
@@ -133,6 +178,8 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
         old = evidence.graph(new.baseline)
         change = describe_change(old, graph, new.settings.xla) if graph else None
         yield replace(found, reason=change)
+    if rounds:
+        yield from output_findings(name, check_output(evidence, name), run.header.gate)
 
 
 def status_finding(name: str, reason: str | None, *, old: bool, skipped: bool = False) -> Finding:

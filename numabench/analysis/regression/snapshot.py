@@ -2,6 +2,7 @@
 
 import math
 
+from numabench.analysis.checks.answers import repeatable_answer
 from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, figures_of
@@ -42,7 +43,8 @@ def _measured(variant: Planned, evidence: Evidence) -> Measured:
         return Measured("failed", faults[0].message, settings, {}, None)
     found = figures_of(evidence, name)
     figures = {one.name: _figure(found[one.key]) for one in METRICS.values() if one.key in found}
-    return Measured("ok", None, settings, figures, evidence.graph(name))
+    answer, longest = repeatable_answer(evidence, name), evidence.longest_trial(name)
+    return Measured("ok", None, settings, figures, evidence.graph(name), answer, longest)
 
 
 def _figure(estimate: Estimate) -> StoredFigure:

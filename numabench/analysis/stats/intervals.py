@@ -49,6 +49,14 @@ class Estimate:
     def inverse(self) -> "Estimate":
         return replace(self, value=1 / self.value)
 
+    def widened(self, error: float) -> "Estimate":
+        """With a further error whose size is assumed, and so costs no degrees of freedom."""
+        if not error or self.rounds < 2:
+            return self
+        total = math.hypot(self.error, error)
+        freedom = (self.rounds - 1) * (total / max(self.error, total / 10)) ** 4  # Satterthwaite's.
+        return Estimate(self.value, total, int(freedom) + 1)
+
     def half_width(self, risk: float) -> float:
         if self.rounds < 2:
             return math.inf

@@ -52,6 +52,7 @@ class Identity:
 class Timing:
     rounds: int = 0
     steps: int = 0
+    longest_trial_steps: int = 0
     step_ms: StepTimes = field(default_factory=StepTimes)
     input_wait_ms: float | None = None
     items_per_s: float | None = None

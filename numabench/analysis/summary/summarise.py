@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 from numabench.analysis.checks.gpu_usage import gpu_warnings
 from numabench.analysis.checks.machine_noise import noise_warnings
+from numabench.analysis.checks.surprises import surprise_warnings
 from numabench.analysis.checks.trial_health import health_warnings
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import speedups_of
@@ -95,12 +96,14 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
     for summary in variants:
         if summary.status == "ok":
             variant = run.variants[summary.name]
-            trials = [sample.trial for sample in evidence.samples[summary.name]]
-            yield from without_effect(variant, trials[-1]).values()
-            yield from health_warnings(variant, trials, run.header.host)
+            samples = evidence.samples[summary.name]
+            yield from without_effect(variant, samples[-1].trial).values()
+            yield from health_warnings(variant, samples, run.header.host)
+            yield from surprise_warnings(variant, evidence)
             yield from gpu_warnings(variant, evidence)
         for fault in summary.faults:
-            yield Notice(fault.code, summary.name, f"it cannot win; {fault.message}")
+            consequence = "" if run.header.check else "it cannot win; "
+            yield Notice(fault.code, summary.name, consequence + fault.message)
 
 
 def _result_warnings(

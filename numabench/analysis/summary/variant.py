@@ -5,10 +5,11 @@ from statistics import fmean, median
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import scaling_efficiency, summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
-from numabench.analysis.evidence import QUANTILES, Evidence, Sample
+from numabench.analysis.evidence import QUANTILES, Evidence
 from numabench.analysis.metrics import figures_of
 from numabench.analysis.ranking.decision import Decision
 from numabench.analysis.ranking.standings import Standing
+from numabench.analysis.samples import Sample
 from numabench.analysis.setting_effects import without_effect
 from numabench.analysis.stats.intervals import Interval, rounds_to_settle
 from numabench.analysis.summary.fields import (
@@ -38,7 +39,7 @@ def summarise_variant(
     intervals = {key: figure.interval(standing.risk) for key, figure in figures.items()}
     return VariantSummary(
         **vars(identity),
-        **vars(_timing(samples, intervals)),
+        **vars(_timing(variant.name, evidence, intervals)),
         **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value)),
         **vars(_comparison(standing, decision, run.measure.threshold, round_s)),
         **vars(_verification(variant, evidence, standing)),
@@ -66,14 +67,15 @@ def _identity(variant: Planned, run: Run, standing: Standing | None) -> Identity
     )
 
 
-def _timing(samples: list[Sample], intervals: dict[str, Interval]) -> Timing:
-    trials = [sample.trial for sample in samples]
+def _timing(name: str, evidence: Evidence, intervals: dict[str, Interval]) -> Timing:
+    samples, trials = evidence.representative(name), [s.trial for s in evidence.samples[name]]
     percentiles = {p: intervals[f"{p}_ms"].value for p in QUANTILES if f"{p}_ms" in intervals}
     startups = sorted((t.startup for t in trials if t.startup), key=lambda s: s.total_s)
     startup = startups[len(startups) // 2] if startups else None
     return Timing(
-        rounds=len({sample.round for sample in samples}),
+        rounds=len({sample.round for sample in evidence.samples[name] if not sample.long}),
         steps=sum(sample.steps for sample in samples),
+        longest_trial_steps=evidence.longest_trial(name),
         step_ms=StepTimes(1e3 * fmean(max(sample.step_s) for sample in samples), **percentiles),
         input_wait_ms=1e3 * fmean(map(_wait_s, samples)) or None,
         items_per_s=intervals["items_per_s"].value,
@@ -86,8 +88,8 @@ def _timing(samples: list[Sample], intervals: dict[str, Interval]) -> Timing:
 
 
 def _resource_use(variant: Planned, evidence: Evidence, peak_rss_mib: float) -> ResourceUse:
-    samples, run = evidence.samples[variant.name], evidence.run
-    gpus = summarise_gpus(variant, samples)
+    samples, run = evidence.representative(variant.name), evidence.run
+    gpus = summarise_gpus(variant, evidence.samples[variant.name])
     return ResourceUse(
         cpu_use=fmean(sample.trial.cpu_use for sample in samples),
         peak_rss_mib=peak_rss_mib,

@@ -1,11 +1,11 @@
 """`numabench export`"""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from numabench.cli.output.console import print_bytes
 from numabench.errors import NumabenchError, unknown
 
 
@@ -21,4 +21,4 @@ def export(
 
     if name not in FORMATS:
         raise NumabenchError(f"--format: {unknown('format', name, FORMATS)}")
-    sys.stdout.buffer.write(export_run(read_run(run), name).encode())
+    print_bytes(export_run(read_run(run), name).encode())

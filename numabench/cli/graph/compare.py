@@ -17,7 +17,7 @@ from numabench.cli.output.console import print_json, print_line, print_table
 from numabench.errors import NumabenchError, abridged
 
 if TYPE_CHECKING:
-    from numabench.experiment.graph_source import GraphSource
+    from numabench.experiment.graph_source import GraphSource, OpTime
 
 _ROWS = 12
 _CHANGES_NAMED = 3
@@ -31,10 +31,17 @@ def _sources(
 
     first = GraphSource.parse(source, settings or ())
     if other or vary:
-        return [first, GraphSource.parse(other or source, [*(settings or ()), *(vary or ())])]
+        second = GraphSource.parse(other or source, [*(settings or ()), *(vary or ())])
+        # Any revision is older than the working tree.
+        is_older = _names_revision(vary) and not _names_revision(settings) and not other
+        return [second, first] if is_older else [first, second]
     if first.variant and (baseline := first.baseline()) != first:
         return [baseline, first]
     return [first]
+
+
+def _names_revision(overrides: list[str] | None) -> bool:
+    return any(one.removeprefix("base.").startswith("revision=") for one in overrides or ())
 
 
 def diff(
@@ -103,13 +110,7 @@ def profile(
     from numabench.experiment.graph_source import profile
 
     profiles = profile(_sources(source, other, settings, vary))
-    by_type: list[Counter[str]] = [Counter() for _ in profiles]
-    by_op: list[Counter[str]] = [Counter() for _ in profiles]
-    for times, types, ops in zip(profiles, by_type, by_op, strict=True):
-        for time in times:
-            types.update({time.op: time.ms})
-            ops.update({time.name: time.ms})
-    tables = {"type": _ranked(by_type), "op": _ranked(by_op)}
+    tables = _tables(profiles)
     if as_json:
         print_json(
             {
@@ -124,6 +125,26 @@ def profile(
         print_table((key, *columns), cells, numeric=[1, 2, 3])
     totals = " and ".join(f"{sum(time.ms for time in times):.2f}" for times in profiles)
     print_line(f"All ops together take {totals} ms a step; those that run side by side each count.")
+
+
+def show_slower_ops(profiles: "list[list[OpTime]]") -> None:
+    """The ops that take longer in the second profile than in the first."""
+    slower = [(name, *_cells(ms)) for name, ms in _tables(profiles)["op"] if ms[1] > ms[0]]
+    if slower:
+        print_line("\nThe ops that got slower:")
+        print_table(("op", "old ms", "new ms", "change"), slower[:_ROWS], numeric=[1, 2, 3])
+    else:
+        print_line("No op got slower, so the time goes into Python or between ops.")
+
+
+def _tables(profiles: "list[list[OpTime]]") -> dict[str, list[tuple[str, list[float]]]]:
+    by_type: list[Counter[str]] = [Counter() for _ in profiles]
+    by_op: list[Counter[str]] = [Counter() for _ in profiles]
+    for times, types, ops in zip(profiles, by_type, by_op, strict=True):
+        for time in times:
+            types.update({time.op: time.ms})
+            ops.update({time.name: time.ms})
+    return {"type": _ranked(by_type), "op": _ranked(by_op)}
 
 
 def _ranked(sides: Sequence[Counter[str]]) -> list[tuple[str, list[float]]]:

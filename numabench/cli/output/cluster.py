@@ -36,6 +36,6 @@ def show_cluster(cluster: ClusterResult) -> int:
 
 
 def _hosts(run: Run) -> str:
-    rounds = {group.round: group.host or "" for group in run.groups if not group.confirming}
+    rounds = {group.round: group.host or "" for group in run.groups if group.ordinary}
     counts = sorted(Counter(rounds.values()).items())
     return ", ".join(f"{counted(count, 'round')} on {host}" for host, count in counts)

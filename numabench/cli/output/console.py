@@ -1,9 +1,10 @@
 """Where output goes, and the exit statuses. Users' text is never read as markup."""
 
 import json
+import os
 import sys
 from collections.abc import Container, Iterable, Sequence
-from typing import Any
+from typing import IO, Any
 
 from rich.console import Console, JustifyMethod
 from rich.table import Table
@@ -11,10 +12,24 @@ from rich.text import Text
 
 FAILED = 1
 BAD_INPUT = 2
+UNDECIDED = 3
 INTERRUPTED = 130
 
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has gone ends the command as Ctrl-C does. Rich would exit with 1."""
+        discard(self.file)
+        raise KeyboardInterrupt
+
+
+def discard(stream: IO[str]) -> None:
+    """Send whatever is still written to the stream nowhere."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+out = _Console(markup=False, highlight=False, emoji=False)
+err = _Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def print_line(text: str = "", style: str | None = None) -> None:
@@ -58,7 +73,15 @@ def print_table(
 
 
 def print_json(value: Any) -> None:
-    out.file.write(json.dumps(value, indent=1) + "\n")
+    print_bytes(json.dumps(value, indent=1).encode() + b"\n")
+
+
+def print_bytes(content: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        out.on_broken_pipe()
 
 
 def print_error(text: str) -> None:

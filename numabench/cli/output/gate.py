@@ -3,10 +3,9 @@
 from rich.text import Text
 
 from numabench.analysis.regression.gate import Judgement
-from numabench.cli.output.console import FAILED, print_json, print_line, print_table
+from numabench.cli.output.console import FAILED, UNDECIDED, print_json, print_line, print_table
 from numabench.report.text import gate
 
-UNDECIDED = 3
 _STYLES = {"pass": "green", "regression": "bold red"}
 
 

@@ -7,6 +7,7 @@ from numabench.cli.output.console import err, warn
 from numabench.errors import counted
 from numabench.experiment.loop import Progress
 from numabench.plan.records import Notice
+from numabench.report.text.names import listed
 from numabench.runner.group import RoundPlan
 from numabench.scenario.values.kinds import duration
 
@@ -28,6 +29,8 @@ class ProgressLine(Progress):
         )
         if round_plan.stage:
             doing = f"{round_plan.stage}, {doing}"
+        if round_plan.length.least_steps:
+            doing = f"a long trial of {listed([variant.name for variant in round_plan.variants])}"
         if round_plan.confirming:
             doing = "confirming the winner under sustained load"
         self._update(doing, f"{doing}, at most {duration(left_s)} left")

@@ -24,6 +24,7 @@ _STYLES = {
     "ruled out": "dim",
     "no effect": "dim",
     "misplaced": "yellow",
+    "slowing": "yellow",
     "wrong": "bold red",
 }
 

@@ -74,7 +74,7 @@ def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None
     # It shows no progress, since the login node reads that from its records.
     with open_run(experiment, scenario, topology, options, Progress()) as loop:
         if ticket.confirming:
-            loop.run(_confirming_rounds(loop.evidence, loop.clock, folder))
+            loop.run(_closing_rounds(loop.evidence, loop.clock, folder))
         else:
             loop.run(_main_rounds(loop.evidence, loop.clock, ticket, _orders(folder, orders)))
 
@@ -103,17 +103,16 @@ def _main_rounds(
         yield round_plan
 
 
-def _confirming_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterator[RoundPlan]:
-    """The rounds that confirm the winner on this kind of machine."""
+def _closing_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterator[RoundPlan]:
+    """The long round, or those that confirm the winner, on this kind of machine."""
     run = evidence.run
     for merged in map(read_run, merged_folders(folder)):
         if pooling_key(merged.header) == pooling_key(run.header):
-            for round_plan in next_round.confirming_rounds(Evidence(merged), clock):
+            for round_plan in next_round.closing_rounds(Evidence(merged), clock):
                 if run.failures:
                     return
-                yield replace(
-                    round_plan, variants=[run.variants[v.name] for v in round_plan.variants]
-                )
+                variants = [run.variants[variant.name] for variant in round_plan.variants]
+                yield replace(round_plan, number=run.next_round, variants=variants)
 
 
 class _JobWriter(Writer):

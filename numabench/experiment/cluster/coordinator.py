@@ -54,13 +54,19 @@ class Coordinator:
             self._follow(confirming=False)
             if not (self._out_of_time or self._enough_rounds()):
                 return False
-        if not self._jobs.active:
-            self._jobs.waiting.extend(self._confirming_tickets())
-        self._follow(confirming=True)
+        self._close()
         for pool in self._pools:
             if not pool.run.halted and not pool.run.ended:
                 self._end(pool)
         return True
+
+    def _close(self) -> None:
+        """A long round may change the winner, so closing jobs follow one another while they add."""
+        groups = None
+        while groups != (groups := sum(len(pool.run.groups) for pool in self._pools)):
+            if not self._jobs.active:
+                self._jobs.waiting.extend(self._confirming_tickets())
+            self._follow(confirming=True)
 
     def _pick_up(self) -> None:
         """Jobs that ended while nobody watched have had no try of this command's."""
@@ -88,8 +94,7 @@ class Coordinator:
         return [
             Ticket(confirming=True, node=pool.run.groups[-1].host if len(self._pools) > 1 else None)
             for pool in self._pools
-            if not pool.run.ended
-            and next(next_round.confirming_rounds(pool.evidence, self._clock), 0)
+            if not pool.run.ended and next(next_round.closing_rounds(pool.evidence, self._clock), 0)
         ]
 
     def _follow(self, *, confirming: bool) -> None:
@@ -113,7 +118,8 @@ class Coordinator:
         if news := self._jobs.refresh():
             reports = [JobRecords(job.host, job.run) for job in news if job.run]
             self._merger.take(reports, self._jobs.spent_s)
-            reserves_s = (next_round.confirmation_reserve_s(pool.evidence) for pool in self._pools)
+            question = next_round.Question()
+            reserves_s = (next_round.closing_reserve_s(p.evidence, question) for p in self._pools)
             self._kept_s = max(reserves_s, default=0)
 
     def _judge(self, job: Job) -> None:
@@ -168,7 +174,7 @@ class Coordinator:
         doing = f"{done} of {counted(rounds, 'round')}" if rounds else counted(done, "round")
         doing += " done"
         if confirming:
-            doing = "confirming the winner under sustained load"
+            doing = "measuring the winner in long trials"
         line = f"{doing}; jobs: {self._jobs.state}"
         self._progress.prepare(line, time.monotonic() - self._began)
 

@@ -51,7 +51,7 @@ class MergedRun:
         if keys & self._taken:
             return
         self._taken |= keys
-        number = 1 + max((group.round for group in self.run.groups), default=0)
+        number = self.run.next_round
         wanted = [group for group in map(self._without_stopped, groups) if group.trials]
         for group in wanted:
             trials = [self._copy(source, trial) for trial in group.trials]
@@ -69,7 +69,7 @@ class MergedRun:
         """A verdict rests on the rounds that stopped it, not on those that were under way."""
         stopped, variants = self.run.stopped, self.run.variants
         going = [t for t in group.trials if not {t.variant, variants[t.variant].baseline} & stopped]
-        if group.confirming or len(going) == len(group.trials):
+        if not group.ordinary or len(going) == len(group.trials):
             return group
         return replace(group, trials=going if len(going) > 1 else [])
 

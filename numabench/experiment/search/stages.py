@@ -7,10 +7,9 @@ from numabench.analysis.ranking.search_scores import Scores
 from numabench.analysis.stats.intervals import steps_needed
 from numabench.errors import NumabenchError
 from numabench.experiment.clock import Clock
-from numabench.experiment.next_round import schedule_of
 from numabench.experiment.search.sampler import suggestions
 from numabench.experiment.search.space import Space, changed_axes, with_value
-from numabench.experiment.trial_length import Cost, cost_of
+from numabench.experiment.trial_length import Cost, cost_of, schedule_of
 from numabench.plan.records import Planned
 from numabench.runner.group import RoundPlan
 from numabench.scenario.changes import name_of
@@ -230,5 +229,5 @@ class Search:
         variants = [self._run.variants[name] for name in (BASELINE, *names)]
         length, timeouts = self._clock.length(trial_s), self._clock.timeouts(_FEWEST_TRIALS)
         return RoundPlan(
-            number, variants, schedule_of(self._evidence), length, timeouts, stage=stage
+            number, variants, schedule_of(self._run.header), length, timeouts, stage=stage
         )

@@ -14,7 +14,7 @@ from numabench.analysis.ranking.decision import decide
 from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import Progress
-from numabench.experiment.next_round import rounds_of_a_run
+from numabench.experiment.next_round import Question, rounds_of_a_run
 from numabench.experiment.prepare import prepare
 from numabench.experiment.run import (
     Experiment,
@@ -92,7 +92,7 @@ class Tuner:
             return searched
         names = (BASELINE, *searched.search.finalists)
         plan = plan_of(tuple(searched.variants[name] for name in names), self._topology)
-        proof = Experiment(plan, partial(rounds_of_a_run, to_stop=_unless_winning))
+        proof = Experiment(plan, partial(rounds_of_a_run, question=Question(_unless_winning)))
         own = replace(options, output=folder, resume=(folder / HEADER_FILE).exists(), searched=True)
         if not own.resume:
             own = replace(own, began=min(own.began, time.monotonic() - searched.elapsed_s))

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from numabench.analysis.evidence import Evidence, Sample
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.samples import Sample
 from numabench.analysis.summary.fields import Summary
 from numabench.report.plots.style import MARKERS, PALETTE, fit, legend_below, new_figure
 from numabench.report.text.table import leading

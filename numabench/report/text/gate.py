@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.gate import Finding, Judgement
-from numabench.report.text import words
+from numabench.report.text import names, words
 
 TITLES = ("variant", "metric", "new / old", "limit", "outcome")
 _NAMED = 3
@@ -12,6 +12,8 @@ _NAMED = 3
 
 def cells(finding: Finding) -> tuple[str, str, str, str, str]:
     ratio = words.ratio(finding.ratio) if finding.ratio else words.UNKNOWN
+    if finding.metric == "output" and finding.outcome != "unclear":
+        ratio = "changed" if finding.reason else "same"
     return finding.variant, finding.metric, ratio, _limit(finding), finding.outcome
 
 
@@ -23,7 +25,9 @@ def _limit(finding: Finding) -> str:
 
 def describe(finding: Finding) -> str:
     if finding.metric == "status":
-        return f"{finding.variant} does not work"
+        return f"{finding.variant} does not work as it should"
+    if finding.metric == "output" and finding.outcome != "unclear":
+        return f"the answer of {finding.variant} {'changed' if finding.reason else 'is the same'}"
     if finding.ratio is None:
         return f"the {finding.metric} of {finding.variant} is not known"
     if finding.outcome == "unclear":
@@ -43,7 +47,7 @@ def sentence(judgement: Judgement) -> str:
     listed += f"; and {len(deciding) - named} more" if len(deciding) > named else ""
     match judgement.outcome:
         case "pass":
-            return "Pass: nothing is worse than the gate allows."
+            return f"Pass: nothing is worse than the gate allows{_reservations(judgement)}."
         case "regression":
             return f"Regression: {listed}."
         case "unclear":
@@ -53,6 +57,15 @@ def sentence(judgement: Judgement) -> str:
     return f"Not comparable: {listed or 'no variant was measured on both sides'}."
 
 
+def _reservations(judgement: Judgement) -> str:
+    """What the reader of a pass must not overlook."""
+    parts = [describe(f) for f in judgement.findings if f.metric == "output" and f.reason]
+    if lone := [*judgement.added, *judgement.removed]:
+        verb = "is" if len(lone) == 1 else "are"
+        parts.append(f"{names.listed(lone)} {verb} on one side only, and not compared")
+    return f", but {'; '.join(parts[:_NAMED])}" if parts else ""
+
+
 def remarks(judgement: Judgement) -> Iterator[str]:
     yield from judgement.differences
     for finding in judgement.findings:
@@ -60,6 +73,13 @@ def remarks(judgement: Judgement) -> Iterator[str]:
             yield f"The graph of {finding.variant} changed: {finding.reason}"
         elif finding.reason:
             yield f"{finding.variant}: {finding.reason}"
-    for side, names in (("new", judgement.added), ("old", judgement.removed)):
-        if names:
-            yield f"Only on the {side} side, so not compared: {'; '.join(names)}"
+        if finding.runs > 1:
+            yield (
+                f"The newest run left the {finding.metric} of {finding.variant} undecided, so its "
+                f"figure is that of the newest {finding.runs} runs together."
+            )
+    for side, lone in (("new", judgement.added), ("old", judgement.removed)):
+        if lone:
+            yield f"Only on the {side} side, so not compared: {'; '.join(lone)}"
+    if judgement.longest_trial_steps:
+        yield words.reach(judgement.longest_trial_steps, "Each side's")

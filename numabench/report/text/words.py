@@ -125,6 +125,20 @@ def unfinished(summary: Summary) -> str:
     return f"The run did not finish; these are the results of {counted(summary.rounds, 'round')}."
 
 
+def reach(steps: int, whose: str) -> str:
+    return (
+        f"{whose} longest trial had at least {steps:,} steps; "
+        "what happens less often may have been missed."
+    )
+
+
+def _reach_remarks(summary: Summary) -> Iterator[str]:
+    deciding = {*summary.winners, *summary.winners.values()}
+    if lengths := [v.longest_trial_steps for v in summary.measured if v.name in deciding]:
+        whose = "The winner's and the baseline's" if len(lengths) > len(summary.winners) else None
+        yield reach(min(lengths), whose or "The baseline's")
+
+
 def remarks(summary: Summary) -> Iterator[str]:
     """What a reader of the table should know besides."""
     if not summary.complete:
@@ -148,6 +162,7 @@ def remarks(summary: Summary) -> Iterator[str]:
             wait = f"{number(variant.input_wait_ms)} ms"
             yield f"{variant.name} waits {wait} for its input in each step ({share:.0%} of it)."
     yield from _output_remarks(summary)
+    yield from _reach_remarks(summary)
     notes = {
         f"{v.settings.model or 'The command'} was {v.note}." for v in summary.measured if v.note
     }
@@ -157,8 +172,10 @@ def remarks(summary: Summary) -> Iterator[str]:
 def _output_remarks(summary: Summary) -> Iterator[str]:
     variants = [variant for variant in summary.measured if variant.name != variant.baseline]
     if errors := [v.output.error or 0 for v in variants if v.output.check == "passed"]:
-        count = f"{len(errors)} of {len(variants)} variants"
-        yield f"Outputs match the baseline's in {count}, with errors up to {max(errors):.1g}."
+        passed = [variant.name for variant in variants if variant.output.check == "passed"]
+        which = "every variant" if len(passed) == len(variants) > 1 else listed(passed)
+        how = f"to within {max(errors):.1g} of its size" if max(errors) else "exactly"
+        yield f"The output of {which} matches the baseline's {how}."
     unchecked: dict[str | None, list[str]] = {}
     for variant in variants:
         if variant.output.check == "unchecked":

@@ -164,7 +164,7 @@ class LiveInstance:
         imported = Span("import", self.process.parent.launched_at, started.parent_ready_at)
         traced_at = min(started.at + startup.build_s + startup.trace_s, self.ready.at)
         edges = [started.at, started.at + startup.build_s, traced_at, self.ready.at]
-        edges += [self.ready.answered_at] if self.ready.answer else []
+        edges += [self.ready.answered_at] if self.ready.answered_at else []
         return [imported, *map(Span, ("build", "trace", "compile", "answer"), edges, edges[1:])]
 
     def series(self, store: Callable[[Seconds], int]) -> Series:

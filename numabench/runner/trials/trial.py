@@ -21,7 +21,9 @@ from numabench.runner.trials.kinds import StepCounts, TrialKind, kind_of_trial
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import GraphFacts, Output, Span, Trial
 from numabench.store.steps import Seconds
-from numabench.worker.messages import CaptureGraph, Message
+from numabench.worker.messages import Answer, Answered, CaptureGraph, Message
+
+_OUTPUTS: TypeAdapter[dict[str, Output] | None] = TypeAdapter(dict[str, Output] | None)
 
 
 class LiveTrial:
@@ -41,6 +43,7 @@ class LiveTrial:
         self._cpu_use = 0.0
         self._spans: list[Span] = []
         self._graph: GraphFacts | None = None
+        self._answered = Answered()
 
     @contextmanager
     def awake(self, doing: str, *, then_pause: bool = True) -> Iterator[None]:
@@ -62,6 +65,10 @@ class LiveTrial:
     @property
     def turns(self) -> int:
         return len(self.instances[0].counted)
+
+    @property
+    def steps(self) -> int:
+        return min(sum(map(len, instance.counted)) for instance in self.instances)
 
     @property
     def steady_s(self) -> float:
@@ -117,6 +124,13 @@ class LiveTrial:
         for meter in self.meters:
             meter.read_memory(self._pids())
 
+    def read_answers(self) -> None:
+        if self.variant.settings.model:
+            process = self.instances[0].process
+            with self.awake("answer"):
+                process.send(Answer())
+                self._answered = process.receive(Answered, self.step_s)
+
     def load_cards(self) -> None:
         """Keep the cards busy for long enough that the driver's averages are of this trial."""
         if self.exhausted:
@@ -167,7 +181,9 @@ class LiveTrial:
             unused=(*ready.unused, *step_settings),
             note=ready.note,
             whole=first.whole,
-            answer=ready.answer and {name: Output(**one) for name, one in ready.answer.items()},
+            answer=_OUTPUTS.validate_python(self._answered.early),
+            late_answer=_OUTPUTS.validate_python(self._answered.late),
+            cpu_after_step_s=self._answered.cpu_after_step_s,
             graph=self._graph,
             gpus=tuple(meter.record() for meter in self.meters),
             spans=tuple(

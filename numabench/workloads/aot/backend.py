@@ -27,6 +27,7 @@ class CompiledModel(Workload):
     def __init__(self, folder: Path, threads: int) -> None:
         super().__init__(self._run)
         self._folder = folder
+        self._early_answer: dict[str, Fields] = {}
         self._library = library = ctypes.CDLL(str(folder / LIBRARY))
         library.input.restype = library.output.restype = ctypes.c_void_p
         library.step.restype = ctypes.c_bool
@@ -55,9 +56,15 @@ class CompiledModel(Workload):
             for name, like in self._outputs.items()
         ]
 
-    def answer(self, first_result: Any) -> dict[str, Fields]:
+    def keep_answer(self, first_result: Any) -> None:
         blank = self._result(blank=True)
-        return outputs_of(self._result(blank=False), blank)
+        self._early_answer = outputs_of(self._result(blank=False), blank)
+
+    def early_answer(self) -> dict[str, Fields]:
+        return self._early_answer
+
+    def late_answer(self) -> dict[str, Fields]:
+        return outputs_of(self._result(blank=False))
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         for name, path in zip(("before.pb", "after.pb"), paths):

@@ -80,6 +80,7 @@ class TensorFlowModel(TensorFlowStep):
         self._feed = feed = self._devices.feed(arguments)
         super().__init__(lambda: function(*feed()))
         self._training = TrainingAnswer(network.owner, optimizer, self.step) if optimizer else None
+        self._early_answer: dict[str, Fields] = {}
         self.items = spec.batch * spec.replicas if spec.replicas > 1 else None
         self.first_calls_s = time.perf_counter() - began
 
@@ -106,11 +107,21 @@ class TensorFlowModel(TensorFlowStep):
         if self._training:
             self._training.prepare()
 
-    def answer(self, first_result: Any) -> dict[str, Fields]:
+    def keep_answer(self, first_result: Any) -> None:
         if self._training:
-            return self._training(first_result)
+            self._early_answer = self._training(first_result)
+            return
         blank = self.function(*tf.nest.map_structure(tf.zeros_like, self._feed()))
-        return outputs_of(self._devices.first(self.step()), self._devices.first(blank))
+        first = self._devices.first
+        self._early_answer = outputs_of(first(self.step()), first(blank))
+
+    def early_answer(self) -> dict[str, Fields]:
+        return self._early_answer
+
+    def late_answer(self) -> dict[str, Fields]:
+        if self._training:
+            return {"loss": outputs_of(self.step())["output"]}
+        return outputs_of(self._devices.first(self.step()))
 
     def _graphs(self) -> tuple[list[Any], Graph]:
         if self._spec.xla != "jit":
