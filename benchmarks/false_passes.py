@@ -24,12 +24,12 @@ COMMITS = 30
 
 def numabench(folder, *arguments, **scenario):
     shutil.copy(STEPS, folder)
-    (folder / "s.yaml").write_text(json.dumps({"measure": {"budget": "2m"}} | scenario))
+    (folder / "s.yaml").write_text(json.dumps(scenario))
     command = [*NUMABENCH, arguments[0], "s.yaml", "-o", "out", *arguments[1:]]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
-def against_steady(folder, ms, **args):
+def against_steady(folder, ms, args):
     base = {"model": "deceptive.py:build", "args": {"ms": ms}}
     numabench(folder, "run", base=base, variants={"v": {"args": args}})
     summary = json.loads((folder / "out/summary.json").read_text())
@@ -38,29 +38,31 @@ def against_steady(folder, ms, **args):
 
 def gate(folder, _):
     base = {"model": "deceptive.py:build", "args": {"kind": "stalling"}}
-    done = numabench(folder, "check", "--against-set", "args.kind=steady", "--json", base=base)
+    options = ["--against-set", "args.kind=steady", "--json"]
+    done = numabench(folder, "check", *options, base=base, measure={"budget": "2m"})
     return done.returncode == 1, json.loads(done.stdout)["findings"][0]["ratio"]
 
 
 def stalling(folder, _):
-    base = {"model": "deceptive.py:build"}
-    numabench(folder, "run", base=base, variants={"v": {"args": {"kind": "stalling", "ms": 15}}})
-    variant = json.loads((folder / "out/summary.json").read_text())["variants"][1]
-    return variant["verdict"] == "slower", variant["speedup"]
+    summary, variant, codes = against_steady(folder, 20, {"kind": "stalling", "ms": 15})
+    right = summary["winner"] == "baseline" and (
+        variant["verdict"] == "slower" or "stalls" in codes
+    )
+    return right, (variant["verdict"], variant["speedup"])
 
 
 def slowing(folder, _):
-    summary, _, codes = against_steady(folder, 2, kind="slowing")
+    summary, _, codes = against_steady(folder, 2, {"kind": "slowing"})
     return summary["winner"] == "baseline" and "slowing" in codes, codes
 
 
 def leaking(folder, _):
-    _, _, codes = against_steady(folder, 2, kind="leaking")
+    _, _, codes = against_steady(folder, 2, {"kind": "leaking"})
     return "memory-growth" in codes, codes
 
 
 def late_nan(folder, _):
-    summary, variant, _ = against_steady(folder, 2, kind="late_nan")
+    summary, variant, _ = against_steady(folder, 2, {"kind": "late_nan"})
     return summary["winner"] == "baseline" and variant["output"]["check"] == "failed", None
 
 
@@ -93,10 +95,8 @@ def _sleeping(slow):
 
 
 def _convnet(slow):
-    return (
-        "from benchmarks.planted import planted\n"
-        f"build = lambda batch: planted(batch, slower={0.1 if slow else 0})\n"
-    )
+    extra = 0.1 if slow else 0
+    return f"from benchmarks.planted import planted\nbuild = lambda batch: planted({extra})\n"
 
 
 def _bisect(folder, slow_from, model=_sleeping):

@@ -15,6 +15,7 @@ from numabench.store.run import Run
 from numabench.store.steps import Seconds, turn_of_each_step
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
+_STALL_S, _STALL_FACTOR = 0.25, 10
 
 
 class Evidence:
@@ -77,7 +78,10 @@ class Evidence:
         times = self.steady_steps(trial, trial.instances[int(np.argmax(step_s))])
         items = items_per_step(self.run.variants[trial.variant], trial)
         percentiles = percentiles_of(times)
-        return Sample(trial, group.round, group.host, items, step_s, percentiles, group.long)
+        stalls = times[times > max(_STALL_S, _STALL_FACTOR * percentiles["p50"])].tolist()
+        return Sample(
+            trial, group.round, group.host, items, step_s, percentiles, group.long, stalls
+        )
 
     def steady_steps(self, trial: Trial, series: Series) -> Seconds:
         turn, aside = turn_of_each_step(series)

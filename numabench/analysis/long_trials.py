@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from numabench.analysis.samples import Pair, Sample
-from numabench.analysis.stats.intervals import Estimate, mean_of, ratio_of_means
+from numabench.analysis.stats.intervals import Estimate, StalledEstimate, mean_of, ratio_of_means
 
 _RISK = 0.01
 
@@ -26,15 +26,27 @@ class Contradiction:
     def speedup(self, long_pairs: list[Pair]) -> Estimate:
         """One long round gives an interval, since the short ones showed how processes differ."""
         own = _speedup(long_pairs)
-        variance = self.process_variance + fmean(map(_turn_variance, long_pairs))
-        error = max(math.sqrt(variance / own.rounds), own.error if own.rounds > 1 else 0)
-        return Estimate(own.value, error, self.short.rounds + own.rounds)
+        of_turns = fmean(map(_turn_variance, long_pairs)) / own.rounds
+        of_processes = self.process_variance / own.rounds
+        rounds = self.short.rounds + own.rounds
+        if any(pair.own.stalled or pair.baseline.stalled for pair in long_pairs):
+            unstalled = fmean(
+                p.speedup * _stretch(p.own) / _stretch(p.baseline) for p in long_pairs
+            )
+            stalls = sum(len(p.own.stalls_s) + len(p.baseline.stalls_s) for p in long_pairs)
+            error = math.sqrt(of_processes)
+            return StalledEstimate(own.value, error, rounds, None, unstalled, stalls)
+        error = max(math.sqrt(of_processes + of_turns), own.error if own.rounds > 1 else 0)
+        return Estimate(own.value, error, rounds)
 
 
 def find_contradiction(short: list[Pair], long: Pair, threshold: float) -> Contradiction | None:
     """The long pair must be off by more than the threshold, and by more than chance explains."""
     if not short:
         return None
+    # A short trial that happened on a stall would hide the gap in its scatter.
+    if long.own.stalled or long.baseline.stalled:
+        short = [p for p in short if not p.own.stalled and not p.baseline.stalled] or short
     expected, gap = _speedup(short), abs(math.log(long.speedup / _speedup(short).value))
     of_turns = fmean(pair.turn_variance or 0 for pair in short)
     # A single round says nothing of processes, so they are taken to differ by the threshold.
@@ -53,6 +65,11 @@ def find_contradiction(short: list[Pair], long: Pair, threshold: float) -> Contr
 
 def _speedup(pairs: list[Pair]) -> Estimate:
     return ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
+
+
+def _stretch(sample: Sample) -> float:
+    """How many times as long its steps took as they would have without the stalls."""
+    return 1 / (1 - min(sum(sample.stalls_s) / (sample.steps * max(sample.step_s)), 0.999))
 
 
 def _shift(short: list[Sample], long: Sample) -> float:

@@ -7,6 +7,8 @@ import numpy as np
 from numabench.analysis.stats.intervals import ratio_of_means
 from numabench.store.records import Series, Trial
 
+_STALLED_SHARE = 0.1
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -17,7 +19,9 @@ class Sample:
     step_s: list[float]
     """The mean steady step of each instance."""
     percentiles_s: dict[str, float]
-    long: bool = False
+    long: bool
+    stalls_s: list[float]
+    """The steps that took far longer than the median."""
 
     @property
     def slowest(self) -> Series:
@@ -26,6 +30,11 @@ class Sample:
     @property
     def steps(self) -> int:
         return sum(self.slowest.steps[self.trial.steady_from :])
+
+    @property
+    def stalled(self) -> bool:
+        """Whether a good part of its time went into stalls."""
+        return sum(self.stalls_s) > _STALLED_SHARE * self.steps * max(self.step_s)
 
     @property
     def turn_step_s(self) -> np.ndarray:

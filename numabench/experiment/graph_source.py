@@ -1,6 +1,7 @@
 """What `numabench graph` looks into: a file, a model, or a variant of a scenario or of a run."""
 
 import json
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -134,9 +135,22 @@ class GraphSource:
 
 
 def _read(path: Path) -> Graph:
-    from numabench.graph.proto import read_graph
+    with _without_stderr():  # Importing TensorFlow logs lines that no variable turns off.
+        from numabench.graph.proto import read_graph
 
     return read_graph(path)
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    kept = os.dup(2)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 @contextmanager

@@ -49,6 +49,10 @@ def _open_rounds(
     """Plan rounds until every variant is to stop, or the rounds or the budget end."""
     run = writer.run
     while not run.halted and run.rounds < most_rounds(run):
+        stalling = [n for n in question.deciding(evidence) if _has_stalled(evidence, n)]
+        if round_plan := long_round(evidence, stalling, clock):
+            yield round_plan  # More short trials would only meet the stall or miss it by chance.
+            continue
         going, finished = still_open(evidence), question.to_stop(evidence)
         variants = [variant for variant in going if variant.name not in finished]
         kept_s = closing_reserve_s(evidence, question)
@@ -57,9 +61,16 @@ def _open_rounds(
             return  # The budget has ended, so nothing stops early, which would widen its interval.
         if finished:
             writer.append(Stopped(tuple(finished)))
-        if not variants:
+        if not variants or (evidence.contradictions and all(v.is_baseline for v in variants)):
             return
         yield round_plan
+
+
+def _has_stalled(evidence: Evidence, name: str) -> bool:
+    pairs = evidence.pairs.get(name, ())
+    return name not in evidence.contradictions and any(
+        pair.own.stalled or pair.baseline.stalled for pair in pairs
+    )
 
 
 def next_long_round(evidence: Evidence, clock: Clock, question: Question) -> RoundPlan | None:

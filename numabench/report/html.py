@@ -3,7 +3,6 @@
 import base64
 from dataclasses import asdict, dataclass
 from functools import cache
-from typing import Literal
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -11,8 +10,7 @@ from markupsafe import Markup
 from numabench.errors import counted
 from numabench.machine.ids import format_list
 from numabench.report.text import names, words
-
-Tone = Literal["good", "bad", "doubtful", "faint", ""]
+from numabench.report.text.tones import Tone
 
 
 @dataclass(frozen=True)

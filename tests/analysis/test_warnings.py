@@ -82,7 +82,13 @@ CASES = [
         {"settings": {"env.OMP_NUM_THREADS": 2}, "trial": effect()},
         {"settings": {"env.OMP_NUM_THREADS": 2}, "trial": effect(openmp=True)},
     ),
-    ("unsettled", "min_time", {"trial": {"trend": 1.3}}, {"rounds": 1, "trial": {"trend": 1.3}}),
+    ("unsettled", "min_time", {"trial": {"trend": 0.8}}, {"rounds": 1, "trial": {"trend": 0.8}}),
+    (
+        "work-after-step",
+        "wait",
+        {"trial": {"cpu_after_step_s": 0.02}},
+        {"trial": {"cpu_after_step_s": 0.001}},
+    ),
     ("unsettled", "faster", {"trial": {"settled": False}}, {"trial": {"steady_from": 3}}),
     ("retraced", "input_signature", {"trial": {"retraced": True}}, {}),
     (

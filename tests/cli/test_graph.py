@@ -6,7 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.bench import BRIEF, by_name, require, warnings_of
+from numabench.cli.graph.compare import _sources
+from tests.support.bench import BRIEF, REPOSITORY, by_name, require, warnings_of
 
 MARKUP = r'<b>&amp;"\N{x}'
 MODELS = """
@@ -136,3 +137,13 @@ def test_a_model_compiled_ahead_of_time_gives_the_same_answer(bench):
     assert (compiled["status"], compiled["reason"]) == ("ok", None)
     assert compiled["output"]["check"] == "passed"
     assert (training["status"], "inference only" in training["reason"]) == ("skipped", True)
+
+
+def test_tensorflow_logs_nothing_beside_the_nodes(bench):
+    done = bench.cli("graph", "order", REPOSITORY / "results/example")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_revision_is_the_old_side_of_a_profile():
+    old, new = _sources("mlp", None, None, ["revision=HEAD~1"])
+    assert (old.overrides, new.overrides) == (("base.revision=HEAD~1",), ())

@@ -1,3 +1,5 @@
+import subprocess
+import textwrap
 from dataclasses import replace
 
 import pytest
@@ -185,3 +187,10 @@ def test_cores_share_a_cache_node_or_socket_whenever_they_can(topology, count):
             usable = [cpus & topology.allowed_cpus for cpus in domains.values()]
             if any(sum(bool(core & cpus) for core in topology.cores) >= count for cpus in usable):
                 assert any(instance.cpus <= cpus for cpus in usable)
+
+
+@pytest.mark.parametrize("value", ["two\nlines", "tab\t'quote' \\n é\x1b"])
+def test_a_control_character_in_a_variable_survives_an_indented_recipe(value):
+    [variant] = plan_of({"base": {"command": ["printenv", "X"], "env.X": value}}).values()
+    line = textwrap.indent(recipe_for(variant).shell, "    ")
+    assert subprocess.check_output(["bash", "-c", line], text=True) == f"{value}\n"

@@ -155,7 +155,7 @@ def test_bindings_are_read_back_and_a_workload_that_rebinds_is_caught(bench):
     done = bench.cli("run", scenario, "-o", "out", "--strict")
     assert (done.returncode, done.stderr.splitlines()[-1]) == (
         1,
-        "--strict: skipped, misplaced or wrong: rebinds",
+        "--strict: skipped or not to be trusted: rebinds",
     )
     results = by_name(bench.summary())
     view = json.loads((bench.folder / f"view-bound-{first}.json").read_text())

@@ -1,7 +1,10 @@
 import pytest
 
 from numabench.errors import NumabenchError
+from numabench.scenario.expand import expand
+from numabench.scenario.reading import read_mapping
 from numabench.scenario.values.grappler import ALL_OFF
+from tests.support.machines import machine
 from tests.support.synthetic import plan_of
 
 
@@ -91,3 +94,15 @@ def test_only_keeps_a_variant_and_its_baseline():
     assert list(plan_of(scenario, only=["inter_op=2"])) == ["baseline", "inter_op=2"]
     with pytest.raises(NumabenchError, match="did you mean 'inter_op=2'"):
         plan_of(scenario, only=["interop=2"])
+
+
+def test_each_variant_is_held_against_few_of_many_exclusions(monkeypatch):
+    sweep = {"intra_op": list(range(1, 31)), "inter_op": list(range(1, 31))}
+    rules = [{"intra_op": a, "inter_op": b} for a in range(1, 31) for b in range(1, a)]
+    spelt = []
+    monkeypatch.setattr("numabench.scenario.exclusions.spell", lambda v: spelt.append(v) or str(v))
+    scenario = read_mapping({"base": {}, "sweep": sweep, "exclude": rules})
+    kept = [variant.settings for variant in expand(scenario, machine())[1:]]
+    assert len(kept) == 900 - len(rules)
+    assert all(settings.intra_op <= settings.inter_op for settings in kept)
+    assert len(spelt) < 900 * len(rules) / 10

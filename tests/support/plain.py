@@ -54,6 +54,36 @@ def stalling(every=0):
     return _ticking(lambda index: 60 if every and index % every == 0 else 10)
 
 
+def deceptive(kind="steady", ms=20):
+    """Each kind looks better in its first hundred steps than it is."""
+    steps, kept = itertools.count(1), []
+    durations = {
+        "stalling": lambda index: ms + (0 if (index + 1) % 200 else 4000),
+        "slowing": lambda index: ms * (1 + index / 1000),
+    }
+    tick = _ticking(durations.get(kind, lambda _: ms))
+
+    def step():
+        tick()
+        if kind == "leaking":
+            kept.append(b"x" * (ms * 1000))
+        late = {"late_nan": float("nan"), "late_change": 2.0}.get(kind, 1.0)
+        return 1.0 if next(steps) < 20 else late
+
+    return step
+
+
+def unfinished(seconds=0):
+    """Each step leaves its work to a thread."""
+
+    def work():
+        end = time.thread_time() + seconds
+        while time.thread_time() < end:
+            pass
+
+    return _ticking(lambda _: 10, lambda _: threading.Thread(target=work).start())
+
+
 def warming(steps=0):
     return _ticking(lambda index: 10 * (1 + 2 * max(0, 1 - index / steps)) if steps else 10)
 

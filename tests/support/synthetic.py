@@ -70,13 +70,16 @@ class SyntheticRun(Run):
         trial = records.Trial(name, instances, None, 0.1, 0, True, 1, False, 1)
         return replace(trial, **fields)
 
-    def add_round(self, trials, *, noise=QUIET, clock_mhz=(), confirming=False, trial_s=1):
+    def add_round(
+        self, trials, *, noise=QUIET, clock_mhz=(), confirming=False, trial_s=1, long=False
+    ):
         schedule = "exclusive" if confirming else "interleaved"
         wall_s = noise.wall_s + 0.5 * len(trials)
         number = len(self.groups) + 1
-        self.add(
-            records.Group(number, schedule, confirming, trial_s, wall_s, noise, clock_mhz, trials)
+        group = records.Group(
+            number, schedule, confirming, trial_s, wall_s, noise, clock_mhz, trials
         )
+        self.add(replace(group, long=long))
         self.add(records.RoundEnd(self.elapsed_s + wall_s))
 
     def add_rounds(self, step_ms, rounds=6, *, scatter=0.002, shape=(8, 10), fields=None, **group):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from statistics import fmean
+from statistics import fmean, median
 
 from numabench.analysis.checks.trends import memory_growth_mib, slowing
 from numabench.analysis.samples import Sample
@@ -17,6 +17,7 @@ _CPU_EXCESS = 1.4
 
 def health_warnings(variant: Planned, samples: list[Sample], host: Host) -> Iterator[Notice]:
     yield from _steadiness(variant.name, samples)
+    yield from _stalls(variant.name, samples)
     yield from _work_after_step(variant.name, samples)
     yield from _threads(variant, [sample.trial for sample in samples], host)
 
@@ -57,6 +58,20 @@ def _keeps_getting_faster(trials: list[Trial]) -> bool:
     """The machine drifts too, but not the same way in nearly every trial."""
     least = 1 if len(trials) >= 3 else _TREND_OF_FEW
     return fmean(trial.trend < 1 / least or not trial.settled for trial in trials) >= 0.75
+
+
+def _stalls(name: str, samples: list[Sample]) -> Iterator[Notice]:
+    """A single stall may be the machine's, so it takes two."""
+    stalls_s = [seconds for sample in samples if sample.stalled for seconds in sample.stalls_s]
+    if len(stalls_s) > 1:
+        steps = sum(sample.steps for sample in samples)
+        yield Notice(
+            "stalls",
+            name,
+            f"{len(stalls_s)} of its {steps:,} steps stalled, for about {median(stalls_s):.2g} s "
+            "each, and that time counts; look for checkpoints, garbage collection or a buffer "
+            "that refills",
+        )
 
 
 def _work_after_step(name: str, samples: list[Sample]) -> Iterator[Notice]:

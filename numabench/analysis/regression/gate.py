@@ -35,6 +35,10 @@ class Finding:
     runs: int = 1
     """How many runs of a history stand behind the new side."""
 
+    @property
+    def answer_changed(self) -> bool:
+        return self.metric == "output" and self.outcome != "unclear" and self.reason is not None
+
 
 @dataclass(frozen=True)
 class Judgement:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import gammaincinv, stdtrit
 
 RISK = 0.05
 FIRST_LOOK = 4
@@ -74,6 +74,30 @@ class Estimate:
         if half > _WIDEST_LOG:
             return Interval(self.value)
         return Interval(self.value, self.value * math.exp(-half), self.value * math.exp(half))
+
+
+@dataclass(frozen=True)
+class StalledEstimate(Estimate):
+    """A ratio that a few stalls have moved from `unstalled`. Their rate has a Poisson interval."""
+
+    unstalled: float = 1
+    stalls: int = 1
+
+    def inverse(self) -> "StalledEstimate":
+        return replace(self, value=1 / self.value, unstalled=1 / self.unstalled)
+
+    def interval(self, risk: float) -> Interval:
+        if self.value < self.unstalled:  # Stalls add time, so the bounds are found in time.
+            time = self.inverse().interval(risk)
+            return Interval(self.value, time.high and 1 / time.high, time.low and 1 / time.low)
+        fewest = float(gammaincinv(self.stalls, risk / 2))
+        most = float(gammaincinv(self.stalls + 1, 1 - risk / 2))
+        each, rest = (self.value - self.unstalled) / self.stalls, self.half_width(risk)
+        below, above = (
+            math.hypot(math.log((self.unstalled + count * each) / self.value), rest)
+            for count in (fewest, most)
+        )
+        return Interval(self.value, self.value * math.exp(-below), self.value * math.exp(above))
 
 
 @dataclass(frozen=True)

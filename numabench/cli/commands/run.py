@@ -23,7 +23,7 @@ def run(
     overrides: Overrides = None,
     only: Only = None,
     strict: Annotated[
-        bool, Option("--strict", help="Fail if a variant is skipped, misplaced or wrong.")
+        bool, Option("--strict", help="Fail if a variant is skipped or cannot be trusted.")
     ] = False,
     resume: Annotated[
         bool, Option("--resume", help="Continue the run in DIR, or this scenario's latest.")
@@ -79,6 +79,6 @@ def _status(result: "RunResult", strict: bool) -> int:
         if (variant.status == "skipped" and not variant.same_as) or variant.faults
     ]
     if strict and faulty:
-        print_error(f"--strict: skipped, misplaced or wrong: {'; '.join(faulty)}")
+        print_error(f"--strict: skipped or not to be trusted: {'; '.join(faulty)}")
         return FAILED
     return 0

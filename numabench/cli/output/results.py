@@ -11,22 +11,13 @@ from numabench.cli.output.console import err, out, print_line, print_prose, prin
 from numabench.plan.records import Notice
 from numabench.report.text import decision, table, words
 from numabench.report.text.names import plain
+from numabench.report.text.tones import TONES
 from numabench.store.folder import REPORT_FILE
 from numabench.store.run import Run
 
 _WIDE = 120
 _NAME_WIDTH = 24
-_STYLES = {
-    "faster": "green",
-    "slower": "red",
-    "unclear": "dim",
-    "no gain": "dim",
-    "ruled out": "dim",
-    "no effect": "dim",
-    "misplaced": "yellow",
-    "slowing": "yellow",
-    "wrong": "bold red",
-}
+_STYLES = {"good": "green", "bad": "red", "doubtful": "yellow", "faint": "dim"}
 
 
 def show_results(
@@ -76,7 +67,7 @@ def _show_table(summary: Summary) -> None:
     for variant in table.rows(summary):
         weight = "bold" if variant.name in summary.winners.values() else ""
         rows.append([Text(plain(column.cell(variant)), weight) for column in columns])
-        rows[-1][-1].stylize(_STYLES.get(rows[-1][-1].plain, ""))
+        rows[-1][-1].stylize(_STYLES.get(TONES.get(rows[-1][-1].plain, ""), ""))
     numeric = [index for index, column in enumerate(columns) if column.numeric]
     print_table([column.title for column in columns], rows, numeric=numeric, compact=True)
 

@@ -44,6 +44,8 @@ def _measures(
     for finding in exported_run.findings_of(variant):
         if finding.ratio:
             yield f"{finding.metric}-ratio", _metric(finding.ratio)
+        if finding.answer_changed:
+            yield "answer-changed", _metric(Interval(1))
 
 
 def _step_ms(variant: VariantSummary) -> Interval:

@@ -14,22 +14,10 @@ from numabench.report.pages import machine_diagram
 from numabench.report.pages.op_differences import reasons
 from numabench.report.plots.plot import Plot
 from numabench.report.text import decision, facts, gpu_table, table, words
+from numabench.report.text.tones import TONES
 from numabench.report.timeline.sequence import sequence_of
 from numabench.report.timeline.svg import as_svg
 from numabench.store.folder import SCENARIO_FILE
-
-TONES: dict[str, Tone] = {
-    "faster": "good",
-    "slower": "bad",
-    "wrong": "bad",
-    "failed": "bad",
-    "misplaced": "doubtful",
-    "unclear": "faint",
-    "no gain": "faint",
-    "ruled out": "faint",
-    "no effect": "faint",
-    "unchecked": "faint",
-}
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,12 @@ from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.analysis.summary.summarise import summarise
 from numabench.report.html import Cell, render
 from numabench.report.pages import machine_diagram
-from numabench.report.pages.run_page import TONES, caveats
+from numabench.report.pages.run_page import caveats
 from numabench.report.plots.plot import draw
 from numabench.report.plots.runs import side_by_side
 from numabench.report.text import decision, facts, table, words
 from numabench.report.text.names import listed
+from numabench.report.text.tones import TONES
 from numabench.scenario.changes import spell
 from numabench.store.folder import write_whole
 from numabench.store.run import Run

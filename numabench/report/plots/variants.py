@@ -31,6 +31,7 @@ _LOOKS = {
     "ruled out": (VERDICT_COLOURS["unclear"], "x"),
     "no effect": (VERDICT_COLOURS["unclear"], "s"),
     "misplaced": ("#E69F00", "P"),
+    "slowing": ("#E69F00", "v"),
     "wrong": ("#CC79A7", "X"),
 }
 

@@ -59,7 +59,7 @@ def sentence(judgement: Judgement) -> str:
 
 def _reservations(judgement: Judgement) -> str:
     """What the reader of a pass must not overlook."""
-    parts = [describe(f) for f in judgement.findings if f.metric == "output" and f.reason]
+    parts = [describe(f) for f in judgement.findings if f.answer_changed]
     if lone := [*judgement.added, *judgement.removed]:
         verb = "is" if len(lone) == 1 else "are"
         parts.append(f"{names.listed(lone)} {verb} on one side only, and not compared")

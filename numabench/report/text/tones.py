@@ -1,0 +1,19 @@
+"""How each verdict is emphasised, in the terminal and on the page."""
+
+from typing import Literal
+
+Tone = Literal["", "good", "bad", "doubtful", "faint"]
+
+TONES: dict[str, Tone] = {
+    "faster": "good",
+    "slower": "bad",
+    "wrong": "bad",
+    "failed": "bad",
+    "misplaced": "doubtful",
+    "slowing": "doubtful",
+    "unclear": "faint",
+    "no gain": "faint",
+    "ruled out": "faint",
+    "no effect": "faint",
+    "unchecked": "faint",
+}

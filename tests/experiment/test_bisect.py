@@ -1,0 +1,87 @@
+"""`numabench bisect` on real repositories, and its odds on invented measurements."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from numabench.analysis.regression.bisection import Odds
+
+SLEEPLESS = "import plain\nbuild = lambda: plain.fixed({ms}, jitter=0.005)\n"
+BROKEN = "raise ImportError('broken')\n"
+FAST, SLOW = SLEEPLESS.format(ms=9), SLEEPLESS.format(ms=10)
+
+
+def git(bench, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    return subprocess.check_output(["git", *identity, *arguments], cwd=bench.folder, text=True)
+
+
+def history(bench, versions):
+    git(bench, "init")
+    bench.write(".gitignore", "out\n__pycache__\n")
+    bench.scenario(base={"model": "work.py:build"}, measure={"min_time": 0.2})
+    for number, version in enumerate(versions):
+        bench.write("work.py", f"{version}# {number}\n")
+        git(bench, "add", ".")
+        git(bench, "commit", "-m", f"Change {number}")
+    return git(bench, "rev-list", "--reverse", "HEAD").split()
+
+
+def bisect(bench, commits, *options):
+    return bench.cli("bisect", "s.yaml", "--good", commits[0], "-o", "out", *options)
+
+
+def test_the_first_slow_commit_is_named_past_a_broken_one_and_the_tree_is_left_alone(bench):
+    commits = history(bench, [FAST] * 4 + [BROKEN] * 3 + [FAST] * 2 + [SLOW] * 6)
+    bench.write("work.py", "unsaved work")
+    done = bisect(bench, commits)
+    found = json.loads((bench.out / "bisect.json").read_text())
+    assert (done.returncode, found["commit"], found["candidates"]) == (0, commits[9], [commits[9]])
+    assert found["ratio"]["value"] == pytest.approx(0.9, abs=0.01)
+    assert "(Change 9) is the first commit that is more than 5% slower" in done.stdout
+    assert git(bench, "status", "--porcelain") == " M work.py\n"
+
+
+def test_no_commit_is_named_where_none_is_slow(bench):
+    done = bisect(bench, history(bench, [FAST] * 4 + [SLEEPLESS.format(ms=9.1)] * 4), "--json")
+    assert (done.returncode, json.loads(done.stdout)["candidates"]) == (0, [])
+
+
+def test_a_broken_commit_just_before_the_slow_one_stays_a_candidate(bench):
+    commits = history(bench, [FAST, FAST, BROKEN, SLOW])
+    done = bisect(bench, commits, "--json")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["commit"], found["candidates"]) == (3, None, commits[2:])
+
+
+def test_ends_that_make_no_sense_are_refused(bench):
+    commits = history(bench, [BROKEN, FAST])
+    assert "cannot run" in bisect(bench, commits).stderr
+    done = bisect(bench, commits[1:], "--bad", commits[0])
+    assert (done.returncode, "is not an ancestor" in done.stderr) == (2, True)
+
+
+def test_it_ends_with_the_op_that_got_slower(bench):
+    step = (
+        "import time, tensorflow as tf\n"
+        "nap = lambda: time.sleep({}) or 1.0\n"
+        "build = lambda: tf.function(lambda: tf.numpy_function(nap, [], tf.float64, name='nap'))\n"
+    )
+    done = bisect(bench, history(bench, [step.format(0.002), step.format(0.05)]))
+    assert done.stdout.partition("The ops that got slower:")[2].split()[6] == "nap"
+
+
+@given(st.integers(1, 200), st.data())
+def test_the_odds_find_the_commit_in_spite_of_wrong_answers(commits, data):
+    first_slow = data.draw(st.integers(0, commits))
+    random, logits = np.random.default_rng(first_slow), {}
+    for _ in range(60):
+        odds = Odds.given(commits, {n: 1 / (1 + np.exp(-x)) for n, x in logits.items()})
+        for index in odds.probes(4):
+            says_slow = (index >= first_slow) != (random.random() < 0.1)
+            logits[index] = np.clip(logits.get(index, 0) + (2 if says_slow else -2), -12, 12)
+    assert odds.sure_of == first_slow
