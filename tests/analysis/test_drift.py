@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from numabench.analysis.regression.change_points import SHORTEST, drift_of, find_levels
-from numabench.analysis.regression.compare import ratio_of_runs
+from numabench.analysis.regression.compare import judge_runs
 from numabench.analysis.regression.gate import judge
 from numabench.analysis.stats.intervals import RISK, Estimate
 from numabench.store.snapshot import StoredFigure
@@ -28,21 +28,21 @@ def simulated_run(random, level, rounds, within, between, memory):
     return StoredFigure(level * np.exp(logs.mean()), logs.std(ddof=1), rounds)
 
 
-def outcome(ratio):
-    return judge("baseline", "throughput", ratio, 0.05, RISK, 2).outcome
+def outcome(old, new, drift=None):
+    return judge_runs("baseline", "throughput", [old], [new], drift, 0.05, 2).outcome
 
 
-def outcomes(true_ratio, *machine, estimate=lambda old, new: ratio_of_runs([old], [new], None)):
+def outcomes(true_ratio, *machine, outcome=outcome):
     random = np.random.default_rng(0)
     pairs = ([simulated_run(random, x, *machine) for x in (1, true_ratio)] for _ in range(PAIRS))
-    found = Counter(outcome(estimate(*pair)) for pair in pairs)
+    found = Counter(outcome(*pair) for pair in pairs)
     return Counter({name: count / PAIRS for name, count in found.items()})
 
 
 @pytest.mark.parametrize("rounds", [2, 5, 20])
 @pytest.mark.parametrize(
     ("within", "between", "memory"),
-    [(0.005, 0.02, 0), (0.03, 0.03, 0), (0.08, 0.08, 0), (0.08, 0, 0.6), (0.05, 0.03, 0.3)],
+    [(0.005, 0.02, 0), (0.005, 0.05, 0), (0.03, 0.03, 0), (0.08, 0.08, 0), (0.08, 0, 0.6), (0.05, 0.03, 0.3)],
 )
 def test_drift_is_seldom_called_a_regression(rounds, within, between, memory):
     assert outcomes(1, rounds, within, between, memory)["regression"] <= 0.05
@@ -51,26 +51,33 @@ def test_drift_is_seldom_called_a_regression(rounds, within, between, memory):
 def test_taking_rounds_as_independent_would_cry_wolf():
     def naive(old, new):
         error = np.hypot(old.scatter, new.scatter) / np.sqrt(old.rounds)
-        return Estimate(new.value / old.value, error, 2 * old.rounds - 1)
+        ratio = Estimate(new.value / old.value, error, 2 * old.rounds - 1)
+        return judge("baseline", "throughput", ratio, 0.05, RISK, 2).outcome
 
-    assert outcomes(1, 20, 0.08, 0.08, 0, estimate=naive)["regression"] > 0.2
+    assert outcomes(1, 20, 0.08, 0.08, 0, outcome=naive)["regression"] > 0.2
 
 
 def test_a_quiet_machine_gives_clear_answers():
     assert outcomes(1, 5, 0.005, 0.005, 0)["pass"] > 0.95
-    assert outcomes(0.9, 5, 0.01, 0.01, 0)["regression"] > 0.95
+    assert outcomes(0.8, 5, 0.01, 0.01, 0)["regression"] > 0.95
+    assert outcomes(0.9, 5, 0.01, 0.01, 0)["pass"] == 0
     assert outcomes(0.92, 5, 0.03, 0.03, 0)["pass"] < 0.05
 
 
 @pytest.mark.parametrize("length", [10, 50])
-def test_a_history_allows_for_drift_that_no_single_run_shows(length):
-    random, blind, informed = np.random.default_rng(0), Counter(), Counter()
-    for _ in range(HISTORIES):
-        runs = [simulated_run(random, 1, 5, 0.005, 0.05, 0) for _ in range(length)]
-        drift = drift_of([run.value for run in runs])
-        blind[outcome(ratio_of_runs(runs[:1], runs[-1:], None))] += 1
-        informed[outcome(ratio_of_runs(runs[:1], runs[-1:], drift))] += 1
-    assert informed["regression"] / HISTORIES <= 0.05 < blind["regression"] / HISTORIES
+def test_a_history_replaces_the_assumed_drift_with_the_machines_own(length):
+    def share_called_a_regression(true_ratio, between):
+        random, found = np.random.default_rng(0), Counter()
+        for _ in range(HISTORIES):
+            runs = [simulated_run(random, 1, 5, 0.005, between, 0) for _ in range(length - 1)]
+            runs.append(simulated_run(random, true_ratio, 5, 0.005, between, 0))
+            drift = drift_of([run.value for run in runs])
+            found[outcome(runs[0], runs[-1], drift)] += 1
+        return found["regression"] / HISTORIES
+
+    assert share_called_a_regression(1, between=0.05) <= 0.05
+    assert share_called_a_regression(1, between=0.15) <= 0.05
+    assert share_called_a_regression(0.9, between=0.01) > 0.9
 
 
 NOISES = {

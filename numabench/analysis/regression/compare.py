@@ -54,6 +54,22 @@ def ratio_of_runs(
     return Estimate(ratio, error, freedom + 1)
 
 
+def judge_runs(
+    variant: str,
+    metric: str,
+    old: Sequence[StoredFigure],
+    new: Sequence[StoredFigure],
+    drift: Drift | None,
+    threshold: float,
+    findings: int,
+) -> Finding:
+    """Without a measured `drift`, an alarm about time has to exceed the assumed one."""
+    assumed = 0 if drift or metric == "memory" else ASSUMED_DRIFT
+    assumed *= math.sqrt(1 / len(old) + 1 / len(new))
+    ratio = ratio_of_runs(old, new, drift)
+    return judge(variant, metric, ratio, threshold, RISK, findings, assumed)
+
+
 def _level(runs: Sequence[StoredFigure]) -> float:
     return fmean(math.log(run.value) for run in runs)
 
@@ -87,9 +103,7 @@ def compare(
             return Finding(name, metric, "unclear", None, threshold, reason)
         sides = _figures(old, name, metric), _figures(new, name, metric)
         drift = (drifts or {}).get((name, metric))
-        assumed = 0 if drift or metric == "memory" else ASSUMED_DRIFT
-        assumed *= math.sqrt(sum(1 / len(side) for side in sides))
-        found = judge(name, metric, ratio_of_runs(*sides, drift), threshold, RISK, count, assumed)
+        found = judge_runs(name, metric, *sides, drift, threshold, count)
         change = _graph_change(was[name], now[name]) if metric == "throughput" else None
         return replace(found, reason=change, runs=len(sides[1]))
 

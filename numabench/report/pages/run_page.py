@@ -9,12 +9,12 @@ from markupsafe import Markup
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
-from numabench.report.html import Cell, Tone, render
+from numabench.report.html import Cell, render
 from numabench.report.pages import machine_diagram
 from numabench.report.pages.op_differences import reasons
 from numabench.report.plots.plot import Plot
 from numabench.report.text import decision, facts, gpu_table, table, words
-from numabench.report.text.tones import TONES
+from numabench.report.text.tones import TONES, Tone
 from numabench.report.timeline.sequence import sequence_of
 from numabench.report.timeline.svg import as_svg
 from numabench.store.folder import SCENARIO_FILE
