@@ -142,7 +142,10 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
 
 def _answer(workload: Workload, watch: bool) -> Answered:
     after_s = _cpu_after_step_s(workload) if watch and workload.has_own_step else 0
-    return Answered(workload.early_answer() or None, workload.late_answer() or None, after_s)
+    late = workload.late_answer()
+    if wait := gpus.waiter():  # Or the next timed step would wait for the card to finish these.
+        wait(None)
+    return Answered(workload.early_answer() or None, late or None, after_s)
 
 
 def _cpu_after_step_s(workload: Workload) -> float:

@@ -42,7 +42,14 @@ def outcomes(true_ratio, *machine, outcome=outcome):
 @pytest.mark.parametrize("rounds", [2, 5, 20])
 @pytest.mark.parametrize(
     ("within", "between", "memory"),
-    [(0.005, 0.02, 0), (0.005, 0.05, 0), (0.03, 0.03, 0), (0.08, 0.08, 0), (0.08, 0, 0.6), (0.05, 0.03, 0.3)],
+    [
+        (0.005, 0.02, 0),
+        (0.005, 0.05, 0),
+        (0.03, 0.03, 0),
+        (0.08, 0.08, 0),
+        (0.08, 0, 0.6),
+        (0.05, 0.03, 0.3),
+    ],
 )
 def test_drift_is_seldom_called_a_regression(rounds, within, between, memory):
     assert outcomes(1, rounds, within, between, memory)["regression"] <= 0.05
@@ -78,6 +85,15 @@ def test_a_history_replaces_the_assumed_drift_with_the_machines_own(length):
     assert share_called_a_regression(1, between=0.05) <= 0.05
     assert share_called_a_regression(1, between=0.15) <= 0.05
     assert share_called_a_regression(0.9, between=0.01) > 0.9
+
+
+@pytest.mark.parametrize("length", [4, 5, 7])
+def test_a_short_history_is_seldom_taken_for_a_quiet_one(length):
+    random, found = np.random.default_rng(0), Counter()
+    for _ in range(PAIRS):
+        runs = [simulated_run(random, 1, 5, 0.005, 0.05, 0) for _ in range(length)]
+        found[outcome(runs[0], runs[-1], drift_of([run.value for run in runs]))] += 1
+    assert found["regression"] / PAIRS <= 0.05
 
 
 NOISES = {

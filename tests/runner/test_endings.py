@@ -6,7 +6,10 @@ import pytest
 
 from tests.support.bench import BRIEF, is_gone, wait_until
 
-ENDLESS = {"base": {"model": "plain.py:gated", "args.after": 2}, "measure": BRIEF | {"rounds": 5}}
+ENDLESS = {
+    "base": {"model": "plain.py:gated", "args.after": 2},
+    "measure": {"rounds": 5, "min_time": 0.5},
+}
 
 
 def test_a_hang_up_ends_a_run_as_sigterm_does(bench):

@@ -1,6 +1,7 @@
 """Invented runs in real folders, and the commands that read them."""
 
 import sys
+import time
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -84,5 +85,7 @@ def command(capsys, *arguments):
     """In this process, which saves the imports."""
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:  # noqa: PT012
         patch.setattr(sys, "argv", ["numabench", *map(str, arguments)])
+        for name in ("run", "check", "tune", "bisect"):  # Their budgets count from the import.
+            patch.setattr(f"numabench.cli.commands.{name}.COMMAND_BEGAN", time.monotonic())
         main()
     return Done(stop.value.code, *capsys.readouterr())

@@ -21,7 +21,7 @@ _STRAY = 2
 _HIDDEN = 4
 """Fitting a level to n runs hides about this much, over n, of the correlation between them."""
 _DRIFT_FROM = slice(-50, None)
-_DRIFT_NEEDS = 10
+_DRIFT_NEEDS, _QUIET_NEEDS = 10, 4
 _MAD_TO_SIGMA = 1.4826
 
 
@@ -52,9 +52,12 @@ def find_levels(values: Sequence[float]) -> list[Level]:
 
 
 def drift_of(values: Sequence[float]) -> Drift | None:
+    """A few runs can show that a machine is quiet, but it takes more to say how noisy it is."""
     logs = np.log(values[_DRIFT_FROM])
+    if len(logs) < _QUIET_NEEDS or (len(logs) < _DRIFT_NEEDS and _scatter(logs) > LEAST_DRIFT / 4):
+        return None
     # A median of differences is as precise as a standard deviation of a third as many runs.
-    return Drift(_scatter(logs), len(logs) // 3) if len(logs) >= _DRIFT_NEEDS else None
+    return Drift(_scatter(logs), len(logs) // 3)
 
 
 def _scatter(logs: np.ndarray) -> float:
