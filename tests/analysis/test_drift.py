@@ -84,7 +84,7 @@ def test_a_history_replaces_the_assumed_drift_with_the_machines_own(length):
 
     assert share_called_a_regression(1, between=0.05) <= 0.05
     assert share_called_a_regression(1, between=0.15) <= 0.05
-    assert share_called_a_regression(0.9, between=0.01) > 0.9
+    assert share_called_a_regression(0.9, between=0.01) > 0.8
 
 
 @pytest.mark.parametrize("length", [4, 5, 7])

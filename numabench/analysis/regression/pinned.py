@@ -6,7 +6,7 @@ from datetime import datetime
 
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.change_points import drift_of
-from numabench.analysis.regression.compare import compare
+from numabench.analysis.regression.compare import compare, figures_of
 from numabench.analysis.regression.gate import Finding, Judgement, outcome_of
 from numabench.analysis.regression.history import Track
 from numabench.store.run_index import IndexedRun
@@ -26,11 +26,13 @@ def runs_to_judge(track: Track, pinned: Sequence[Snapshot]) -> list[IndexedRun]:
 
 def judge_pinned(track: Track, pinned: Sequence[Snapshot], recent: Sequence[Snapshot]) -> Judgement:
     """The newest run decides. Where it cannot, the runs before it may confirm what it suggests."""
-    drifts = {
-        (trace.variant, trace.metric): drift
-        for trace in track.traces
-        if (drift := drift_of([value for value in trace.values if value]))
-    }
+    stamps = [run.stamp for run in track.runs]
+    deleted = [run for run in pinned if run.stamp not in stamps]
+    drifts = {}
+    for trace in track.traces:
+        earlier = [figure.value for figure in figures_of(deleted, trace.variant, trace.metric)]
+        if drift := drift_of([*earlier, *filter(None, trace.values)]):
+            drifts[trace.variant, trace.metric] = drift
     gate = track.runs[-1].gate
     alone, together = (compare(pinned, runs, gate, drifts) for runs in (recent[-1:], recent))
     findings = tuple(
