@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numabench.plan.recipe import grappler_options
 from numabench.plan.records import Instance, Notice, Planned
-from numabench.scenario.checks import PLACEHOLDER
+from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Scope, Settings
 from numabench.scenario.values.grappler import PASSES
 from numabench.store.records import Effect, TensorFlowEffect, Trial
@@ -36,7 +36,7 @@ def items_per_step(variant: Planned, trial: Trial) -> float:
 
 def _unreached(variant: Planned, trial: Trial) -> Iterator[_Fault]:
     command = variant.settings.command or ()
-    used = {name for word in command for name in PLACEHOLDER.findall(word)}
+    used = {name for word in command for name in placeholders_in(word)}
     for key in variant.changed:
         if key in ("batch", "mode") and "command" in variant.changed:
             continue  # They state what the other command does.

@@ -12,6 +12,10 @@ ScenarioArgument = Annotated[
         help="A scenario file; or a model or script, for which a sweep is made up.",
     ),
 ]
+ScriptArguments = Annotated[
+    list[str] | None,
+    Argument(metavar="[-- ARGUMENTS]", help="For a script: its own arguments.", show_default=False),
+]
 OutputFolder = Annotated[
     Path | None,
     Option("--output", "-o", metavar="DIR", help="The run's folder. [default: results/NAME/TIME]"),

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from numabench.machine.files import read_counters, read_int, read_text
-from numabench.machine.sysfs import ROOT
+from numabench.machine.files import ROOT, read_counters, read_int, read_text
 
 
 @dataclass(frozen=True)

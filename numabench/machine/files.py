@@ -5,6 +5,7 @@ from pathlib import Path
 
 from numabench.machine.ids import Ids, parse_list, parse_mask
 
+ROOT = Path("/")
 _COUNTER = re.compile(r"(\S+?):?[ \t]+(\d+)(?: kB)?$", re.MULTILINE)
 
 

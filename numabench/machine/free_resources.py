@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import numbered, read_counters
+from numabench.machine.files import ROOT, numbered, read_counters
 from numabench.machine.gpus.nvml import Card
-from numabench.machine.sysfs import ROOT
 from numabench.machine.topology import Gpu
 
 _RECLAIMABLE = ("MemFree", "Active(file)", "Inactive(file)", "SReclaimable")

@@ -13,8 +13,7 @@ import cpuinfo
 import psutil
 
 from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import read_int, read_text
-from numabench.machine.sysfs import ROOT
+from numabench.machine.files import ROOT, read_int, read_text
 from numabench.machine.topology import Topology
 
 _LIBRARIES = ("numabench", "tensorflow", "keras", "numpy")

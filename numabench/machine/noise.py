@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Self
 
 from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import read_counters, read_int, read_text
+from numabench.machine.files import ROOT, read_counters, read_int, read_text
 from numabench.machine.ids import Ids
-from numabench.machine.sysfs import ROOT
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 _CLOCKS_READ = 16

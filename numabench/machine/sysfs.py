@@ -7,12 +7,12 @@ from itertools import pairwise
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine.files import numbered, read_counters, read_ids, read_int, read_text
+from numabench.machine.cgroup import Cgroup
+from numabench.machine.files import ROOT, numbered, read_counters, read_ids, read_int, read_text
 from numabench.machine.gpus.discovery import read_gpus
 from numabench.machine.ids import Ids, parse_list
 from numabench.machine.topology import Node, Topology
 
-ROOT = Path("/")
 # Cores of one design differ by a few percent in their ratings; designs differ by a quarter or more.
 _HYBRID_GAP = 1.15
 # Best first: the top frequency is the last resort, since turbo limits vary within one design.
@@ -59,6 +59,7 @@ def _read(root: Path) -> Topology:
         numa=numa,
         gpus=gpus,
         gpu_fault=gpu_fault,
+        cpu_quota=Cgroup(root).cpu_quota(),
     )
 
 

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine.files import read_text
+from numabench.machine.cgroup import Cgroup
+from numabench.machine.files import ROOT, read_text
 from numabench.machine.gpus.discovery import SAVED_FILE, listing_to_save
-from numabench.machine.sysfs import ROOT
 
 _CPU = "sys/devices/system/cpu"
 _NODE = "sys/devices/system/node"
+_PERIOD_US = 100_000
 _FILES = {
     "proc": ("meminfo",),
     "sys/bus/pci/devices/*": ("class", "vendor", "numa_node"),
@@ -39,6 +40,8 @@ def save_sysroot(target: Path, root: Path = ROOT) -> None:
     texts[status] = "\n".join(line for line in lines if "_allowed_list" in line)
     if listing := listing_to_save(root, live=root == ROOT):
         texts[Path(SAVED_FILE)] = listing
+    if quota := Cgroup(root).cpu_quota():
+        texts[Path("sys/fs/cgroup/cpu.max")] = f"{round(quota * _PERIOD_US)} {_PERIOD_US}"
     for path, text in texts.items():
         (target / path).parent.mkdir(parents=True, exist_ok=True)
         (target / path).write_text(text + "\n")

@@ -50,6 +50,12 @@ class Topology:
     gpus: tuple[Gpu, ...] = ()
     gpu_fault: str | None = None
     """Why this job sees none of them."""
+    cpu_quota: float | None = None
+    """How many CPUs' worth of time this job's cgroup allows, if that is limited."""
+
+    def within_quota(self, cores: int, instances: int = 1) -> int:
+        """How many of its cores each of so many instances can keep busy without being throttled."""
+        return min(cores, max(1, int(self.cpu_quota / instances))) if self.cpu_quota else cores
 
     @property
     def visible_gpus(self) -> list[Gpu]:
@@ -94,5 +100,6 @@ class Topology:
             "nodes": [vars(node) | {"cpus": sorted(node.cpus)} for node in self.nodes],
             "allowed_cpus": sorted(self.allowed_cpus),
             "allowed_nodes": sorted(self.allowed_nodes),
+            "cpu_quota": self.cpu_quota,
             "gpus": [vars(gpu) | {"cpus": sorted(gpu.cpus)} for gpu in self.gpus],
         }

@@ -44,7 +44,8 @@ def assign_cpus(settings: Settings, topology: Topology) -> list[list[Core]]:
         return [_take(domain, size or len(domain), 1, f"a {kind} has")[0] for domain in domains]
     if size is None:
         return _share_out(cores, int(settings.instances))
-    count = settings.instances if isinstance(settings.instances, int) else len(cores) // size
+    fitting = topology.within_quota(len(cores)) // size
+    count = settings.instances if isinstance(settings.instances, int) else fitting
     return _take(cores, size, max(count, 1), f"cpus={settings.cpus} has")
 
 

@@ -10,7 +10,7 @@ from numabench.plan.cpus import Core, assign_cpus
 from numabench.plan.gpus import gpu_env
 from numabench.plan.memory import assign_memory
 from numabench.plan.records import Instance, Memory
-from numabench.scenario.checks import PLACEHOLDER
+from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Settings
 
 _MEMORY_OPTIONS = {"bind": "--membind", "interleave": "--interleave", "preferred": "--preferred"}
@@ -18,16 +18,20 @@ _AUTO_CLUSTERING = "--tf_xla_auto_jit=2 --tf_xla_cpu_global_jit"
 
 
 def plan_instances(settings: Settings, topology: Topology) -> tuple[Instance, ...]:
-    return tuple(_instance(cores, settings, topology) for cores in assign_cpus(settings, topology))
+    assigned = assign_cpus(settings, topology)
+    return tuple(_instance(cores, len(assigned), settings, topology) for cores in assigned)
 
 
-def _instance(cores: list[Core], settings: Settings, topology: Topology) -> Instance:
+def _instance(
+    cores: list[Core], instances: int, settings: Settings, topology: Topology
+) -> Instance:
     cpus = frozenset(cpu for core in cores for cpu in core.cpus)
     memory = assign_memory(settings.memory, cpus, topology)
     bound = settings.cpus not in ("all", "gpu") or cpus != topology.allowed_cpus
 
     def threads(setting: int | str) -> int | None:
-        return {"auto": None, "cores": len(cores)}[setting] if isinstance(setting, str) else setting
+        named = {"auto": None, "cores": topology.within_quota(len(cores), instances)}
+        return named[setting] if isinstance(setting, str) else setting
 
     command = _numactl(cpus if bound else None, memory)
     return Instance(cpus, memory, command, threads(settings.intra_op), threads(settings.inter_op))
@@ -73,7 +77,7 @@ def missing_tool(
         package = ALLOCATORS[settings.allocator][2]
         return f"{settings.allocator} is not installed; run: sudo apt-get install {package}"
     key, program = "python", settings.python
-    if settings.command and not program and not PLACEHOLDER.search(settings.command[0]):
+    if settings.command and not program and not placeholders_in(settings.command[0]):
         key, program = "command", settings.command[0]
     if program and not tools.has_program(locate(program, directory), settings.env.get("PATH")):
         place = f"at {locate(program, directory)}" if "/" in program else f"'{program}' on PATH"

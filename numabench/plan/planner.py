@@ -14,6 +14,8 @@ from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Scope, Settings
+from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.files.saved_model import newest_version
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ def make_plan(
     for variant in _select(expand(scenario, topology), only):
         baseline = planned.get(variant.baseline)
         planned[variant.name] = _plan(variant, directory, topology, tools, baseline, launches)
-    return plan_of(tuple(planned.values()), topology)
+    plan = plan_of(tuple(planned.values()), topology)
+    return replace(plan, warnings=(*_versions_taken(plan.variants, directory), *plan.warnings))
 
 
 def plan_of(variants: tuple[Planned, ...], topology: Topology) -> Plan:
@@ -110,6 +113,19 @@ def _size_triad(settings: Settings, topology: Topology) -> Settings:
     sizes = [topology.node[number].memory_mib for number in topology.allowed_nodes]
     mib = min(12 * max(topology.l3_mib, 32), min(sizes, default=4096) / 4)
     return settings.model_copy(update={"args": {"mib": int(mib)}})
+
+
+def _versions_taken(variants: Sequence[Planned], directory: Path) -> Iterator[Notice]:
+    for model in dict.fromkeys(variant.settings.model for variant in variants):
+        if not model or source_of(model) is not Source.SAVED_MODEL:
+            continue
+        if version := newest_version(directory / Path(model).expanduser()):
+            yield Notice(
+                "newest-version",
+                None,
+                f"{model} holds numbered versions, and the highest, {version.name}, is measured; "
+                "to measure another, name its folder in 'model'",
+            )
 
 
 def _mixed_cores(variants: Sequence[Planned], topology: Topology) -> Iterator[Notice]:

@@ -8,7 +8,7 @@ from typing import Any
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import printed_step_code
 from numabench.scenario.changes import spell
-from numabench.scenario.checks import PLACEHOLDER
+from numabench.scenario.placeholders import fill_in
 from numabench.scenario.settings import Settings
 from numabench.scenario.values.grappler import PASSES, Pass, Passes
 from numabench.workloads.tensorflow.internals import CALL_OPTIONS_CODE
@@ -72,10 +72,10 @@ def command_line(variant: Planned, instance: int, trial_dir: str) -> tuple[str, 
     """The variant's command with its placeholders filled in; each word stays one argument."""
     settings = variant.settings
     known = {"instance": instance, "instances": len(variant.instances), "trial_dir": trial_dir}
-    words = [
-        PLACEHOLDER.sub(lambda m: spell(known[m[1]] if m[1] in known else settings.at(m[1])), word)
-        for word in settings.command or ()
-    ]
+    words = fill_in(
+        settings.command or (),
+        lambda name: spell(known[name] if name in known else settings.at(name)),
+    )
     if words and settings.python:
         words[0] = settings.python
     return tuple(words)

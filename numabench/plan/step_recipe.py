@@ -7,10 +7,13 @@ from numabench.scenario.settings import Settings
 from numabench.workloads.tensorflow.internals import ALL_LAYERS_CODE, IMPORT_FREEZING_CODE
 
 _SPECS = """\
-specs = tf.nest.map_structure(tf.type_spec_from_value, example)"""
+def type_of(x):  # Give a tf.TensorSpec in place of a tensor whose size varies.
+    return x if isinstance(x, tf.TypeSpec) else tf.type_spec_from_value(x)
+specs = tf.nest.map_structure(type_of, example)"""
 _OPEN_BATCH = """\
 def open_batch(spec):
-    return tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if spec.shape.rank else spec
+    has_batch = isinstance(spec, tf.TensorSpec) and spec.shape.rank
+    return tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if has_batch else spec
 specs = tf.nest.map_structure(open_batch, specs)"""
 _LOWER_PRECISION = f"""\
 for layer in {ALL_LAYERS_CODE}:
@@ -21,8 +24,8 @@ _FREEZE = f"""\
 traced = tf.function(step).get_concrete_function(*specs)
 frozen = freezing.convert_variables_to_constants_v2(traced, lower_control_flow=False)
 def step(*tensors):
-    outputs = frozen(*tf.nest.flatten(tensors))
-    return tf.nest.pack_sequence_as(traced.structured_outputs, outputs)"""
+    outputs = frozen(*tf.nest.flatten(tensors, expand_composites=True))
+    return tf.nest.pack_sequence_as(traced.structured_outputs, outputs, expand_composites=True)"""
 _SCALE_LOSS = '''\
 def wrap_optimizer(optimizer):
     """Use the result in its place, and take the gradients of its `scale_loss(loss)`."""

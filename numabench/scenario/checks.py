@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.git import commit_of
-from numabench.scenario.changes import Changes
+from numabench.scenario.changes import Changes, spell
+from numabench.scenario.model_files import SETTINGS_THAT_BEAR_ON_FILES, model_file_fault
+from numabench.scenario.placeholders import placeholders_in, switches_in
 from numabench.scenario.settings import Settings
-from numabench.scenario.values.kinds import count
+from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
 from numabench.workloads.catalog import Source, builtin_arguments, builtin_names, source_of
 
-PLACEHOLDER = re.compile(r"(?<!\$)\{(batch|instances?|trial_dir|args\.[^{}]+)}")
 _BRACED_WORD = re.compile(r"(?<![$\w])\{([a-z_]+(?:\.\w+)?)}")
 _PLACEHOLDERS = ("batch", "instance", "instances", "trial_dir")
 _SIZE = count(most=2**24)
@@ -24,6 +26,7 @@ Faults = Iterator[tuple[str, str]]
 class Checker:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
+        self._file_faults = cache(model_file_fault)
 
     def check(self, settings: Settings, changes: Changes) -> None:
         for key, message in self._faults(settings):
@@ -43,14 +46,22 @@ class Checker:
         for module in settings.imports:
             if module.endswith(".py"):
                 yield from self._file("imports", module)
-        if settings.revision:
+        if settings.revision:  # Its files are not those of the working tree.
             yield from self._revision(settings.revision)
+        else:
+            yield from self._model_files(settings, source)
         if settings.instances == "fill" and settings.cores == "all":
             yield "instances", "'instances: fill' needs the size of each; add, say, 'cores: 4'"
         if settings.onednn is not None and "TF_ENABLE_ONEDNN_OPTS" in settings.env:
             yield "env", "'onednn' sets TF_ENABLE_ONEDNN_OPTS; remove the variable from 'env'"
         yield from _device(settings)
         yield from swap_faults(settings.swap)
+
+    def _model_files(self, settings: Settings, source: Source | None) -> Faults:
+        if source in (Source.KERAS, Source.SAVED_MODEL):
+            loading = settings.model_dump_json(include=set(SETTINGS_THAT_BEAR_ON_FILES))
+            if fault := self._file_faults(self._directory, loading):
+                yield "model", f"{settings.model}: {fault}"
 
     def _revision(self, revision: str) -> Faults:
         try:
@@ -88,20 +99,29 @@ class Checker:
         command = settings.command or ()
         known = [*_PLACEHOLDERS, *(f"args.{name}" for name in settings.args)]
         for word in command:
-            for name in PLACEHOLDER.findall(word):
+            for name in placeholders_in(word):
                 if name.startswith("args.") and settings.at(name) is None:
                     yield "command", f"the command uses {{{name}}}, but '{name}' is not set; set it"
+            yield from _switches(word, settings)
             # Other braces are the program's own, unless they look like a slip of the pen.
             for name in _BRACED_WORD.findall(word):
                 message = unknown("placeholder", name, known)
-                if not PLACEHOLDER.fullmatch(f"{{{name}}}") and "did you mean" in message:
+                if not placeholders_in(f"{{{name}}}") and "did you mean" in message:
                     yield "command", message
         if settings.python and not Path(command[0]).name.startswith("python"):
             yield "python", "'python' replaces the interpreter of a command that starts with one"
         if len(command) > 1 and Path(command[0]).name.startswith("python"):
             script = command[1]
-            if script.endswith(".py") and not PLACEHOLDER.search(script):
+            if script.endswith(".py") and not placeholders_in(script):
                 yield from self._file("command", script)
+
+
+def _switches(word: str, settings: Settings) -> Faults:
+    for name in switches_in(word):
+        try:
+            SWITCH.read(spell(settings.at(name)))
+        except ValueError as error:
+            yield name, f"the command uses '{name}' as a switch: {error}"
 
 
 def _device(settings: Settings) -> Faults:

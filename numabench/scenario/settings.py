@@ -54,6 +54,7 @@ class Scope(Flag):
 
 _DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
 _SAVED = frozenset({Source.KERAS, Source.SAVED_MODEL, Source.FROZEN})
+_SAVED_MODEL = frozenset({Source.SAVED_MODEL})
 _WITH_INPUTS = frozenset(Source) - {Source.TRIAD}
 
 
@@ -96,9 +97,11 @@ class Settings(Section):
     inputs: Annotated[
         str | dict[str, Input], INPUTS, _DEFINES_MODEL | Scope.STEP, _WITH_INPUTS
     ] = {}
-    """A `shape` (without the batch dimension) and a `range` for each input by name, or an `.npz`
-    file of real inputs."""
-    signature: Annotated[str | None, TEXT, _DEFINES_MODEL, frozenset({Source.SAVED_MODEL})] = None
+    """A `shape` (without the batch dimension) and a `range` for each input by name, or an `.npz` or
+    `.tfrecord` file of real inputs. A size may be a range, as in `[16-128]`; `[]` is a scalar."""
+    tags: Annotated[tuple[str, ...], list_of(TEXT), _DEFINES_MODEL, _SAVED_MODEL] = ()
+    """The tag set of a SavedModel to load: `serve`, or else its only one."""
+    signature: Annotated[str | None, TEXT, _DEFINES_MODEL, _SAVED_MODEL] = None
     """The signature of a SavedModel to call: `serving_default`, or else its only one."""
     imports: Annotated[tuple[str, ...], list_of(TEXT), Scope.LOADING, _SAVED] = ()
     """Modules or `.py` files that define a saved model's custom layers."""
@@ -130,7 +133,7 @@ class Settings(Section):
     `per-node`, `per-l3`, or `fill` (as many of `cores` each as fit)."""
     intra_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that share one op: `auto` (TensorFlow's choice), a number, or `cores` (the physical
-    cores of the instance)."""
+    cores of the instance, or its share of a CPU quota if that is less)."""
     inter_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that run ops side by side; the same values as `intra_op`."""
     grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH] = True

@@ -2,12 +2,16 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import yaml
+
+from numabench.errors import NumabenchError
 from numabench.machine.topology import Topology
 from numabench.scenario import document
 from numabench.scenario.reading import Scenario, read_file, read_tree
+from numabench.scenario.usual_launches import usable_cores, usual_launches
 from numabench.workloads.catalog import Source, source_of
 
 
@@ -27,57 +31,58 @@ def read_bare(source: str, overrides: Sequence[str] = ()) -> Scenario:
     return read_tree(document.parse(text, source, lines=False), "", Path(), overrides)
 
 
+def with_arguments(
+    source: str, arguments: Sequence[str] | None, overrides: Sequence[str] | None
+) -> list[str]:
+    """The overrides, after one that passes the arguments on to a script."""
+    if arguments and not source.endswith(".py"):
+        raise NumabenchError(
+            f"unexpected argument '{arguments[0]}': only a script takes arguments of its own, as "
+            "in train.py -- --epochs 1; to change a scenario, use --set"
+        )
+    command = [f"base.command={_command(source, arguments)}"] if arguments else []
+    return [*command, *(overrides or ())]
+
+
 def is_workload(source: str) -> bool:
     if source_of(source) is not Source.SAVED_MODEL:
         return True
     path = Path(source)
-    return path.is_dir() or (not path.exists() and not re.search("[./]", source))
+    is_model_file = path.name.startswith("saved_model.pb") or path.suffix in (".index", ".ckpt")
+    return path.is_dir() or is_model_file or (not path.exists() and not re.search("[./]", source))
 
 
-def starter_text(source: str, topology: Topology) -> str:
+def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ()) -> str:
     """What usually matters on a machine of this shape, with what it cannot do left as comments."""
-    allowed = topology.allowed_cpus
-    cores = sum(1 for core in topology.cores if core & allowed)
-    several_nodes = len(topology.nodes_of(allowed)) > 1
-    several_sockets = sum(1 for socket in topology.sockets if socket & allowed) > 1
-    domain = "socket" if several_sockets else "node"
-    script = source.endswith(".py")
-
-    def line(wanted: bool, text: str) -> str:
-        return f"  {text}" if wanted else f"  # {text}"
-
+    allowed, script = topology.allowed_cpus, source.endswith(".py")
+    has_smt = any(len(core & allowed) > 1 for core in topology.cores)
+    cores, one_node = usable_cores(topology), len(topology.nodes_of(allowed)) < 2
+    model = not script and source_of(source) is not Source.TRIAD
     lines = [
         "# 'numabench plan FILE' shows what this would measure; 'numabench run FILE' measures it.",
         f"name: {_name(source)}",
         "",
         "base:  # the baseline: every variant is this plus its changes",
-        f"  {_workload(source)}",
-        line(not script, "mode: inference  # or training"),
+        f"  {_workload(source, arguments)}",
+        _line(not script, "mode: inference  # or training"),
         "  batch: 1  # items in each step",
         "  # inputs: {token_ids: {shape: [128], range: [0, 999]}}  # or real ones: inputs.npz",
         "",
-        "sweep:  # every combination",
-        line(several_nodes, f'cpus: [all, "{domain}:*"]'),
-        line(several_nodes, "memory: [local, interleave]"),
+        "variants:  # named combinations",
+        *(f"  {name}: {_flow(one)}" for name, one in usual_launches(topology, script).items()),
+        "  # single-threaded: {intra_op: 1, inter_op: 1}",
         "",
         "vary:  # one change at a time",
-        line(
-            cores > 1, f"intra_op: [{cores // 2 or 1}{', cores' if cores < len(allowed) else ''}]"
-        ),
-        f"  inter_op: [{'1, 2' if len(allowed) > 2 else '1'}]",
+        _line(cores > 1 and one_node, f"intra_op: [{cores // 2 or 1}]"),
+        "  inter_op: [1]",
         "  onednn: [true, false]",
         "  grappler.remapping: [false]",
-        line(cores < len(allowed), "smt: [false]"),
-        line(bool(topology.efficiency & allowed), "cpus: [performance]"),
-        line(bool(topology.visible_gpus), 'device: ["gpu:*"]'),
+        _line(model and source_of(source) is not Source.FROZEN, "freeze: [true]"),
+        _line(has_smt, "smt: [false]"),
+        _line(bool(topology.visible_gpus), 'device: ["gpu:*"]'),
         "  # allocator: [jemalloc, tcmalloc]",
         "",
-        "variants:  # named combinations",
-        line(
-            several_nodes and not script,
-            f"one-per-{domain}: {{instances: per-{domain}, memory: local}}",
-        ),
-        "  # single-threaded: {intra_op: 1, inter_op: 1}",
+        "# sweep: {batch: [1, 8], intra_op: [1, cores]}  # every combination",
         "",
         "measure:",
         "  budget: 5m  # the run ends sooner if every verdict is settled",
@@ -88,13 +93,31 @@ def starter_text(source: str, topology: Topology) -> str:
     return "\n".join(lines) + "\n"
 
 
+def _line(wanted: bool, text: str) -> str:
+    return f"  {text}" if wanted else f"  # {text}"
+
+
+def _flow(settings: Mapping[str, object]) -> str:
+    return yaml.safe_dump(settings, default_flow_style=True, sort_keys=False, width=200).strip()
+
+
 def _name(source: str) -> str:
-    return _quote(Path(source.partition(".py:")[0]).stem or "model")
+    """A SavedModel is named after its model's folder, not after its version or its graph's file."""
+    path = Path(source.partition(".py:")[0])
+    if source_of(source) is not Source.SAVED_MODEL or not path.exists():
+        return _quote(path.stem or "model")
+    path = path.resolve()
+    names = [part.name for part in (path, *path.parents) if part.is_dir()]
+    return _quote(next((name for name in names if name and not name.isdecimal()), "model"))
 
 
-def _workload(source: str) -> str:
-    quoted = _quote(source)
-    return f"command: [python, {quoted}]" if source.endswith(".py") else f"model: {quoted}"
+def _workload(source: str, arguments: Sequence[str] = ()) -> str:
+    script = source.endswith(".py")
+    return f"command: {_command(source, arguments)}" if script else f"model: {_quote(source)}"
+
+
+def _command(script: str, arguments: Sequence[str]) -> str:
+    return f"[python, {', '.join(map(_quote, [script, *arguments]))}]"
 
 
 def _quote(text: str) -> str:

@@ -155,12 +155,14 @@ class Output:
     sketch: list[float]
     """Sums that keep its distance from another's; zeros at the end are left off."""
     signal: float
-    """Its distance from a trivial answer, such as that for blank inputs."""
+    """Its distance from a trivial answer, such as that for other inputs."""
     finite: bool
     rounded: bool
     """Whether it is held in the variant's precision. Weights stay float32."""
     jitter: float = 0
     """How far a training step's result moves if the last bit of each weight is changed first."""
+    input_version: int = 1
+    """Answers compare only if numabench made up their inputs in the same way."""
 
 
 @dataclass(frozen=True)
@@ -185,6 +187,8 @@ class GraphFacts:
     devices: dict[str, dict[str, int]] = field(default_factory=dict)
     """The ops that compute, by the device that they ran on, such as `GPU:0`."""
     swap: SwapFacts | None = None
+    variables_left: int = 0
+    """The reads of variables that `freeze` did not turn into constants."""
 
 
 @dataclass(frozen=True)

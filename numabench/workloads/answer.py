@@ -15,6 +15,8 @@ from numabench.workloads.spec import SEED
 
 _SUMS = 251  # A prime, so that no tensor's rows line up with it.
 _MOST_OUTPUTS = 32
+_INPUT_VERSION = 2
+"""Raise it whenever the first made-up batch of some model changes."""
 
 
 def sketch(tensors: Iterable[Any]) -> Any:
@@ -43,17 +45,18 @@ def output(sums: Any, origin: Any, *, rounded: bool = True) -> dict[str, Any]:
         "signal": float(np.linalg.norm(sums - origin)),
         "finite": finite,
         "rounded": rounded,
+        "input_version": _INPUT_VERSION,
     }
 
 
-def outputs_of(result: Any, blank_result: Any = None) -> dict[str, Any]:
-    """Each numeric part of a step's result, against that for blank inputs or else its own mean."""
+def outputs_of(result: Any, contrast_result: Any = None) -> dict[str, Any]:
+    """Each numeric part of a step's result, against that for other inputs or else its own mean."""
     parts = list(_numeric(result))[:_MOST_OUTPUTS]
-    blanks = list(_numeric(blank_result))
+    others = list(_numeric(contrast_result))
     outputs = {}
     for index, part in enumerate(parts):
-        if len(blanks) > index and blanks[index].shape == part.shape:
-            origin = blanks[index]
+        if len(others) > index and others[index].shape == part.shape:
+            origin = others[index]
         else:
             origin = np.full_like(part, part.mean() if part.size > 1 else 0)
         name = f"output {index}" if len(parts) > 1 else "output"
@@ -67,6 +70,8 @@ def _numeric(result: Any) -> Iterator[Any]:
         part = waiting.pop()
         if isinstance(part, Mapping):
             waiting += [part[key] for key in sorted(part, key=str, reverse=True)]
+        elif hasattr(part, "flat_values") or hasattr(part, "dense_shape"):  # Ragged or sparse.
+            waiting.append(part.values)
         elif isinstance(part, (list, tuple)) and not (part and isinstance(part[0], (int, float))):
             waiting += reversed(part)
         else:

@@ -49,6 +49,9 @@ class Workload:
     def __init__(self, step: Callable[[], Any]) -> None:
         self.step = step
 
+    def add_note(self, note: str | None) -> None:
+        self.note = "; ".join(filter(None, [self.note, note])) or None
+
     def prepare_answer(self) -> None:
         """This is called before the first step, if `keep_answer` will be called after it."""
 

@@ -47,7 +47,7 @@ class OwnStep(Workload):
     def _as_inspected(self) -> Workload:
         if "tensorflow" not in sys.modules or not internals.ran_ops():
             return Workload(self.step)
-        from numabench.workloads.tensorflow.backend import TensorFlowStep
+        from numabench.workloads.tensorflow.step import TensorFlowStep
 
         return TensorFlowStep(self.step)
 

@@ -150,7 +150,7 @@ def test_the_catalog_is_what_keras_offers(keras):
 )
 def test_training_lowers_the_loss(workload, model, settings, note):
     training = workload(model, mode="training", **settings)
-    losses = [float(training.step()) for _ in range(20)]
+    losses = [float(training.step()) for _ in range(len(training.pool) + 1)]
     assert losses[-1] < losses[0]
     assert note in training.note
 
@@ -158,16 +158,8 @@ def test_training_lowers_the_loss(workload, model, settings, note):
 @pytest.mark.parametrize(
     ("model", "given"), [("text.keras", SHAPES), ("text", SHAPES), ("text.pb", {})]
 )
-def test_ids_fill_their_embeddings_range_and_masks_keep_everything(
-    workload, monkeypatch, model, given
-):
-    from numabench.workloads.tensorflow import backend, inputs
-
-    made = {}
-    monkeypatch.setattr(
-        backend, "make_inputs", lambda *a: made.update(inputs.make_inputs(*a)) or made
-    )
-    workload(model, batch=200, inputs=given).step()
+def test_ids_fill_their_embeddings_range_and_masks_keep_everything(workload, model, given):
+    made = workload(model, batch=200, inputs=given).pool.batch(0)
     bounds = {name: (np.min(tensor), np.max(tensor)) for name, tensor in made.items()}
     assert bounds == {"ids": (1, 49), "kinds": (1, 4), "padding_mask": (True, True)}
 

@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 from numabench.analysis.checks.trends import memory_growth_mib, slowing
 from numabench.analysis.samples import Sample
+from numabench.errors import counted
 from numabench.machine.host import Host
 from numabench.plan.records import Notice, Planned
 from numabench.store.records import Trial
@@ -18,6 +19,7 @@ _CPU_EXCESS = 1.4
 def health_warnings(variant: Planned, samples: list[Sample], host: Host) -> Iterator[Notice]:
     yield from _steadiness(variant.name, samples)
     yield from _stalls(variant.name, samples)
+    yield from _variables_left(variant.name, samples)
     yield from _work_after_step(variant.name, samples)
     yield from _threads(variant, [sample.trial for sample in samples], host)
 
@@ -71,6 +73,17 @@ def _stalls(name: str, samples: list[Sample]) -> Iterator[Notice]:
             f"{len(stalls_s)} of its {steps:,} steps stalled, for about {median(stalls_s):.2g} s "
             "each, and that time counts; look for checkpoints, garbage collection or a buffer "
             "that refills",
+        )
+
+
+def _variables_left(name: str, samples: list[Sample]) -> Iterator[Notice]:
+    graphs = [sample.trial.graph for sample in samples if sample.trial.graph]
+    if graphs and graphs[0].variables_left:
+        yield Notice(
+            "partly-frozen",
+            name,
+            f"its step still reads {counted(graphs[0].variables_left, 'variable')} after freezing, "
+            "so its graph cannot be deployed without them",
         )
 
 

@@ -123,7 +123,13 @@ def _output(old: Measured, new: Measured) -> OutputCheck:
     if not old.answer or not new.answer:
         return OutputCheck(reason="a run holds no answer that its own trials could repeat")
     settings = (Settings(**side.settings) for side in (new, old))
-    return compare_answers(new.answer, old.answer, *settings)
+    result = compare_answers(new.answer, old.answer, *settings)
+    versions = {
+        part.input_version for answer in (old.answer, new.answer) for part in answer.values()
+    }
+    if result.check == "failed" and len(versions) > 1:
+        return OutputCheck(reason="the two releases of numabench make up different inputs")
+    return result
 
 
 def figures_of(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:

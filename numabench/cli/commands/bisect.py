@@ -8,12 +8,12 @@ import typer
 from typer import Option
 
 from numabench.cli.measuring import COMMAND_BEGAN, showing_progress
-from numabench.cli.options import Json, OutputFolder, Overrides, ScenarioArgument
+from numabench.cli.options import Json, OutputFolder, Overrides, ScenarioArgument, ScriptArguments
 from numabench.cli.output.console import INTERRUPTED, UNDECIDED, err, print_json, print_line, warn
 from numabench.errors import NumabenchError, counted
 from numabench.machine.git import subject_of
 from numabench.machine.sysfs import read_topology
-from numabench.scenario.starter import read_bare
+from numabench.scenario.starter import read_bare, with_arguments
 
 if TYPE_CHECKING:
     from numabench.experiment.bisect import Bisection
@@ -26,6 +26,7 @@ _LISTED = 12
 def bisect(
     scenario: ScenarioArgument,
     good: Annotated[str, Option(metavar="REVISION", help="A revision that is fast enough.")],
+    arguments: ScriptArguments = None,
     bad: Annotated[str, Option(metavar="REVISION", help="A later one that may not be.")] = "HEAD",
     variant: Annotated[str, Option(metavar="NAME", help="The variant to measure.")] = "baseline",
     output: OutputFolder = None,
@@ -38,7 +39,13 @@ def bisect(
     from numabench.store.folder import write_whole
 
     topology = read_topology()
-    bisection = Bisection(read_bare(scenario, overrides or ()), variant, good, bad, topology)
+    bisection = Bisection(
+        read_bare(scenario, with_arguments(scenario, arguments, overrides)),
+        variant,
+        good,
+        bad,
+        topology,
+    )
     options = RunOptions(output, began=COMMAND_BEGAN)
     with showing_progress(None) as progress:
         result = run_experiment(

@@ -13,13 +13,16 @@ from numabench.cli.options import (
     OutputFolder,
     Overrides,
     ScenarioArgument,
+    ScriptArguments,
 )
 from numabench.cli.output.console import BAD_INPUT, INTERRUPTED, err, print_error, warn
 from numabench.machine.sysfs import read_topology
+from numabench.scenario.starter import with_arguments
 
 
 def check(
     scenario: ScenarioArgument,
+    arguments: ScriptArguments = None,
     against: Annotated[
         str | None,
         Option(metavar="REVISION", help="The old side's git revision. [default: HEAD]"),
@@ -50,7 +53,9 @@ def check(
             "--against is empty; give a revision, or check the variable that should hold one"
         )
         raise typer.Exit(BAD_INPUT)
-    parsed, experiment = plan_check(scenario, overrides or (), only or (), old, topology)
+    parsed, experiment = plan_check(
+        scenario, with_arguments(scenario, arguments, overrides), only or (), old, topology
+    )
     options = RunOptions(output, began=COMMAND_BEGAN)
     with showing_progress(parsed.measure.rounds) as progress:
         result = run_experiment(experiment, parsed, topology, options, progress)

@@ -1,17 +1,20 @@
 """`numabench init`"""
 
 import os
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from numabench.cli.options import ScriptArguments, Sysroot
 from numabench.cli.output.console import print_line
 from numabench.errors import NumabenchError
+from numabench.machine.files import ROOT
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import Tools
 from numabench.plan.planner import make_plan
-from numabench.scenario.starter import is_workload, read_source, starter_text
+from numabench.scenario.starter import is_workload, read_source, starter_text, with_arguments
 from numabench.workloads.catalog import DEFAULT_MODEL, builtin_names
 
 
@@ -19,9 +22,11 @@ def init(
     model: Annotated[
         str, Argument(help="A built-in model, a saved one, file.py:function, or a script.")
     ] = DEFAULT_MODEL,
+    arguments: ScriptArguments = None,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="Where to write it.")
     ] = Path("scenario.yaml"),
+    sysroot: Sysroot = None,
 ) -> None:
     """Write a commented scenario to start from."""
     if not is_workload(model):
@@ -30,9 +35,16 @@ def init(
         )
     if output.exists():
         raise NumabenchError(f"{output}: the file exists; name another with -o")
-    topology = read_topology()
-    make_plan(read_source(model, topology), topology, Tools())
+    topology = read_topology(sysroot or ROOT)
+    scenario = read_source(model, topology, with_arguments(model, arguments, None))
+    make_plan(scenario, topology, Tools())
     if model.lower() not in builtin_names() and not Path(model).is_absolute():
         model = os.path.relpath(model, output.parent)
-    output.write_text(starter_text(model, topology), encoding="utf-8")
-    print_line(f"Wrote {output}. Next: numabench plan {output}")
+    output.write_text(starter_text(model, topology, arguments or ()), encoding="utf-8")
+    next_command = [
+        "numabench",
+        "plan",
+        str(output),
+        *(["--sysroot", str(sysroot)] if sysroot else []),
+    ]
+    print_line(f"Wrote {output}. Next: {shlex.join(next_command)}")

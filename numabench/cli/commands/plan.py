@@ -5,18 +5,20 @@ from typing import Any
 
 import typer
 
-from numabench.cli.options import Json, Only, Overrides, ScenarioArgument, Sysroot
+from numabench.cli.options import Json, Only, Overrides, ScenarioArgument, ScriptArguments, Sysroot
 from numabench.cli.output.console import FAILED, print_json, print_line, warn
-from numabench.machine.sysfs import ROOT, read_topology
+from numabench.machine.files import ROOT
+from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools, Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Planned
-from numabench.scenario.starter import read_source
+from numabench.scenario.starter import read_source, with_arguments
 
 
 def plan(
     scenario: ScenarioArgument,
+    arguments: ScriptArguments = None,
     overrides: Overrides = None,
     only: Only = None,
     sysroot: Sysroot = None,
@@ -25,14 +27,21 @@ def plan(
     """Show each variant and its command line, without running any."""
     topology = read_topology(sysroot or ROOT)
     tools = Tools() if sysroot else LocalTools(topology)
-    made = make_plan(read_source(scenario, topology, overrides or ()), topology, tools, only or ())
+    overrides = with_arguments(scenario, arguments, overrides)
+    made = make_plan(read_source(scenario, topology, overrides), topology, tools, only or ())
     if json:
         warnings = [vars(notice) for notice in made.warnings]
-        print_json({"variants": list(map(_as_json, made.variants)), "warnings": warnings})
+        variants = list(map(_as_json, made.variants))
+        print_json({"variants": variants, "warnings": warnings, "cpu_quota": topology.cpu_quota})
     else:
         _show(made.variants)
+        if topology.cpu_quota:
+            print_line(
+                f"This job has a CPU quota of {topology.cpu_quota:g}. 'intra_op: cores' and "
+                "'instances: fill' keep within it."
+            )
     for notice in made.warnings:
-        warn(f"{notice.variant}: {notice.message}")
+        warn(f"{notice.variant}: {notice.message}" if notice.variant else notice.message)
     if any(variant.status == "failed" for variant in made.variants):
         raise typer.Exit(FAILED)
 

@@ -6,12 +6,19 @@ import typer
 from typer import Option
 
 from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
-from numabench.cli.options import More, Only, OutputFolder, Overrides, ScenarioArgument
+from numabench.cli.options import (
+    More,
+    Only,
+    OutputFolder,
+    Overrides,
+    ScenarioArgument,
+    ScriptArguments,
+)
 from numabench.cli.output.console import BAD_INPUT, FAILED, print_error
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import Tools
 from numabench.plan.planner import make_plan
-from numabench.scenario.starter import is_workload, read_source
+from numabench.scenario.starter import is_workload, read_source, with_arguments
 
 if TYPE_CHECKING:
     from numabench.experiment.run import RunResult
@@ -19,6 +26,7 @@ if TYPE_CHECKING:
 
 def run(
     scenario: ScenarioArgument,
+    arguments: ScriptArguments = None,
     output: OutputFolder = None,
     overrides: Overrides = None,
     only: Only = None,
@@ -35,7 +43,8 @@ def run(
 ) -> None:
     """Measure a scenario's variants, and name the winner."""
     more_s, topology = read_more(more, resume), read_topology()
-    parsed = read_source(scenario, topology, overrides or ())
+    overrides = with_arguments(scenario, arguments, overrides)
+    parsed = read_source(scenario, topology, overrides)
     # Bad input should not wait for the imports. Some names exist only on the compute node.
     named_there = slurm and (is_workload(scenario) or parsed.has_wildcards)
     make_plan(parsed, topology, Tools(), () if named_there else only or ())
@@ -53,7 +62,7 @@ def run(
         from numabench.experiment.cluster.compute_node import SubmittedScenario
         from numabench.experiment.cluster.run import run_on_cluster
 
-        submitted = SubmittedScenario(scenario, overrides or (), options.only, parsed)
+        submitted = SubmittedScenario(scenario, overrides, options.only, parsed)
         with showing_progress(parsed.measure.rounds) as progress:
             cluster = run_on_cluster(submitted, topology, options, progress)
         raise typer.Exit(show_cluster(cluster) or max(_status(o, strict) for o in cluster.results))

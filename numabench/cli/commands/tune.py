@@ -6,14 +6,16 @@ import typer
 from typer import Option
 
 from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
-from numabench.cli.options import More, OutputFolder, Overrides, ScenarioArgument
+from numabench.cli.options import More, OutputFolder, Overrides, ScenarioArgument, ScriptArguments
 from numabench.cli.output.console import print_line, print_table
 from numabench.errors import NumabenchError
 from numabench.machine.sysfs import read_topology
+from numabench.scenario.starter import with_arguments
 
 
 def tune(
     scenario: ScenarioArgument,
+    arguments: ScriptArguments = None,
     output: OutputFolder = None,
     budget: Annotated[
         str | None, Option(metavar="TIME", help="For the search and the proof. [default: 10m]")
@@ -34,7 +36,9 @@ def tune(
     from numabench.report.pages import search_page
     from numabench.report.pages.headlines import search_of
 
-    overrides = [*(overrides or ()), *([f"measure.budget={budget}"] if budget is not None else [])]
+    overrides = with_arguments(scenario, arguments, overrides)
+    if budget is not None:
+        overrides.append(f"measure.budget={budget}")
     options = RunOptions(output, resume=resume, more_s=read_more(more, resume), began=COMMAND_BEGAN)
     tuner = Tuner(scenario, overrides, read_topology(), lower_precision=lower_precision)
     with showing_progress(None) as progress:

@@ -19,12 +19,14 @@ from numabench.scenario.values.kinds import (
 from numabench.workloads.catalog import builtin_names
 
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1"}
+_INPUT_FILE = re.compile(r"(\.npz|\.tfrecords?(-\d+-of-\d+)?(\.gz)?|tf_serving_warmup_requests)$")
 _DIMENSION = count(most=2**31 - 1)
 
 
 @dataclass(frozen=True)
 class Input:
-    shape: tuple[int, ...] | None = None
+    shape: tuple[int | str, ...] | None = None
+    """A size is a number, or a range of lengths such as `16-128`."""
     range: tuple[float, float] | None = None
 
 
@@ -79,9 +81,20 @@ def _read_variable(name: str, value: Any) -> str:
     return as_text(value)
 
 
-def _read_shape(value: Any) -> tuple[int, ...]:
+def _read_shape(value: Any) -> tuple[int | str, ...]:
+    if value in ([], ()):
+        return ()
     sizes = as_list(value) if not isinstance(value, str) else re.split(r"\s*[x,×]\s*", value)
-    return tuple(map(_DIMENSION.read, sizes))
+    return tuple(map(_read_size, sizes))
+
+
+def _read_size(value: Any) -> int | str:
+    if not (bounds := re.fullmatch(r"(\d+)\s*(?:-|–|\.\.)\s*(\d+)", str(value))):
+        return int(_DIMENSION.read(value))
+    least, most = map(_DIMENSION.read, bounds.groups())
+    if least > most:
+        raise ValueError(f"expected the shortest length first, as in {most}-{least}")
+    return f"{least}-{most}" if least < most else int(least)
 
 
 def _read_range(value: Any) -> tuple[float, ...]:
@@ -104,12 +117,13 @@ def _read_input(name: str, value: Any) -> dict[str, Any]:
 
 
 def _read_inputs(value: Any) -> str | dict[str, Any]:
-    if isinstance(value, str) and value.lower().endswith(".npz"):
+    if isinstance(value, str) and _INPUT_FILE.search(value.lower()):
         return str(value)
-    return _mapping(value, "{tokens: {shape: [128]}}, or an .npz file", _read_input)
+    return _mapping(value, "{tokens: {shape: [128]}}, or an .npz or .tfrecord file", _read_input)
 
 
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
+_SIZE = {"type": ["integer", "string"]}
 MODEL = ValueKind(
     _read_model, {"type": "string", "examples": ["resnet50", "model.keras", "net.py:build"]}
 )
@@ -128,7 +142,7 @@ INPUTS = ValueKind(
         "additionalProperties": {
             "type": "object",
             "properties": {
-                "shape": _NUMBERS | {"type": ["array", "integer", "string"]},
+                "shape": {"type": ["array", "integer", "string"], "items": _SIZE},
                 "range": _NUMBERS,
             },
             "additionalProperties": False,

@@ -6,6 +6,7 @@ import ctypes
 import json
 import os
 import shutil
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from numabench.workloads.spec import Fields, Spec, Workload
 
 LIBRARY = "model.so"
 TENSORS = "tensors.npz"
-"""The inputs, `feed_x0`, ..., and arrays like the outputs, `fetch_y0`, ..."""
+"""Each input's batches in `feed_x0`, ..., its contrast in `other_x0`, ..., and arrays like the
+outputs in `fetch_y0`, ..."""
+_ALIGNMENT = 64
 
 
 def load(spec: Spec) -> Workload:
@@ -25,30 +28,48 @@ def load(spec: Spec) -> Workload:
 
 class CompiledModel(Workload):
     def __init__(self, folder: Path, threads: int) -> None:
-        super().__init__(self._run)
+        super().__init__(self._step)
         self._folder = folder
         self._early_answer: dict[str, Fields] = {}
         self._library = library = ctypes.CDLL(str(folder / LIBRARY))
-        library.input.restype = library.output.restype = ctypes.c_void_p
+        library.output.restype = ctypes.c_void_p
+        library.set_input.argtypes = (ctypes.c_int, ctypes.c_void_p)
         library.step.restype = ctypes.c_bool
         library.start(threads)
+        self._buffers: list[Any] = []
         with np.load(folder / TENSORS) as file:
-            self._inputs = {name: file[name] for name in file if name.startswith("feed")}
             self._outputs = {name: file[name] for name in file if name.startswith("fetch")}
-        self._feed(blank=False)
+            batches, self._contrast = (self._addresses(file, kind) for kind in ("feed", "other"))
+        self._first = {index: addresses[:1] for index, addresses in batches.items()}
+        self._feeds = [(index, cycle(addresses)) for index, addresses in batches.items()]
+
+    def _addresses(self, file: Any, kind: str) -> dict[int, list[int]]:
+        """Where each batch lies, for each input that the model reads."""
+        found = {}
+        for name in (name for name in file if name.startswith(kind)):
+            index = self._library.input_index(name.replace(kind, "feed").encode())
+            if index >= 0:
+                found[index] = [self._aligned_copy(batch) for batch in file[name]]
+        return found
+
+    def _aligned_copy(self, array: Any) -> int:
+        self._buffers.append(ctypes.create_string_buffer(array.nbytes + _ALIGNMENT))
+        address = -(-ctypes.addressof(self._buffers[-1]) // _ALIGNMENT) * _ALIGNMENT
+        ctypes.memmove(address, array.tobytes(), array.nbytes)
+        return int(address)
+
+    def _step(self) -> None:
+        for index, addresses in self._feeds:
+            self._library.set_input(index, next(addresses))
+        self._run()
 
     def _run(self) -> None:
         if not self._library.step():
             raise RuntimeError("the compiled model reported an error")
 
-    def _feed(self, *, blank: bool) -> None:
-        for name, array in self._inputs.items():
-            if address := self._library.input(name.encode()):
-                content = bytes(array.nbytes) if blank else array.tobytes()
-                ctypes.memmove(address, content, array.nbytes)
-
-    def _result(self, *, blank: bool) -> list[Any]:
-        self._feed(blank=blank)
+    def _result(self, batch: dict[int, list[int]]) -> list[Any]:
+        for index, [address] in batch.items():
+            self._library.set_input(index, address)
         self._run()
         output = self._library.output
         return [
@@ -57,14 +78,14 @@ class CompiledModel(Workload):
         ]
 
     def keep_answer(self, first_result: Any) -> None:
-        blank = self._result(blank=True)
-        self._early_answer = outputs_of(self._result(blank=False), blank)
+        other = self._result(self._contrast) if self._contrast else None
+        self._early_answer = outputs_of(self._result(self._first), other)
 
     def early_answer(self) -> dict[str, Fields]:
         return self._early_answer
 
     def late_answer(self) -> dict[str, Fields]:
-        return outputs_of(self._result(blank=False))
+        return outputs_of(self._result(self._first))
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         for name, path in zip(("before.pb", "after.pb"), paths):

@@ -17,9 +17,10 @@ from numabench.errors import NumabenchError
 from numabench.graph.diff import fingerprint
 from numabench.workloads.aot.backend import LIBRARY, TENSORS
 from numabench.workloads.aot.toolchain import Toolchain, call
+from numabench.workloads.inputs.pool import Pool
 from numabench.workloads.spec import LogProgress, Workload
 from numabench.workloads.tensorflow import internals
-from numabench.workloads.tensorflow.backend import TensorFlowModel
+from numabench.workloads.tensorflow.function_step import TensorFlowModel
 from numabench.workloads.tensorflow.graphs import capture
 
 _KERNEL_CALLS = ("XLA_CPU_KernelError* tfcompile_", "::internal::EigenConv", "::TypedMatMul<")
@@ -41,7 +42,8 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
     constant = internals.freeze(workload.function)
     graph = capture.as_one([constant.graph.as_graph_def()])
     digest = hashlib.sha256(Path(__file__).with_name("model.cc").read_bytes())
-    for part in (fingerprint(graph).encode(), *(x.numpy().tobytes() for x in inputs.values())):
+    tensors = _pool_arrays(workload.pool)
+    for part in (fingerprint(graph).encode(), *(array.tobytes() for array in tensors.values())):
         digest.update(part)
     folder = toolchain.folder / digest.hexdigest()[:16]
     if folder.exists():
@@ -58,7 +60,6 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         toolchain.link(generated, ready / LIBRARY, log_progress)
 
         outputs = tf.nest.flatten(workload.step())
-        tensors = {f"feed_{name}": tensor for name, tensor in inputs.items()}
         tensors |= {f"fetch_y{n}": np.zeros_like(_for_numpy(y)) for n, y in enumerate(outputs)}
         np.savez(ready / TENSORS, **tensors)
         kernels = sum(map((generated / "model.h").read_text().count, _KERNEL_CALLS))
@@ -69,6 +70,15 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         with contextlib.suppress(OSError):  # Another run has built the same meanwhile.
             ready.rename(folder)
     return folder
+
+
+def _pool_arrays(pool: Pool) -> dict[str, Any]:
+    arrays = {}
+    for number, name in enumerate(sorted(pool.values)):
+        arrays[f"feed_x{number}"] = np.stack(pool.values[name])
+        if pool.contrast:
+            arrays[f"other_x{number}"] = np.stack([pool.contrast[name]])
+    return arrays
 
 
 def _with_names(constant: Any, inputs: dict[str, Any]) -> Any:

@@ -21,11 +21,11 @@ void start(int threads) { running = new Running(threads); }
 
 bool step() { return running->model.Run(); }
 
-// Null for an input that the model does not read.
-void* input(const char* name) {
-  int index = running->model.LookupArgIndex(name);
-  return index < 0 ? nullptr : running->model.arg_data(index);
-}
+// Negative for an input that the model does not read.
+int input_index(const char* name) { return running->model.LookupArgIndex(name); }
+
+// The model reads the caller's buffer, which has to be aligned to 64 bytes.
+void set_input(int index, const void* data) { running->model.set_arg_data(index, data); }
 
 void* output(const char* name) {
   return running->model.result_data(running->model.LookupResultIndex(name));

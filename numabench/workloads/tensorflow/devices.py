@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from itertools import cycle
 from typing import Any
 
 import tensorflow as tf
@@ -45,21 +46,20 @@ class Devices:
         """The arguments as the step takes them: every replica gets the same."""
         return (arguments,) * len(self._names) if self._strategy else arguments
 
-    def _place(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-        if self._names == [HOST]:
-            return arguments
-        shares = tuple(_copy_to(name, arguments) for name in self._names)
-        return shares if self._strategy else shares[0]
-
-    def feed(self, arguments: tuple[Any, ...]) -> Callable[[], tuple[Any, ...]]:
-        """What gives each step its arguments."""
+    def feed(self, batches: list[tuple[Any, ...]]) -> Callable[[], tuple[Any, ...]]:
+        """What gives each step its arguments: the batches in turn, over and over."""
         if not self._copying:
-            placed = self._place(arguments)
-            return lambda: placed
-        on_host = _copy_to(HOST, arguments)
+            return cycle(self._place(batches)).__next__
+        on_host = cycle(_copy_to(HOST, batches))
         # A tensor remembers its copies on other devices, so each step starts from a new one that
         # shares the host's buffer.
-        return lambda: self._place(_copy_to(HOST, on_host))
+        return lambda: self._place(_copy_to(HOST, [next(on_host)]))[0]
+
+    def _place(self, batches: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+        if self._names == [HOST]:
+            return batches
+        copies = [_copy_to(name, batches) for name in self._names]
+        return list(zip(*copies)) if self._strategy else list(copies[0])
 
     def first(self, result: Any) -> Any:
         """The first replica's part of what an inference step returns."""
@@ -67,5 +67,8 @@ class Devices:
 
 
 def _copy_to(device: str, tensors: Any) -> Any:
+    """A tensor that several batches share is copied once."""
+    distinct = {id(tensor): tensor for tensor in tf.nest.flatten(tensors)}
     with tf.device(device):
-        return tf.nest.map_structure(tf.identity, tensors)
+        copies = {key: tf.identity(tensor) for key, tensor in distinct.items()}
+    return tf.nest.map_structure(lambda tensor: copies[id(tensor)], tensors)

@@ -98,3 +98,35 @@ def parse_hlo(content: bytes) -> Any:
     from tensorflow.compiler.xla.service.hlo_pb2 import HloProto
 
     return HloProto.FromString(content).hlo_module
+
+
+def parse_tensor(content: bytes) -> Any:
+    """A serialised `TensorProto` as an array."""
+    from tensorflow.core.framework.tensor_pb2 import TensorProto
+    from tensorflow.python.framework.tensor_util import MakeNdarray
+
+    return MakeNdarray(TensorProto.FromString(content))
+
+
+def parse_signature(content: bytes) -> Any:
+    from tensorflow.core.protobuf.meta_graph_pb2 import SignatureDef
+
+    return SignatureDef.FromString(content)
+
+
+def read_saved_model(folder: str) -> bytes:
+    """What its saved_model.pb holds, or would hold in place of a saved_model.pbtxt."""
+    from tensorflow.python.saved_model.loader_impl import parse_saved_model
+
+    return bytes(parse_saved_model(folder).SerializeToString())
+
+
+def traced_input_types(object_graph: bytes) -> list[Any]:
+    """Everything that the functions of a SavedModel take, as they were traced."""
+    from tensorflow.core.protobuf.saved_object_graph_pb2 import SavedObjectGraph
+    from tensorflow.python.saved_model.nested_structure_coder import decode_proto
+    from tensorflow.python.util.nest import flatten
+
+    functions = SavedObjectGraph.FromString(object_graph).concrete_functions
+    signatures = [functions[name].canonicalized_input_signature for name in sorted(functions)]
+    return list(flatten([decode_proto(signature) for signature in signatures]))

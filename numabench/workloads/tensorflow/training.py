@@ -10,13 +10,11 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.workloads.spec import SEED, Spec
-from numabench.workloads.tensorflow.models.loaders import Network
+from numabench.workloads.tensorflow.models.network import Network
 
 
-def train_step(
-    network: Network, outputs: Any, spec: Spec, wrap_optimizer: Any
-) -> tuple[Any, Any, Any, str]:
-    """The step, the targets to call it with, its optimizer, and a note on that and the loss."""
+def train_step(network: Network, spec: Spec, wrap_optimizer: Any) -> tuple[Any, Any, str]:
+    """The step, its optimizer, and a note on that and the loss."""
     owner = network.owner
     own_loss, own_optimizer = getattr(owner, "loss", None), getattr(owner, "optimizer", None)
     optimizer = keras.optimizers.SGD(1e-3)
@@ -34,7 +32,7 @@ def train_step(
             else:
                 # The replicas' gradients are summed. Keras scales its own losses for that.
                 loss = _squared_error(targets, predicted) / spec.replicas
-            scaled = optimizer.scale_loss(loss)
+            scaled = optimizer.scale_loss(loss) if wrap_optimizer else loss
         variables = list(owner.trainable_variables)
         updates = [
             (g, v) for g, v in zip(tape.gradient(scaled, variables), variables) if g is not None
@@ -44,9 +42,7 @@ def train_step(
 
     if not owner.trainable_variables:
         raise NumabenchError(f"{spec.model}: it has no weights to train; use 'mode: inference'")
-    losses = _loss_of_each_output(owner, outputs, own_loss)
-    random = np.random.default_rng(SEED)
-    targets = [_target(random, *pair) for pair in zip(tf.nest.flatten(outputs), losses)]
+    losses = [name for name in _loss_names(own_loss) if name != "NoneType"]
     loss_words = (
         f"the model's own loss ({', '.join(dict.fromkeys(losses))})"
         if own_loss
@@ -56,17 +52,28 @@ def train_step(
         f"its own optimizer ({name})" if own_optimizer else "SGD (it has no optimizer)"
     )
     note = f"trained on random targets with {loss_words} and {optimizer_words}"
-    return train, tf.nest.pack_sequence_as(outputs, targets), optimizer, note
+    return train, optimizer, note
+
+
+def random_targets(owner: Any, outputs: Any) -> Any:
+    losses = _loss_of_each_output(owner, outputs, getattr(owner, "loss", None))
+    random = np.random.default_rng(SEED)
+    targets = [_target(random, *pair) for pair in zip(tf.nest.flatten(outputs), losses)]
+    return tf.nest.pack_sequence_as(outputs, targets)
+
+
+def _loss_names(loss: Any) -> list[str]:
+    return [
+        one if isinstance(one, str) else getattr(one, "__name__", type(one).__name__)
+        for one in tf.nest.flatten(loss)
+    ]
 
 
 def _loss_of_each_output(owner: Any, outputs: Any, loss: Any) -> list[str]:
     count = len(tf.nest.flatten(outputs))
     if isinstance(loss, dict) and not isinstance(outputs, dict):
         loss = [loss.get(name) for name in owner.output_names]
-    names = [
-        one if isinstance(one, str) else getattr(one, "__name__", type(one).__name__)
-        for one in tf.nest.flatten(loss)
-    ]
+    names = _loss_names(loss)
     return names if len(names) == count else names[:1] * count
 
 

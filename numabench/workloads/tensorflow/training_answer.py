@@ -16,7 +16,7 @@ class TrainingAnswer:
 
     def __init__(self, owner: Any, optimizer: Any, step: Callable[[], object]) -> None:
         self._weights = list(owner.trainable_variables)
-        self._state = [*getattr(owner, "variables", self._weights), *optimizer.variables]
+        self._state = [*getattr(owner, "variables", self._weights), *_variables_of(optimizer)]
         self._step = step
         self._start: list[Any] = []
 
@@ -45,3 +45,8 @@ class TrainingAnswer:
 
     def _sketch(self) -> Any:
         return sketch(variable.numpy() for variable in self._weights)
+
+
+def _variables_of(optimizer: Any) -> Any:
+    """Keras 2's older optimizers have a method in place of the list."""
+    return optimizer.variables if isinstance(optimizer.variables, list) else optimizer.variables()

@@ -28,14 +28,17 @@ def graphs_of(step: Callable[[], object]) -> tuple[list[Any], list[Any]]:
     config = internals.call_config()
     config.experimental.session_metadata.name = uuid.uuid4().hex
     functions = internals.collect_graphs(step, config)
-    ran = []
-    for function in functions:
-        whole, *other_devices = function.partition_graphs
-        for part in other_devices:
-            names = {node.name for node in whole.node}
-            whole.node.extend(node for node in part.node if node.name not in names)
-        ran.append(whole)
+    ran = [joined(function.partition_graphs) for function in functions]
     return [function.pre_optimization_graph for function in functions], ran
+
+
+def joined(partitions: Any) -> Any:
+    """One `GraphDef` from those of each device."""
+    whole, *other_devices = partitions
+    for part in other_devices:
+        names = {node.name for node in whole.node}
+        whole.node.extend(node for node in part.node if node.name not in names)
+    return whole
 
 
 def as_one(graph_defs: list[Any], *, weights: bool = False) -> Graph:

@@ -1,0 +1,64 @@
+"""The bindings and thread counts that an expert would try first on a machine."""
+
+from numabench.machine.ids import Ids
+from numabench.machine.topology import Topology
+
+_THREAD_FOR_EACH_CORE = {"intra_op": "cores", "inter_op": 1}
+_CORES_IN_SMALL_INSTANCE = 4
+
+Launches = dict[str, dict[str, object]]
+
+
+def usable_cores(topology: Topology) -> int:
+    return topology.within_quota(_count_cores(topology, topology.allowed_cpus))
+
+
+def usual_launches(topology: Topology, script: bool) -> Launches:
+    """A script gets no instances, since copies of it would not share its work."""
+    cores = usable_cores(topology)
+    several_nodes = len(topology.nodes_of(topology.allowed_cpus)) > 1
+    local = {"memory": "local"} if several_nodes else {}
+    launches: Launches = {}
+    if cores < len(topology.allowed_cpus):
+        launches["thread-per-core"] = {**_THREAD_FOR_EACH_CORE}
+    if several_nodes:
+        launches["interleaved"] = {"memory": "interleave", **_THREAD_FOR_EACH_CORE}
+    if topology.efficiency & topology.allowed_cpus:
+        launches["performance-cores"] = {"cpus": "performance", **_THREAD_FOR_EACH_CORE}
+
+    counts = {1}
+    for kind, sizes in _domains_worth_binding(topology).items():
+        # Sockets and nodes mirror each other, so the largest stands for them all.
+        largest = max(sizes, key=sizes.__getitem__)
+        launches[f"single-{kind}"] = {"cpus": f"{kind}:{largest}", **local, **_THREAD_FOR_EACH_CORE}
+        if not script and len(sizes) <= cores:
+            each = {"instances": f"per-{kind}", **local, **_THREAD_FOR_EACH_CORE}
+            launches[f"one-per-{kind}"] = each
+            counts.add(len(sizes))
+    size = min(_CORES_IN_SMALL_INSTANCE, cores // (2 * max(counts)))
+    if size and not script:
+        launches["fill"] = {"instances": "fill", "cores": size, **local, **_THREAD_FOR_EACH_CORE}
+    return launches
+
+
+def _domains_worth_binding(topology: Topology) -> dict[str, dict[int, int]]:
+    """The usable cores of each socket and node. Sockets count only if they differ from nodes."""
+    usable = {
+        kind: {
+            number: cpus & topology.allowed_cpus
+            for number, cpus in topology.domains[kind].items()
+            if cpus & topology.allowed_cpus
+        }
+        for kind in ("socket", "node")
+    }
+    if set(usable["socket"].values()) == set(usable["node"].values()):
+        del usable["socket"]
+    return {
+        kind: {number: _count_cores(topology, cpus) for number, cpus in domains.items()}
+        for kind, domains in usable.items()
+        if len(domains) > 1
+    }
+
+
+def _count_cores(topology: Topology, cpus: Ids) -> int:
+    return sum(1 for core in topology.cores if core & cpus)

@@ -1,0 +1,1 @@
+"""What model files show without TensorFlow, so that a plan can refuse what a trial would."""

@@ -1,0 +1,58 @@
+"""A `.keras` archive or an HDF5 file, as far as its description of the model goes."""
+
+from __future__ import annotations
+
+import zipfile
+from pathlib import Path
+
+import h5py
+
+from numabench.errors import NumabenchError
+from numabench.workloads.files.saved_model import WEIGHTS_ONLY
+
+HOLDS_CODE = (
+    "the model holds Python code, which Keras's safe mode does not load; if you trust the file, "
+    "set 'safe_mode: false'"
+)
+
+
+def refuse_unloadable(path: Path, safe_mode: bool) -> None:
+    if path.is_dir():  # Keras can save an archive's files unzipped.
+        return
+    try:
+        config = _config(path)
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        raise NumabenchError(
+            f"not a readable Keras file ({error}); copy or save it again, or correct 'model'"
+        ) from None
+    if not config:
+        raise NumabenchError(WEIGHTS_ONLY)
+    if safe_mode and '"class_name": "__lambda__"' in config:
+        raise NumabenchError(HOLDS_CODE)
+
+
+def has_lambda_layer(path: Path) -> bool:
+    return '"class_name": "Lambda"' in _config(path)
+
+
+def is_from_keras_2(path: Path) -> bool:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return b'"keras_version": "2.' in archive.read("metadata.json")
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path) as file:
+        return _text(file.attrs.get("keras_version", "")).startswith("2.")
+
+
+def _config(path: Path) -> str:
+    """Before TensorFlow 2.13, a `.keras` file was HDF5 too."""
+    if path.suffix.lower() == ".keras" and not h5py.is_hdf5(path):
+        with zipfile.ZipFile(path) as archive:
+            return archive.read("config.json").decode()
+    with h5py.File(path) as file:
+        return _text(file.attrs.get("model_config", ""))
+
+
+def _text(attribute: str | bytes) -> str:
+    return attribute.decode() if isinstance(attribute, bytes) else attribute

@@ -1,0 +1,53 @@
+"""The batches that a trial cycles through. All are prepared before any step is timed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+Batch = dict[str, Any]
+
+
+class Ragged(NamedTuple):
+    values: Any
+    nested_row_lengths: list[Any]
+
+
+class Sparse(NamedTuple):
+    indices: Any
+    values: Any
+    dense_shape: list[int]
+
+
+class Examples(NamedTuple):
+    """Records that are still to be serialised. Each feature has a list of values for each."""
+
+    features: dict[str, list[Any]]
+    shape: list[int]
+
+
+@dataclass(frozen=True)
+class Pool:
+    values: dict[str, list[Any]]
+    """Each input's value in each batch. A shorter list repeats, so large inputs need few values."""
+    first_alike: list[int]
+    """For each batch, the index of the first one that has the same dense shapes."""
+    contrast: Batch | None = None
+    """Valid inputs unlike the first batch, which show how far the output depends on its input."""
+    note: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.first_alike)
+
+    def batch(self, index: int) -> Batch:
+        return {name: values[index % len(values)] for name, values in self.values.items()}
+
+    @property
+    def one_of_each_shape(self) -> list[int]:
+        return sorted(set(self.first_alike))
+
+    def converted(self, convert: Callable[[str, Any], Any]) -> Pool:
+        values = {name: [convert(name, one) for one in many] for name, many in self.values.items()}
+        contrast = self.contrast and {name: convert(name, x) for name, x in self.contrast.items()}
+        return replace(self, values=values, contrast=contrast)

@@ -1,0 +1,100 @@
+"""The step of a TensorFlow 1 model that only a session can run, as one with reference variables."""
+
+from __future__ import annotations
+
+from itertools import cycle
+from typing import Any
+
+import tensorflow as tf
+
+from numabench.errors import NumabenchError
+from numabench.graph import Graph, get_op_name
+from numabench.workloads.answer import outputs_of
+from numabench.workloads.files.saved_model import Choice
+from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.spec import Fields, Spec, UnsupportedError
+from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.graphs import capture
+from numabench.workloads.tensorflow.inputs.graph_uses import describe_uses
+from numabench.workloads.tensorflow.inputs.tensors import Inputs, make_pool
+from numabench.workloads.tensorflow.models.loaders import explaining_errors
+from numabench.workloads.tensorflow.step import TensorFlowStep
+
+v1 = tf.compat.v1
+
+
+class SessionModel(TensorFlowStep):
+    note = "run in a TensorFlow 1 session"
+    unused = ("shapes", "copy_inputs")
+
+    def __init__(self, saved: Choice, spec: Spec) -> None:
+        _refuse_function_settings(spec)
+        self._session = session = v1.Session(graph=tf.Graph(), config=internals.call_config())
+        with explaining_errors(spec), session.graph.as_default():
+            loaded = v1.saved_model.load(session, list(saved.tags), str(saved.folder))
+            signature = loaded.signature_def[saved.signature]
+            self._inputs, self._outputs = (
+                {name: v1.saved_model.get_tensor_from_tensor_info(infos[name]) for name in infos}
+                for infos in (signature.inputs, signature.outputs)
+            )
+        types = {name: tf.type_spec_from_value(self._inputs[name]) for name in sorted(self._inputs)}
+        pool = make_pool(types, self._read_uses, spec, saved).converted(_as_arrays)
+        self.add_note(pool.note)
+        feeds = [self._feed_dict(pool.batch(index)) for index in range(len(pool))]
+        self._first_feed, self._contrast = feeds[0], pool.contrast
+        next_feed = cycle(feeds).__next__
+        super().__init__(lambda: session.run(self._outputs, next_feed()))
+        self._early_answer: dict[str, Fields] = {}
+
+    def _read_uses(self, inputs: Inputs, types: dict[str, Any]) -> None:
+        values = {name: getattr(tensor, "values", tensor) for name, tensor in self._inputs.items()}
+        fed = {get_op_name(values[name].name): inputs[name] for name in inputs}
+        describe_uses(self._session.graph.as_graph_def(add_shapes=True), fed, {})
+
+    def _feed_dict(self, batch: Batch) -> dict[Any, Any]:
+        return {
+            part: array
+            for name, arrays in batch.items()
+            for part, array in zip(_parts(self._inputs[name]), arrays)
+        }
+
+    def keep_answer(self, first_result: Any) -> None:
+        run, contrast = self._session.run, self._contrast
+        other = run(self._outputs, self._feed_dict(contrast)) if contrast else None
+        self._early_answer = outputs_of(run(self._outputs, self._first_feed), other)
+
+    def early_answer(self) -> dict[str, Fields]:
+        return self._early_answer
+
+    def late_answer(self) -> dict[str, Fields]:
+        return outputs_of(self._session.run(self._outputs, self._first_feed))
+
+    def _graphs(self) -> tuple[list[Any], Graph]:
+        options, metadata = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
+        self._session.run(self._outputs, self._first_feed, options, metadata)
+        ends = [get_op_name(tensor.name) for tensor in _parts(self._outputs)]
+        traced = v1.graph_util.extract_sub_graph(self._session.graph_def, ends)
+        return [traced], capture.as_one([capture.joined(metadata.partition_graphs)])
+
+
+def _parts(tensors: Any) -> list[Any]:
+    return list(tf.nest.flatten(tensors, expand_composites=True))
+
+
+def _as_arrays(name: str, tensor: Any) -> list[Any]:
+    return [part.numpy() for part in _parts(tensor)]
+
+
+def _refuse_function_settings(spec: Spec) -> None:
+    reason = "this TensorFlow 1 model runs only in a session"
+    if spec.mode == "training":
+        raise NumabenchError(
+            f"{spec.model}: {reason}, which cannot train it; use 'mode: inference'"
+        )
+    asked = {
+        "freeze": spec.freeze,
+        f"xla: {spec.xla}": spec.xla in ("jit", "aot"),
+        f"device: {spec.device}": spec.replicas > 1,
+    }
+    for setting in filter(asked.get, asked):
+        raise UnsupportedError(f"'{setting}' needs a tf.function, and {reason}")

@@ -1,0 +1,30 @@
+"""What every step in TensorFlow's runtime can show: its graph, and its time by op."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numabench.graph import Graph
+from numabench.workloads.spec import Fields, Workload
+from numabench.workloads.tensorflow.graphs import capture, profiler
+
+
+class TensorFlowStep(Workload):
+    def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
+        kernels = capture.count_xla_kernels(self.step) if xla else None
+        traced, ran = self._graphs()
+        if not ran:
+            return None
+        facts = capture.save(capture.as_one(traced, weights=weights), ran, paths, kernels)
+        return facts | self._further_facts(ran)
+
+    def _graphs(self) -> tuple[list[Any], Graph]:
+        traced, ran = capture.graphs_of(self.step)
+        return traced, capture.as_one(ran)
+
+    def _further_facts(self, ran: Graph) -> Fields:
+        return {}
+
+    def profile(self, steps: int) -> list[tuple[str, str, float]]:
+        self.step()  # The first step after a pause has cold caches.
+        return profiler.time_ops(self.step, steps)

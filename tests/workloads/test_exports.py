@@ -1,0 +1,104 @@
+"""The forms in which people export models: versions, tags, TensorFlow 1, Keras 2, bare weights."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from numabench import NumabenchError
+from numabench.workloads.spec import UnsupportedError
+from tests.support.bench import BRIEF, by_name, warnings_of
+from tests.support.stored import command
+from tests.support.workloads import planned
+
+
+def first_value(workload, name="y"):
+    return workload.step()[name].numpy().ravel()[0]
+
+
+def test_the_highest_version_is_taken_and_the_run_is_named_after_the_model(
+    load, exported, capsys, tmp_path
+):
+    assert first_value(load("versioned")) == 11
+    assert "the highest, 11, is measured" in command(capsys, "plan", exported("versioned")).err
+    for number, part in enumerate(["", "2", "2/saved_model.pb"]):
+        scenario = tmp_path / f"{number}.yaml"
+        command(capsys, "init", exported("versioned") / part, "-o", scenario)
+        assert 'name: "versioned"' in scenario.read_text()
+
+
+def test_serve_is_the_default_tag_set(load):
+    values = [first_value(load("tagged", tags=tags)) for tags in ([], "train", ["gpu", "serve"])]
+    assert values == [2, 1, 3]
+
+
+def test_a_saved_model_in_the_text_format_runs(load):
+    assert first_value(load("in_text_format")) == 1
+
+
+def test_a_model_that_only_a_session_runs_is_measured_and_inspected(bench, exported, load):
+    workload = load("counts_calls", batch=500)
+    assert [workload.step()["calls"] for _ in range(2)] == [1, 2]
+    assert workload.step()["y"].max() > 900
+    assert "AssignAdd" in {op for _, op, _ in workload.profile(2)}
+
+    base, vary = {"model": str(exported("counts_calls"))}, {"freeze": [True], "inter_op": [1]}
+    found = by_name(bench.run(base=base, vary=vary, measure=BRIEF | {"rounds": 1}))
+    assert found["baseline"]["graph"]["nodes"] > 2
+    assert found["inter_op=1"]["output"]["check"] == "passed"
+    assert "only in a session" in found["freeze=true"]["reason"]
+    assert not warnings_of(bench.summary(), "wrong-output")
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"), [("looks_up_words", "lookup table"), ("stateful.keras", "stateful layer")]
+)
+def test_a_model_that_cannot_be_frozen_is_skipped_with_the_reason(load, model, reason):
+    with pytest.raises(UnsupportedError, match=reason):
+        load(model, freeze=True).step()
+
+
+def test_a_file_of_keras_2_infers_and_trains(load):
+    assert load("from_keras_2.h5").step().shape == (2, 3, 3, 1)
+    training = load("from_keras_2.h5", mode="training")
+    training.prepare_answer()
+    training.keep_answer(training.step())
+    assert training.early_answer()["weights"]["signal"] > 0
+    assert "its own optimizer (SGD)" in training.note
+
+
+def test_without_keras_2_the_message_keeps_the_cause_and_names_the_extra(
+    load, exported, monkeypatch
+):
+    exported("from_keras_2.h5")
+    monkeypatch.setitem(sys.modules, "tf_keras", None)
+    with pytest.raises(NumabenchError, match=r"groups.*pip install 'numabench\[keras2\]'"):
+        load("from_keras_2.h5")
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "message"),
+    [
+        ("only.weights.h5", {}, "holds only weights.*file.py:function"),
+        ("checkpoint", {}, "holds only weights.*file.py:function"),
+        ("tagged", {"tags": "eval"}, r"no tag set \[eval\]; set 'tags' to one of \[train\], "),
+        ("tagged", {"signature": "predict"}, "set 'signature' to one of serving_default$"),
+        ("echo", {}, r"unknown dimensions.*base.inputs.x.shape=\[128\]"),
+        ("echo", {"inputs": {"X": {"shape": [1]}}}, "unknown input 'X'"),
+        ("tagged", {"inputs": {"x": {"shape": [3]}}}, r"has the shape \[2\], not \[3\]"),
+        ("echo", {"inputs": {"x": {"shape": ["9-3"]}}}, "shortest length first, as in 3-9"),
+    ],
+)
+def test_a_plan_refuses_what_a_look_at_the_files_shows(exported, model, settings, message):
+    with pytest.raises(NumabenchError, match=message):
+        planned(model=str(exported(model)), **settings)
+
+
+def test_a_graph_file_that_is_cut_short_is_refused_once_and_without_tensorflow(bench, exported):
+    graph = shutil.copytree(exported("echo"), bench.folder / "cut") / "saved_model.pb"
+    graph.write_bytes(graph.read_bytes()[:500])
+    done = bench.cli("run", "cut", prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])
+    assert (done.returncode, done.stderr.count("damaged or cut short")) == (2, 1)
+    assert "| tensorflow" not in done.stderr
+    assert json.loads(bench.cli("plan", exported("tagged"), "--json").stdout)["variants"]
