@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
+from numabench.errors import counted
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import refuse_edited_files
 from numabench.experiment.trial_length import FEWEST_ROUNDS, ROUNDS_WANTED, cost_of
@@ -33,7 +34,7 @@ class Progress:
 
 def short_budget_warning(measure: Measure, round_s: float) -> Notice:
     enough_s = max(1.2 * round_s * (measure.rounds or ROUNDS_WANTED), 2 * measure.budget_s)
-    aim = f"{measure.rounds} rounds" if measure.rounds else "a verdict"
+    aim = counted(measure.rounds, "round") if measure.rounds else "a verdict"
     message = (
         f"a budget of {duration(measure.budget_s)} is too short for {aim}; "
         f"--set measure.budget={duration(enough_s)} would do"

@@ -6,7 +6,7 @@ import pytest
 
 from numabench.machine.host import Tuning
 from numabench.plan.records import Memory
-from numabench.store.records import Effect, Placement, TensorFlowEffect
+from numabench.store.records import Effect, GraphFacts, Placement, TensorFlowEffect
 from tests.support.machines import machine
 from tests.support.synthetic import QUIET, SyntheticRun
 
@@ -164,3 +164,12 @@ def test_a_winner_that_fades_under_sustained_load(sustained_ms, codes):
     assert [warning.code for warning in summary.warnings] == codes
     assert (summary.rounds, summary.confirmations[0].rounds) == (6, 4)
     assert summary.variants[1].speedup.value == pytest.approx(1.25, rel=0.01)
+
+
+@pytest.mark.parametrize("left", [0, 2])
+def test_variables_that_freezing_left_are_reported(left):
+    graph = GraphFacts("a", {}, False, None, variables_left=left)
+    run = SyntheticRun({"variants": {"frozen": {"freeze": True}}})
+    summary = run.add_rounds(lambda _: 10, fields={"frozen": {"graph": graph}}).summary()
+    said = [one.message for one in summary.warnings if one.code == "partly-frozen"]
+    assert ["2 variables" in message for message in said] == [True] * bool(left)

@@ -151,7 +151,7 @@ def _row_sums(x):
 def sparse(folder):
     """The module keeps the function, whose traced types then give the width."""
     function = tf.function(_row_sums, input_signature=[tf.SparseTensorSpec([None, 50])])
-    save(folder, _row_sums, *function.input_signature, function=function)
+    save(folder, _row_sums, *function.input_signature, kept=function)
 
 
 def bare_sparse(folder):

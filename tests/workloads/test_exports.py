@@ -73,8 +73,9 @@ def test_without_keras_2_the_message_keeps_the_cause_and_names_the_extra(
 ):
     exported("from_keras_2.h5")
     monkeypatch.setitem(sys.modules, "tf_keras", None)
-    with pytest.raises(NumabenchError, match=r"groups.*pip install 'numabench\[keras2\]'"):
-        load("from_keras_2.h5")
+    assert load("from_keras_2.h5").step().shape == (2, 3, 3, 1)
+    with pytest.raises(NumabenchError, match=r"'lr'.*pip install 'numabench\[keras2\]'"):
+        load("from_keras_2.h5", mode="training")
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_a_model_sees_all_of_the_users_rows(load, tmp_path):
     np.savez(tmp_path / "rows.npz", x=np.arange(512).reshape(512, 1))
     workload = load("echo", inputs=str(tmp_path / "rows.npz"), batch=3)
     assert seen(workload, "y", 171) == set(range(512))
-    assert workload.note == "cycled through 512 rows of rows.npz"
+    assert workload.note == "called on 512 rows of rows.npz"
 
 
 def test_made_up_batches_differ_but_are_the_same_for_every_variant(load):
@@ -157,3 +157,10 @@ def test_an_empty_shape_is_a_scalar(load):
     with pytest.raises(NumabenchError, match=r"or \[\] for a scalar"):
         load("open_rank")
     assert seen(load("open_rank", inputs={"scale": {"shape": []}}), "rank", 1) == {0}
+
+
+@given(st.integers(2, 5))
+def test_the_contrast_is_another_batch_even_with_few_words(words):
+    inputs = {"word": InputSpec((None,), "string", choices=[b"%d" % n for n in range(words)])}
+    pool = made_up_pool(inputs, {}, 1)
+    assert pool.contrast["word"] != pool.batch(0)["word"]

@@ -66,15 +66,24 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
         result = _changed_late(evidence, variant, baseline) or result
     if result.check != "failed":
         return result
-    keys = () if evidence.run.header.check else Settings.names_in(Scope.ANSWER)
-    if differing := [key for key in keys if settings[0].at(key) != settings[1].at(key)]:
-        return OutputCheck(reason=f"its '{differing[0]}' is not its baseline's")
-    if not _all_match(references[1:], references[0], baseline.settings):
-        return OutputCheck(reason="the baseline's own result differs from one process to the next")
-    graph = evidence.graph(baseline.name)
-    if graph and graph.random and settings[0].xla != settings[1].xla:
-        return OutputCheck(reason="the step draws random numbers, and XLA draws other ones")
+    if excuse := _why_answers_may_differ(evidence, variant, baseline):
+        return OutputCheck(reason=excuse)
     return replace(result, changed=evidence.run.header.check is not None)
+
+
+def _why_answers_may_differ(evidence: Evidence, variant: Planned, baseline: Planned) -> str | None:
+    ours, theirs, references = variant.settings, baseline.settings, evidence.answers(baseline.name)
+    keys = () if evidence.run.header.check else Settings.names_in(Scope.ANSWER)
+    if differing := [key for key in keys if ours.at(key) != theirs.at(key)]:
+        return f"its '{differing[0]}' is not its baseline's"
+    if not _all_match(references[1:], references[0], theirs):
+        return "the baseline's own result differs from one process to the next"
+    graph = evidence.graph(baseline.name)
+    if graph and graph.random and ours.xla != theirs.xla:
+        return "the step draws random numbers, and XLA draws other ones"
+    if graph and graph.random and len(references) < 2:
+        return "the step draws random numbers, and the baseline ran only once"
+    return None
 
 
 def repeatable_answer(evidence: Evidence, name: str) -> Answer | None:

@@ -24,6 +24,7 @@ _LENGTHS = (0, 4, 2, 6, 1, 5, 3, 7)
 """A range of lengths is met at eight even points, in an order that mixes short and long."""
 _WORDS_IN_SENTENCE = 9
 _MOST_NONZEROS_IN_ROW = 16
+_MOST_REDRAWS = 20
 
 
 def made_up_pool(inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batch: int) -> Pool:
@@ -88,9 +89,12 @@ class _Maker:
     def contrast_to(self, first: Any) -> Any:
         """Plain numbers sit at the low end of their range: all noise looks alike to a model."""
         spec = self._spec
-        plain = spec.layout == "dense" and spec.dtype != "string"
-        if not plain or self._is_mask or self.table_rows or len(self._choices):
+        if spec.layout != "dense" or spec.features or self._is_mask:
             return self.make(0)
+        if self.table_rows or len(self._choices) or spec.dtype == "string":
+            # From a few ids or words, a small batch may well be drawn twice.
+            drawn = (self.make(0) for _ in range(_MOST_REDRAWS))
+            return next((one for one in drawn if not np.array_equal(one, first)), first)
         return np.full_like(first, self._bounds[0] if self._bounds else 0)
 
     def _ragged(self) -> Ragged:

@@ -57,7 +57,7 @@ def real_pool(
             rows_used += min(rows_in_batch, rows - start)
     total = sum(max(map(len, group.values())) for group in groups)
     used = f"{rows_used:,}" if rows_used == total else f"the first {rows_used:,}"
-    note = f"cycled through {used} row{'s' if rows_used > 1 else ''} of {origin}"
+    note = f"called on {used} row{'s' if rows_used > 1 else ''} of {origin}"
     others = (one for one, first in zip(batches, first_alike) if first == 0)
     contrast = next((one for one in others if _differ(one, batches[0])), None)
     values = {name: [one[name] for one in batches] for name in inputs}

@@ -15,17 +15,31 @@ from numabench.workloads.spec import Spec, UnsupportedError
 from numabench.workloads.tensorflow.models.load_errors import cause_of, has_known_fix
 from numabench.workloads.tensorflow.models.network import Network
 
+_SAVED_WITH_GROUPS = ("DepthwiseConv1D", "DepthwiseConv2D", "Conv2DTranspose")
+"""Keras 2 saved a `groups` argument that these layers never used, and Keras 3 refuses it."""
+
 
 def load_keras(path: Path, custom_objects: dict[str, Any], spec: Spec) -> Network:
     keras_file.refuse_unloadable(path, spec.safe_mode)
     options = {"compile": spec.mode == "training", "safe_mode": spec.safe_mode}
+    from_keras_2 = keras_file.is_from_keras_2(path)
+    layers = {name: _ignoring_groups(name) for name in _SAVED_WITH_GROUPS if from_keras_2}
     try:
-        model = keras.saving.load_model(path, custom_objects, **options)
+        model = keras.saving.load_model(path, layers | custom_objects, **options)
     except (ValueError, TypeError, AttributeError) as error:
-        if has_known_fix(error) or not keras_file.is_from_keras_2(path):
+        if has_known_fix(error) or not from_keras_2:
             raise
         model = _load_with_keras_2(path, custom_objects, options, error)
     return wrap_keras(model, spec)
+
+
+def _ignoring_groups(name: str) -> type:
+    layer = getattr(keras.layers, name)
+
+    def from_config(config: dict[str, Any]) -> Any:
+        return layer.from_config({key: config[key] for key in config.keys() - {"groups"}})
+
+    return type(name, (layer,), {"from_config": staticmethod(from_config)})
 
 
 def _load_with_keras_2(
