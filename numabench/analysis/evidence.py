@@ -8,7 +8,7 @@ import numpy as np
 
 from numabench.analysis.long_trials import Contradiction, find_contradiction
 from numabench.analysis.samples import Pair, Sample, pair_of
-from numabench.analysis.setting_effects import items_per_step
+from numabench.analysis.settings_applied import items_per_step
 from numabench.analysis.stats.pooling import PooledVariance, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run

@@ -66,8 +66,9 @@ def cut_short(run: "Run", folder: "Path", interrupted: bool) -> int:
     if interrupted:
         err.print(f"interrupted; to go on, add: -o {folder} --resume", soft_wrap=True)
         return INTERRUPTED
-    for failure in run.failures.values():
-        if run.halted and run.variants[failure.variant].is_baseline:
-            print_error(f"stopped: {failure.variant} failed: {failure.reason.splitlines()[0]}")
-            return BAD_INPUT if failure.bad_input else FAILED
-    return 0
+    fatal = run.fatal_failures
+    for failure in fatal:
+        print_error(f"stopped: {failure.variant} failed: {failure.reason}")
+    if not fatal:
+        return 0
+    return BAD_INPUT if fatal[0].bad_input else FAILED

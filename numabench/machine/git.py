@@ -92,7 +92,11 @@ def _ref(revision: str, branch: str) -> str:
 def commits_between(folder: Path, good: str, bad: str) -> list[str]:
     """The commits after `good` up to `bad`, oldest first. A merge stands for its whole branch."""
     repository, ends = repository_of(folder), [commit_of(folder, one) for one in (good, bad)]
-    if ends[0] == ends[1] or _git(repository, "rev-list", "-1", f"{ends[1]}..{ends[0]}"):
+    if ends[0] == ends[1]:
+        raise NumabenchError(
+            f"--good {good} and --bad {bad} are the same commit; give an older commit as --good"
+        )
+    if _git(repository, "rev-list", "-1", f"{ends[1]}..{ends[0]}"):
         raise NumabenchError(
             f"--good {good} is not an ancestor of --bad {bad}; give an older commit as --good"
         )

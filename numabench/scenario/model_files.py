@@ -7,8 +7,11 @@ from typing import Any
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.files.saved_model import WARMUP_FILE, choose, folder_of, read_graph_file
+from numabench.workloads.files.tfrecord import refuse_cut_short
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.shapes import resolve_shapes
 
+Inputs = dict[str, InputSpec]
 SETTINGS_THAT_BEAR_ON_FILES = ("model", "tags", "signature", "inputs", "batch", "safe_mode")
 
 
@@ -17,23 +20,43 @@ def model_file_fault(directory: Path, settings_json: str) -> str | None:
     settings = json.loads(settings_json)
     path = directory / Path(settings["model"]).expanduser()
     try:
-        if source_of(settings["model"]) is Source.KERAS:
-            from numabench.workloads.files.keras_file import refuse_unloadable
-
-            refuse_unloadable(path, settings["safe_mode"])
-        else:
-            _check_saved_model(path, settings)
+        is_keras = source_of(settings["model"]) is Source.KERAS
+        inputs = _keras_inputs(path, settings) if is_keras else _signature_inputs(path, settings)
+        if isinstance(settings["inputs"], str):
+            real = directory / Path(settings["inputs"]).expanduser()
+            _check_real_inputs(real, inputs, settings["batch"])
+        elif inputs and settings["batch"] != "max":
+            resolve_shapes(inputs, settings["inputs"], settings["batch"])
     except NumabenchError as error:
         return str(error)
     return None
 
 
-def _check_saved_model(path: Path, settings: dict[str, Any]) -> None:
-    folder, given = folder_of(path), settings["inputs"]
+def _keras_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
+    from numabench.workloads.files import keras_file
+
+    keras_file.refuse_unloadable(path, settings["safe_mode"])
+    return keras_file.dense_inputs(path)
+
+
+def _signature_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
+    """`None` where only a trial can tell what the model is called with."""
+    folder = folder_of(path)
     graph_file = read_graph_file(folder)
     if graph_file is None:
-        return
+        return None
     saved = choose(folder, graph_file, settings["tags"], settings["signature"])
-    has_real_inputs = isinstance(given, str) or (not given and (folder / WARMUP_FILE).exists())
-    if not has_real_inputs and settings["batch"] != "max" and (inputs := saved.dense_inputs()):
-        resolve_shapes(inputs, given, settings["batch"])
+    uses_warmup = not settings["inputs"] and (folder / WARMUP_FILE).exists()
+    return None if uses_warmup else saved.dense_inputs()
+
+
+def _check_real_inputs(path: Path, inputs: Inputs | None, batch: int | str) -> None:
+    from numabench.workloads.inputs.real import read_npz, real_pool
+
+    if path.suffix.lower() == ".npz":
+        arrays = read_npz(path, inputs or {})
+        if inputs and isinstance(batch, int):
+            first_rows = {name: rows[:1] if rows.ndim else rows for name, rows in arrays.items()}
+            real_pool([first_rows], inputs, batch, path.name)
+    elif path.suffix != ".gz":
+        refuse_cut_short(path)

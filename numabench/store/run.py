@@ -98,6 +98,11 @@ class Run:
         """Whether every baseline has failed, which leaves the run unfinished."""
         return self._baselines <= self.failures.keys()
 
+    @property
+    def fatal_failures(self) -> list[Failure]:
+        """The baselines' failures, if they have halted the run."""
+        return [self.failures[name] for name in sorted(self._baselines)] if self.halted else []
+
     def is_ok(self, name: str) -> bool:
         return self.variants[name].status == "ok" and name not in self.failures
 

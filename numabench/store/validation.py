@@ -41,8 +41,10 @@ class RecordChecker:
         run, names = self._run, [trial.variant for trial in group.trials]
         for trial in group.trials:
             variant = run.variants[trial.variant]
-            if variant.baseline not in names or names.count(trial.variant) > 1:
-                yield f"it needs one trial of {trial.variant} and one of {variant.baseline}"
+            if names.count(trial.variant) > 1:
+                yield f"it has several trials of {trial.variant}"
+            if variant.baseline not in names:
+                yield f"it has a trial of {trial.variant}, but none of {variant.baseline}"
             if len(trial.instances) != len(variant.instances):
                 yield f"{trial.variant} should have {len(variant.instances)} instances"
             for series in trial.instances:

@@ -17,7 +17,7 @@ _PRESENT_RUN = re.compile(rb"[\x80-\xff]+")
 _FLAGS_BYTE = 7 if sys.byteorder == "little" else 0
 
 
-def resident_file_pages() -> list[tuple[int, int]]:
+def resident_library_ranges() -> list[tuple[int, int]]:
     """The address and length of each run of resident pages in this process's libraries."""
     runs = []
     with contextlib.suppress(OSError), Path("/proc/self/pagemap").open("rb", 0) as pagemap:

@@ -52,7 +52,7 @@ class _Parent:
         self._ready_at = time.monotonic()
         self._queued_s = _queued_s()
         self._control = control
-        self._resident = library_pages.resident_file_pages() if preloaded else []
+        self._resident = library_pages.resident_library_ranges() if preloaded else []
         self._trials: dict[int, Channel] = {}
         self._signals, self._signals_in = socket.socketpair()
 

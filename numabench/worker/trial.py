@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import os
+import re
 import resource
 import sys
 import time
@@ -38,6 +39,7 @@ from numabench.workloads.spec import Spec, UnsupportedError, Workload
 # has loaded TensorFlow already.
 _READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
 _WATCH_AFTER_STEP_S = 0.03
+_QUOTED_STACK = re.compile(r'^(  File ".*|Detected at node .*|<stack traces.*)$', re.MULTILINE)
 
 
 def main(channel: Channel) -> None:
@@ -63,10 +65,16 @@ def main(channel: Channel) -> None:
         if isinstance(error, NumabenchError):
             channel.send(Failed(str(error), bad_input=True))
         else:
-            said = "".join(traceback.format_exception_only(type(error), error)).strip()
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            where = f"{Path(frame.filename).name}:{frame.lineno}"
-            channel.send(Failed(f"raised {said[:2000]} ({where})"))
+            channel.send(Failed(_describe(error)))
+
+
+def _describe(error: BaseException) -> str:
+    """The error and its cause, without the stack that TensorFlow quotes in an op's error."""
+    said = _QUOTED_STACK.sub("", f"{type(error).__name__}: {error}").strip(": \n")
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    own_line = isinstance(error, SyntaxError)
+    where = "" if own_line else f" ({Path(frame.filename).name}:{frame.lineno})"
+    return f"raised {' '.join(said.split())[:2000]}{where}"
 
 
 def _report_exit(message: object) -> int:

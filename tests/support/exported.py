@@ -86,6 +86,7 @@ def _parse(records, weights):
             "shop": tf.io.FixedLenFeature([], tf.int64, 0),
             "tags": tf.io.VarLenFeature(tf.string),
             "seen": tf.io.RaggedFeature(tf.int64),
+            "path": tf.io.FixedLenSequenceFeature([3], tf.float32, allow_missing=True),
         },
     )
     seen = tf.reduce_sum(tf.gather(weights, parsed["seen"]), axis=1)
@@ -108,6 +109,14 @@ def classifies_examples(folder):
     save_v1(folder, build)
     logged = field(2, field(1, field(2, field(1, field(1, example(price=[7.0, 0.0]))))))
     write_records(folder / "assets.extra/tf_serving_warmup_requests", [logged])
+
+
+def parses_sequences(folder):
+    def parse(x):
+        steps = {"steps": tf.io.FixedLenSequenceFeature([], tf.int64)}
+        return {"y": tf.io.parse_sequence_example(x, sequence_features=steps)[1]["steps"]}
+
+    save(folder, parse, tf.TensorSpec([None], tf.string, "x"))
 
 
 def decodes_images(folder):
@@ -233,7 +242,22 @@ def from_keras_2_h5(path):
         file.attrs["training_config"] = json.dumps(config)
 
 
+def op_layer_h5(path):
+    """Keras 2 made a layer of each bare TensorFlow op, and Keras 3 has no such layer."""
+    import tf_keras
+
+    x = tf_keras.Input((2,))
+    tf_keras.Model(x, tf.math.exp(0 * x)).save(path)
+
+
+def open_length_keras(path):
+    x = keras.Input((None, 2), name="layer")
+    keras.Model({"frames": x}, keras.layers.Dense(1)(x)).save(path)
+
+
 _FILES = {
+    "op_layer.h5": op_layer_h5,
+    "open_length.keras": open_length_keras,
     "stateful.keras": stateful_keras,
     "only.weights.h5": only_weights_h5,
     "from_keras_2.h5": from_keras_2_h5,

@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 
+import numpy as np
 import pytest
 
 from numabench import NumabenchError
@@ -68,6 +69,10 @@ def test_a_file_of_keras_2_infers_and_trains(load):
     assert "its own optimizer (SGD)" in training.note
 
 
+def test_a_layer_that_only_keras_2_has_is_loaded_there(load):
+    assert load("op_layer.h5").step().numpy().tolist() == [[1, 1], [1, 1]]
+
+
 def test_without_keras_2_the_message_keeps_the_cause_and_names_the_extra(
     load, exported, monkeypatch
 ):
@@ -86,6 +91,7 @@ def test_without_keras_2_the_message_keeps_the_cause_and_names_the_extra(
         ("tagged", {"tags": "eval"}, r"no tag set \[eval\]; set 'tags' to one of \[train\], "),
         ("tagged", {"signature": "predict"}, "set 'signature' to one of serving_default$"),
         ("echo", {}, r"unknown dimensions.*base.inputs.x.shape=\[128\]"),
+        ("open_length.keras", {}, r"unknown dimensions.*base.inputs.frames.shape=\[128, 2\]"),
         ("echo", {"inputs": {"X": {"shape": [1]}}}, "unknown input 'X'"),
         ("tagged", {"inputs": {"x": {"shape": [3]}}}, r"has the shape \[2\], not \[3\]"),
         ("echo", {"inputs": {"x": {"shape": ["9-3"]}}}, "shortest length first, as in 3-9"),
@@ -103,3 +109,34 @@ def test_a_graph_file_that_is_cut_short_is_refused_once_and_without_tensorflow(b
     assert (done.returncode, done.stderr.count("damaged or cut short")) == (2, 1)
     assert "| tensorflow" not in done.stderr
     assert json.loads(bench.cli("plan", exported("tagged"), "--json").stdout)["variants"]
+
+
+@pytest.mark.parametrize(
+    ("model", "arrays", "message"),
+    [
+        ("tagged", {"x": np.ones((4, 3))}, r"has the shape \[2\], not \[3\]"),
+        ("tagged", {"x": np.array([[1], [1, 2]], object)}, "pad rows of different lengths"),
+        ("open_length.keras", {"a": [1], "b": [1]}, "no array for input 'frames'"),
+    ],
+)
+def test_a_plan_refuses_arrays_that_do_not_fit(exported, tmp_path, model, arrays, message):
+    np.savez(tmp_path / "rows.npz", **arrays)
+    with pytest.raises(NumabenchError, match=message):
+        planned(model=str(exported(model)), inputs=str(tmp_path / "rows.npz"))
+
+
+def test_a_plan_refuses_records_that_are_cut_short(exported, tmp_path):
+    from tests.support.exported import write_records
+
+    write_records(path := tmp_path / "rows.tfrecord", [b"one", b"two"])
+    assert planned(model=str(exported("echo")), inputs=str(path)).status == "ok"
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(NumabenchError, match="it ends within record 2"):
+        planned(model=str(exported("echo")), inputs=str(path))
+
+
+def test_an_op_that_refuses_made_up_inputs_is_reported_once_with_advice(bench, exported):
+    done = bench.cli("run", exported("parses_sequences"), "--only", "baseline")
+    said = " ".join((done.stdout + done.stderr).split())
+    assert (done.returncode, said.count("Invalid protocol message input")) == (1, 1), said
+    assert "give real ones, as in 'inputs: sample.npz'" in said

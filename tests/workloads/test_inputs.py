@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench import NumabenchError
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.real import real_pool
 
@@ -164,3 +164,37 @@ def test_the_contrast_is_another_batch_even_with_few_words(words):
     inputs = {"word": InputSpec((None,), "string", choices=[b"%d" % n for n in range(words)])}
     pool = made_up_pool(inputs, {}, 1)
     assert pool.contrast["word"] != pool.batch(0)["word"]
+
+
+@pytest.mark.parametrize(
+    ("name", "tables", "is_mask"),
+    [
+        ("attention_mask", {}, True),
+        ("inputMask", {}, True),
+        ("masked_lm_ids", {}, False),
+        ("mask_positions", {None: 9}, False),
+    ],
+)
+def test_only_a_mask_is_all_ones(name, tables, is_mask):
+    pool = made_up_pool({name: InputSpec((None, 64), "int32", table_rows=tables)}, {}, 1)
+    assert (pool.batch(0)[name] == 1).all() == is_mask
+
+
+def test_ragged_rows_of_any_length_share_a_batch_and_dense_ones_say_what_repeats():
+    parts = [{"x": np.arange(1, n + 1)[None]} for n in (1, 3)]
+    ragged = real_pool(parts, {"x": InputSpec((None, None), "int64", "ragged", 1)}, 2, "x")
+    assert [one.tolist() for one in ragged.values["x"]] == [[[1, 0, 0], [1, 2, 3]]]
+    assert "2 are repeats" in real_pool(parts, {"x": InputSpec((None, None), "int64")}, 2, "x").note
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"ids": [[0.5]], "scale": 1.0}, "takes int64, which cannot hold these float64 values"),
+        ({"ids": [[1], [2]], "scale": [1, 2, 3]}, r"number of rows \(ids has 2, scale has 3\)"),
+    ],
+)
+def test_real_rows_are_never_changed_or_paired_wrongly(load, tmp_path, arrays, message):
+    np.savez(tmp_path / "rows.npz", **arrays)
+    with pytest.raises(NumabenchError, match=message):
+        load("ragged", inputs=str(tmp_path / "rows.npz"))

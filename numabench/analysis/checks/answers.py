@@ -137,7 +137,10 @@ def compare_answers(answer: Answer, reference: Answer, *settings: Settings) -> O
     wrong, error, allowed, name = max(judged)
     if not wrong:
         return OutputCheck("passed", error, allowed)
-    reason = f"the error in its {name} is {error:.2g}, and the tolerance {allowed:.2g}"
+    reason = (
+        f"its {name} is off by {100 * error:,.2f}% of how much it varies with the input, where "
+        f"{100 * allowed:,.2f}% is allowed"
+    )
     return OutputCheck("failed", error, allowed, reason)
 
 

@@ -8,7 +8,7 @@ from statistics import fmean
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, THROUGHPUT
 from numabench.analysis.ranking.standings import Standing, standings
-from numabench.analysis.setting_effects import without_effect
+from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import RISK, Estimate, Interval, ratio_of_means
 from numabench.scenario.expand import BASELINE
 from numabench.store.records import Stage

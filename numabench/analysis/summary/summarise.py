@@ -12,7 +12,7 @@ from numabench.analysis.metrics import speedups_of
 from numabench.analysis.ranking.decision import decide
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.ranking.stopping import seconds_to_decide
-from numabench.analysis.setting_effects import without_effect
+from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import RISK, Interval
 from numabench.analysis.summary.fields import Confirmation, NoiseSummary, Summary, VariantSummary
 from numabench.analysis.summary.variant import summarise_variant

@@ -10,7 +10,7 @@ from numabench.analysis.metrics import figures_of
 from numabench.analysis.ranking.decision import Decision
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.samples import Sample
-from numabench.analysis.setting_effects import without_effect
+from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import Interval, rounds_to_settle
 from numabench.analysis.summary.fields import (
     Comparison,

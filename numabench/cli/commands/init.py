@@ -29,10 +29,13 @@ def init(
     sysroot: Sysroot = None,
 ) -> None:
     """Write a commented scenario to start from."""
-    if not is_workload(model):
+    if model.endswith((".yaml", ".yml")):
         raise NumabenchError(
             f"{model}: not a model or a script; to name the new file, use -o {model}"
         )
+    if not is_workload(model):
+        fault = "not a model or a script" if Path(model).exists() else "no such file or folder"
+        raise NumabenchError(f"{model}: {fault}; give a saved model, file.py:function or a script")
     if output.exists():
         raise NumabenchError(f"{output}: the file exists; name another with -o")
     topology = read_topology(sysroot or ROOT)

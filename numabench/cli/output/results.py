@@ -28,7 +28,7 @@ def show_results(
     err.print(f"report: {page or run.folder / REPORT_FILE}", soft_wrap=True)
     if summary.measured:
         _show_table(summary)
-    _show_notes(summary)
+    _show_notes(summary, {failure.variant for failure in run.fatal_failures})
     for sentence, winner in decision.conclusions(summary):
         if winner and decision.has_recipe(winner):
             _show_recipe(winner, summary)
@@ -48,11 +48,13 @@ def _show_recipe(winner: VariantSummary, summary: Summary) -> None:
         print_line(f"with these lines at the top of the script:\n\n{winner.recipe.python}\n")
 
 
-def _show_notes(summary: Summary) -> None:
+def _show_notes(summary: Summary, fatal: set[str]) -> None:
+    """The command itself ends with the reason why the variants in `fatal` failed."""
     if lines := list(words.graph_lines(summary)):
         print_line("In the graph:")
         print_prose(plain("\n".join(lines)) + "\n", indent="  ")
-    absent, remarks = list(words.not_measured(summary)), list(words.remarks(summary))
+    absent = [one for one in words.not_measured(summary) if fatal.isdisjoint(one[1])]
+    remarks = list(words.remarks(summary))
     for status, names, reason in absent:
         print_prose(plain(f"{status.capitalize()}: {'; '.join(names)}"))
         print_prose(reason, indent="  ")

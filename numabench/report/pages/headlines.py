@@ -1,4 +1,4 @@
-"""A check and a search are ordinary runs, under headlines of their own."""
+"""The top of the page for a check or a search, which is otherwise the page of any run."""
 
 import shlex
 

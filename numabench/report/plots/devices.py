@@ -6,7 +6,7 @@ from matplotlib.patches import Patch
 
 from numabench.analysis.stats.intervals import Interval
 from numabench.report.plots.slices import Point, Slices
-from numabench.report.plots.style import PALETTE, errors, label, legend_below, row_figure
+from numabench.report.plots.style import PALETTE, errors, legend_below, row_figure, short_name
 from numabench.report.text.words import number
 
 _PLACE = ("device", "cpus", "instances")
@@ -68,7 +68,7 @@ def near_and_far(slices: Slices) -> Figure | None:
     for row, sides in enumerate(cards.values()):
         for near, point in sides.items():
             colour, note = PALETTE[0 if near else 5], f", cpus={point.settings['cpus']}"
-            _bar(axes, row + (-0.2 if near else 0.2), point.rate, 0.37, colour, label(note))
+            _bar(axes, row + (-0.2 if near else 0.2), point.rate, 0.37, colour, short_name(note))
     _finish(axes, found.rate_label)
     legend_below(figure, [Patch(color=PALETTE[0]), Patch(color=PALETTE[5])], ["near", "far"])
     return figure

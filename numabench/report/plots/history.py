@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from numabench.analysis.regression.history import MetricHistory, Track
 from numabench.report.plots.plot import Plot, draw
-from numabench.report.plots.style import PALETTE, label, new_figure
+from numabench.report.plots.style import PALETTE, new_figure, short_name
 from numabench.report.text import history
 
 _VARIANTS = 6
@@ -31,7 +31,7 @@ def _figure(track: Track, names: Sequence[str]) -> Figure:
     traces = [trace for trace in track.traces if trace.variant in names]
     metrics = list(dict.fromkeys(trace.metric for trace in traces))
     figure = new_figure(
-        f"{label(track.scenario)} on {label(track.machine.cpu)}",
+        f"{short_name(track.scenario)} on {short_name(track.machine.cpu)}",
         2 + 1.6 * len(metrics),
         "A dot is a run, a line is a level, and a ring marks the first run of a new level.",
     )
@@ -46,7 +46,7 @@ def _figure(track: Track, names: Sequence[str]) -> Figure:
             axes.axvline(index, color="#555555", linestyle=":", linewidth=1)
         _scale(axes, own)
     legend = [line for line in panels[0].lines if line.get_gid() or line.get_linestyle() == ":"]
-    labels = [*map(label, names), *(["pinned"] if pinned else [])]
+    labels = [*map(short_name, names), *(["pinned"] if pinned else [])]
     columns = 4 if max(map(len, labels)) < 20 else 2
     figure.legend(legend, labels, loc="outside lower center", ncols=columns)
     ticks = np.unique(np.linspace(0, len(track.runs) - 1, 7).round().astype(int))

@@ -72,7 +72,7 @@ def _guides(axes: Axes, rows: int) -> LineCollection:
     return LineCollection(lines, colors="#f0f0f0", transform=axes.get_yaxis_transform(), zorder=0)
 
 
-def label(name: str) -> str:
+def short_name(name: str) -> str:
     """Users' text, short enough for a legend and free of what an SVG may not hold."""
     return labels([name])[0]
 

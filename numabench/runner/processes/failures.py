@@ -20,6 +20,8 @@ _GPU_FULL = re.compile(
     r"|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED"
 )
 _HOST_ALLOCATOR = re.compile(r"by allocator (cpu|mklcpu|gpu_host_bfc)")
+_TENSORFLOW_CHATTER = re.compile(r"[IW]\d{4} |[\d-]+ [\d:.]+: [IW] |WARNING: All log messages")
+_MODULE = re.compile(r"^(\w+\.)+(?=\w+:)")
 _LINE_WIDTH = 300
 _SHELL_SIGKILL = 128 + signal.SIGKILL
 
@@ -65,6 +67,10 @@ def says_gpu_is_full(last_words: str) -> bool:
     return bool(_GPU_FULL.search(last_words)) and not _HOST_ALLOCATOR.search(last_words)
 
 
+def says_input_is_invalid(last_words: str) -> bool:
+    return "raised InvalidArgumentError" in last_words
+
+
 def describe_overflow(memory: Memory, topology: Topology) -> str:
     if memory.policy != "bind":
         return "ran out of memory and was killed by the kernel (SIGKILL); try a smaller batch"
@@ -85,3 +91,9 @@ def log_tail(log: Path) -> list[str]:
         lines = _STACK.sub("", file.read().decode(errors="replace")).splitlines()
     kept = ["".join(filter(str.isprintable, line[:_LINE_WIDTH])) for line in lines if line.strip()]
     return kept[-_TAIL_LINES:]
+
+
+def lines_that_add_to(reason: str, log: Path) -> list[str]:
+    """The end of a log, without TensorFlow's chatter and without what the reason has said."""
+    said = [line for line in log_tail(log) if not _TENSORFLOW_CHATTER.match(line)]
+    return [line for line in said if " ".join(_MODULE.sub("", line).split()) not in reason]

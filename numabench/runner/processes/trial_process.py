@@ -23,6 +23,7 @@ from numabench.runner.processes.failures import (
 from numabench.runner.processes.parents import Parent
 from numabench.runner.processes.procfs import each
 from numabench.worker.messages import Exited, Failed, Message, Progressed, Started, TrialSetup
+from numabench.workloads.catalog import Source
 
 LEAST_WAIT_S = 10
 _WATCH_FIRST_S = 0.01
@@ -148,11 +149,19 @@ class TrialProcess:
         if self._on_gpu and failures.says_gpu_is_full(last_words):
             fix = "try a smaller batch, or 'batch: max'"
             return GpuMemoryError(f"ran out of GPU memory; {fix}\n  It {error}")
+        spec = self._setup.spec
+        is_model = spec is not None and Source(spec["source"]) is not Source.FUNCTION
+        made_up = spec and is_model and not isinstance(spec["inputs"], str)
+        if made_up and failures.says_input_is_invalid(last_words):
+            return TrialError(
+                f"{error}\n  The inputs that numabench made up may not suit this model; give real "
+                "ones, as in 'inputs: sample.npz' or 'inputs: sample.tfrecord'."
+            )
         return error
 
     def _error(self, reason: str, *, bad_input: bool = False) -> TrialError:
         log = self._setup.log
-        tail = [] if bad_input else failures.log_tail(Path(log))
+        tail = [] if bad_input else failures.lines_that_add_to(reason, Path(log))
         name = log[log.rindex("/trials/") + 1 :]
         lines = [f"{reason}\nThe end of {name}:", *tail] if tail else [reason]
         return TrialError("\n  ".join(lines), bad_input=bad_input)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import zipfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import h5py
 
 from numabench.errors import NumabenchError
 from numabench.workloads.files.saved_model import WEIGHTS_ONLY
+from numabench.workloads.inputs.input_spec import InputSpec
 
 HOLDS_CODE = (
     "the model holds Python code, which Keras's safe mode does not load; if you trust the file, "
@@ -29,6 +31,27 @@ def refuse_unloadable(path: Path, safe_mode: bool) -> None:
         raise NumabenchError(WEIGHTS_ONLY)
     if safe_mode and '"class_name": "__lambda__"' in config:
         raise NumabenchError(HOLDS_CODE)
+
+
+def dense_inputs(path: Path) -> dict[str, InputSpec] | None:
+    """Their shapes, if the model is a list or a graph of layers and all its inputs are dense."""
+    model = {} if path.is_dir() else json.loads(_config(path))
+    if model.get("class_name") not in ("Sequential", "Functional"):
+        return None
+    layers = {
+        layer["config"]["name"]: layer["config"]
+        for layer in model["config"]["layers"]
+        if layer["class_name"] == "InputLayer"
+    }
+    by_key = model["config"].get("input_layers")
+    if isinstance(by_key, dict):  # The model takes a dictionary, whose keys name the inputs.
+        layers = {key: layers.get(str(next(iter(by_key[key]))), {}) for key in by_key}
+    inputs = {}
+    for name, layer in layers.items():
+        if "batch_shape" not in layer or layer.get("ragged") or layer.get("sparse"):
+            return None
+        inputs[name] = InputSpec(tuple(layer["batch_shape"]), str(layer["dtype"]))
+    return inputs
 
 
 def has_lambda_layer(path: Path) -> bool:

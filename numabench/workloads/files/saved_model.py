@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from numabench.errors import NumabenchError
 from numabench.workloads.files.protobuf import Message
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 
 DEFAULT_SIGNATURE = "serving_default"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.pool import Examples, Pool, Ragged, Sparse
 from numabench.workloads.inputs.shapes import Sizes, resolve_shapes
 from numabench.workloads.spec import SEED
@@ -50,6 +51,13 @@ def made_up_pool(inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batc
     return Pool(values, [index % lengths for index in range(size)], contrast)
 
 
+def _is_mask(name: str, spec: InputSpec) -> bool:
+    """`attention_mask` is one. `masked_lm_ids` is not, nor is anything that indexes a table."""
+    is_named_so = re.search(r"(?<![A-Za-z])masks?(?![a-z])|Masks?(?![a-z])|MASK(?![A-Z])", name)
+    is_looked_up = spec.dtype == "string" or bool(spec.table_rows)
+    return spec.dtype == "bool" or (bool(is_named_so) and not is_looked_up)
+
+
 class _Maker:
     """Makes the values of one input, or of one feature of its records."""
 
@@ -57,8 +65,7 @@ class _Maker:
         self, random: Any, name: str, spec: InputSpec, sizes: Sizes, bounds: Sequence[float] | None
     ) -> None:
         self._random, self._spec, self._sizes, self._bounds = random, spec, sizes, bounds
-        self._is_mask = not bounds and (spec.dtype == "bool" or "mask" in name.lower())
-        self._is_mask &= spec.dtype != "string"
+        self._is_mask = not bounds and _is_mask(name, spec)
         self._choices = np.array([] if bounds else spec.choices, object)
         tables = [spec.table_rows, *(feature.table_rows for feature in spec.features.values())]
         self.table_rows = 0 if bounds else sum(rows for one in tables for rows in one.values())

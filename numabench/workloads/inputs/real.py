@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import zipfile
 from collections.abc import Iterable, Mapping
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from numabench.errors import NumabenchError
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.inputs.shapes import check_shape
 
@@ -23,6 +24,11 @@ def read_npz(path: Path, inputs: Mapping[str, InputSpec]) -> Batch:
         with np.load(path) as file:
             arrays = dict(file)
     except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        if "Object arrays" in str(error):
+            raise NumabenchError(
+                f"{path}: it holds Python objects, which are not loaded; save arrays of numbers or "
+                "strings, and pad rows of different lengths with zeros"
+            ) from error
         raise NumabenchError(
             f"{path}: not a readable .npz ({error}); write it with numpy.savez, or correct 'inputs'"
         ) from error
@@ -34,13 +40,20 @@ def read_npz(path: Path, inputs: Mapping[str, InputSpec]) -> Batch:
                 f"{path}: no array for input '{name}' (it has {', '.join(arrays) or 'none'}); "
                 "add one under that name, or correct 'inputs'"
             )
+    rows = {name: len(arrays[name]) for name in inputs if arrays[name].ndim}
+    if len(set(rows.values()) - {1}) > 1:
+        counts = ", ".join(f"{name} has {count}" for name, count in rows.items())
+        raise NumabenchError(
+            f"{path}: its arrays differ in their number of rows ({counts}); save the same rows of "
+            "each, or one row for an input that never changes"
+        )
     return {name: arrays[name] for name in inputs}
 
 
 def real_pool(
     parts: Iterable[Batch], inputs: Mapping[str, InputSpec], batch: int, origin: str
 ) -> Pool:
-    """Each part has some rows of every input. Only rows of the same shape share a batch."""
+    """Each part has some rows of every input. Dense rows share a batch if their shapes agree."""
     batches: list[Batch] = []
     first_alike: list[int] = []
     groups, size_bytes = _joined_by_shape(parts, inputs), 0
@@ -58,6 +71,8 @@ def real_pool(
     total = sum(max(map(len, group.values())) for group in groups)
     used = f"{rows_used:,}" if rows_used == total else f"the first {rows_used:,}"
     note = f"called on {used} row{'s' if rows_used > 1 else ''} of {origin}"
+    if len(groups) > 1 and (repeated := len(batches) * rows_in_batch - rows_used):
+        note += f"; {repeated:,} are repeats, which fill the batches of each length"
     others = (one for one, first in zip(batches, first_alike) if first == 0)
     contrast = next((one for one in others if _differ(one, batches[0])), None)
     values = {name: [one[name] for one in batches] for name in inputs}
@@ -68,16 +83,27 @@ def _joined_by_shape(parts: Iterable[Batch], inputs: Mapping[str, InputSpec]) ->
     alike: dict[Any, list[Batch]] = {}
     for part in parts:
         rows = {name: np.atleast_1d(part[name]) for name in inputs}
-        alike.setdefault(tuple(array.shape[1:] for array in rows.values()), []).append(rows)
+        shapes = tuple(rows[n].shape[1:] for n in inputs if inputs[n].layout == "dense")
+        alike.setdefault(shapes, []).append(rows)
         for name, spec in inputs.items():
             if spec.shape is None and part[name].ndim == 0:
                 spec.shape = ()  # The model left the rank open, and the user's value is a scalar.
     return [
-        {name: np.concatenate([part[name] for part in group]) for name in inputs}
-        if len(group) > 1
-        else group[0]
+        {name: _concatenated([part[name] for part in group]) for name in inputs}
         for group in alike.values()
     ]
+
+
+def _concatenated(parts: list[Any]) -> Any:
+    """Ragged and sparse rows differ in length, and are padded to the longest."""
+    if len(parts) == 1:
+        return parts[0]
+    widest = np.max([part.shape[1:] for part in parts], axis=0).astype(int)
+    dtype = np.result_type(*{part.dtype for part in parts})
+    joined = np.full((sum(map(len, parts)), *widest), b"" if dtype.kind in "OS" else 0, dtype)
+    for part, end in zip(parts, accumulate(map(len, parts))):
+        joined[(slice(end - len(part), end), *map(slice, part.shape[1:]))] = part
+    return joined
 
 
 def _take(name: str, rows: Any, spec: InputSpec, start: int, batch: int) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numabench.errors import NumabenchError, unknown
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 
 Sizes = list[range]
 """The sizes that each dimension may take."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.spec import SEED
 from numabench.workloads.tensorflow.inputs.dataflow import Body, Tensor
 from numabench.workloads.tensorflow.inputs.parsed_features import PARSING_OPS, parsed_features

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.tensorflow.inputs.dataflow import Tensor
 
 PARSING_OPS = ("ParseExample", "ParseExampleV2", "ParseSingleExample")
@@ -28,13 +29,19 @@ def parsed_features(op: Tensor) -> Iterator[Feature]:
         yield Feature(key, _any_length(dtype), (f"{len(sparse) + index}", f"sparse_values:{index}"))
     first = 3 * len(sparse)
     for index, (key, dtype) in enumerate(zip(dense, attributes["Tdense"].list.type)):
-        size = tf.TensorShape(attributes["dense_shapes"].list.shape[index]).num_elements()
-        spec = InputSpec((None, size), tf.as_dtype(dtype).name) if size else _any_length(dtype)
+        spec = _dense(tf.TensorShape(attributes["dense_shapes"].list.shape[index]), dtype)
         yield Feature(key, spec, (f"{first + index}", f"dense_values:{index}"))
     first += len(dense)
     for index, key in enumerate(ragged):
         dtype = attributes["ragged_value_types"].list.type[index]
         yield Feature(key, _any_length(dtype), (f"{first + index}", f"ragged_values:{index}"))
+
+
+def _dense(shape: Any, dtype: int) -> InputSpec:
+    """A feature of open length has a multiple of the values in its other dimensions."""
+    if shape.is_fully_defined():
+        return InputSpec((None, shape.num_elements()), tf.as_dtype(dtype).name)
+    return replace(_any_length(dtype), shape=(None, None, shape[1:].num_elements()))
 
 
 def _any_length(dtype: int) -> InputSpec:

@@ -14,7 +14,8 @@ from google.protobuf.message import DecodeError
 from numabench.errors import NumabenchError
 from numabench.workloads.files.protobuf import Message
 from numabench.workloads.files.saved_model import DEFAULT_SIGNATURE
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.files.tfrecord import MOST_RECORDS, unreadable
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.pool import Batch, Examples
 from numabench.workloads.inputs.real import MOST_BYTES
 from numabench.workloads.tensorflow import internals
@@ -23,22 +24,18 @@ from numabench.workloads.tensorflow import internals
 _EXAMPLE_LOGS, _PREDICT_LOG = (2, 3, 4), 6
 _REQUEST, _MODEL_SPEC, _SIGNATURE_NAME, _INPUTS = 1, 1, 3, 2
 _EXAMPLE_LIST, _EXAMPLE_LIST_WITH_CONTEXT, _EXAMPLES, _CONTEXT = 1, 2, 1, 2
-_MOST_RECORDS = 100_000
 
 
 def read_records(path: Path) -> Iterator[bytes]:
     options, size_bytes = "GZIP" if path.suffix == ".gz" else None, 0
     try:
         for count, record in enumerate(tf.compat.v1.io.tf_record_iterator(str(path), options)):
-            if size_bytes > MOST_BYTES or count == _MOST_RECORDS:
+            if size_bytes > MOST_BYTES or count == MOST_RECORDS:
                 return
             size_bytes += len(record)
             yield record
     except tf.errors.OpError as error:
-        raise NumabenchError(
-            f"{path}: not a readable TFRecord file ({error.message}); write it with "
-            "tf.io.TFRecordWriter, and end its name in .gz if it is compressed"
-        ) from None
+        raise unreadable(path, error.message) from None
 
 
 def example_rows(path: Path, inputs: Mapping[str, InputSpec]) -> Iterator[Batch]:
@@ -121,6 +118,6 @@ def serialise(examples: Examples, features: Mapping[str, InputSpec]) -> Any:
         example = tf.train.Example()
         for name, values in zip(examples.features, row):
             feature = example.features.feature[name]
-            getattr(feature, lists[features[name].dtype]).value.extend(values.tolist())
+            getattr(feature, lists[features[name].dtype]).value.extend(values.ravel().tolist())
         records.append(example.SerializeToString(deterministic=True))
     return np.array(records, object).reshape(examples.shape)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.workloads.files.saved_model import DEFAULT_SIGNATURE, WARMUP_FILE, Choice
-from numabench.workloads.inputs.description import InputSpec
+from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.pool import Batch, Examples, Pool, Ragged, Sparse
 from numabench.workloads.inputs.real import read_npz, real_pool
@@ -102,7 +103,15 @@ def _as_tensor(name: str, value: Any, spec: InputSpec, type_spec: Any) -> Any:
                 f"input '{name}' takes {spec.dtype}, not {array.dtype}; correct 'inputs'"
             )
         tensor = tf.constant(array)
-        return tensor if tensor.dtype == type_spec.dtype else tf.cast(tensor, type_spec.dtype)
+        if tensor.dtype == type_spec.dtype:
+            return tensor
+        cast = tf.cast(tensor, type_spec.dtype)
+        if cast.dtype.is_integer and not np.array_equal(cast, array):
+            raise NumabenchError(
+                f"input '{name}' takes {spec.dtype}, which cannot hold these {array.dtype} values "
+                f"(from {array.min()} to {array.max()}); correct 'inputs'"
+            )
+        return cast
 
     if isinstance(value, Examples):
         return dense(records.serialise(value, spec.features))

@@ -12,7 +12,7 @@ import tensorflow as tf
 from numabench.errors import NumabenchError
 from numabench.workloads.files import keras_file
 from numabench.workloads.spec import Spec, UnsupportedError
-from numabench.workloads.tensorflow.models.load_errors import cause_of, has_known_fix
+from numabench.workloads.tensorflow.models.load_errors import cause_of
 from numabench.workloads.tensorflow.models.network import Network
 
 _SAVED_WITH_GROUPS = ("DepthwiseConv1D", "DepthwiseConv2D", "Conv2DTranspose")
@@ -27,7 +27,7 @@ def load_keras(path: Path, custom_objects: dict[str, Any], spec: Spec) -> Networ
     try:
         model = keras.saving.load_model(path, layers | custom_objects, **options)
     except (ValueError, TypeError, AttributeError) as error:
-        if has_known_fix(error) or not from_keras_2:
+        if not from_keras_2:
             raise
         model = _load_with_keras_2(path, custom_objects, options, error)
     return wrap_keras(model, spec)

@@ -18,10 +18,6 @@ def explain(error: Exception) -> str:
     )
 
 
-def has_known_fix(error: Exception) -> bool:
-    return _known_fix(str(error)) is not None
-
-
 def _known_fix(said: str) -> str | None:
     if "safe_mode" in said or "unsafe_deserialization" in said:
         return HOLDS_CODE
