@@ -100,6 +100,5 @@ class Topology:
             "nodes": [vars(node) | {"cpus": sorted(node.cpus)} for node in self.nodes],
             "allowed_cpus": sorted(self.allowed_cpus),
             "allowed_nodes": sorted(self.allowed_nodes),
-            "cpu_quota": self.cpu_quota,
             "gpus": [vars(gpu) | {"cpus": sorted(gpu.cpus)} for gpu in self.gpus],
         }

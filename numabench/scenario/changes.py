@@ -32,7 +32,8 @@ class Change:
         return self.key in ("cpus", "memory", "device") and str(self.value).endswith(":*")
 
     def error(self, message: str) -> NumabenchError:
-        return NumabenchError(f"{self.where}: {message}")
+        """For a bare model, the place is the model's own name, which a message may start with."""
+        return NumabenchError(f"{self.where}: {message.removeprefix(f'{self.where}: ')}")
 
 
 Changes = tuple[Change, ...]

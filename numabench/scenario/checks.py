@@ -61,7 +61,7 @@ class Checker:
         if source in (Source.KERAS, Source.SAVED_MODEL):
             loading = settings.model_dump_json(include=set(SETTINGS_THAT_BEAR_ON_FILES))
             if fault := self._file_faults(self._directory, loading):
-                yield "model", f"model '{settings.model}': {fault}"
+                yield "model", f"{settings.model}: {fault}"
 
     def _revision(self, revision: str) -> Faults:
         try:

@@ -59,7 +59,9 @@ def test_a_slow_leak_shows(bench):
     assert [warning["variant"] for warning in warnings_of(summary, "memory-growth")] == ["v"]
 
 
-@pytest.mark.parametrize(("kind", "reason"), [("late_nan", "NaN"), ("late_change", "the error")])
+@pytest.mark.parametrize(
+    ("kind", "reason"), [("late_nan", "NaN"), ("late_change", "is off by 100")]
+)
 def test_an_answer_that_goes_wrong_late_is_wrong(bench, kind, reason):
     bench.write("late.py", "import os, plain\nbuild = lambda: plain.deceptive(os.environ['KIND'])")
     base = {"model": "late.py:build", "env.KIND": "steady"}

@@ -107,6 +107,7 @@ def test_a_graph_file_that_is_cut_short_is_refused_once_and_without_tensorflow(b
     graph.write_bytes(graph.read_bytes()[:500])
     done = bench.cli("run", "cut", prefix=["env", "PYTHONPROFILEIMPORTTIME=1"])
     assert (done.returncode, done.stderr.count("damaged or cut short")) == (2, 1)
+    assert "cut: cut:" not in done.stderr
     assert "| tensorflow" not in done.stderr
     assert json.loads(bench.cli("plan", exported("tagged"), "--json").stdout)["variants"]
 

@@ -42,7 +42,7 @@ def read_npz(path: Path, inputs: Mapping[str, InputSpec]) -> Batch:
             )
     rows = {name: len(arrays[name]) for name in inputs if arrays[name].ndim}
     if len(set(rows.values()) - {1}) > 1:
-        counts = ", ".join(f"{name} has {count}" for name, count in rows.items())
+        counts = ", ".join(f"{name} has {count}" for name, count in sorted(rows.items()))
         raise NumabenchError(
             f"{path}: its arrays differ in their number of rows ({counts}); save the same rows of "
             "each, or one row for an input that never changes"
