@@ -8,11 +8,12 @@ import numpy as np
 
 from numabench.analysis.long_trials import Contradiction, find_contradiction
 from numabench.analysis.samples import Pair, Sample, pair_of
+from numabench.analysis.served import latencies_of, served_by
 from numabench.analysis.settings_applied import items_per_step
 from numabench.analysis.stats.pooling import PooledVariance, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run
-from numabench.store.steps import Seconds, turn_of_each_step
+from numabench.store.steps import Seconds, steady_steps
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _STALL_S, _STALL_FACTOR = 0.25, 10
@@ -79,17 +80,26 @@ class Evidence:
         items = items_per_step(self.run.variants[trial.variant], trial)
         percentiles = percentiles_of(times)
         stalls = times[times > max(_STALL_S, _STALL_FACTOR * percentiles["p50"])].tolist()
+        served = served_by(self.run, trial, group.round) if trial.instances[0].requests else None
+        if served:
+            items *= served.mean_batch
+            percentiles = percentiles_of(latencies_of(self.run, trial))
         return Sample(
-            trial, group.round, group.host, items, step_s, percentiles, group.long, stalls
+            trial, group.round, group.host, items, step_s, percentiles, group.long, stalls, served
         )
 
     def steady_steps(self, trial: Trial, series: Series) -> Seconds:
-        turn, aside = turn_of_each_step(series)
-        return self.run.steps(series)[(turn >= trial.steady_from) & ~aside]
+        return steady_steps(self.run.steps(series), series, trial.steady_from)
 
     def steps_of(self, samples: Iterable[Sample]) -> Seconds:
         """The steady steps of these trials; with instances, those of the slowest in each."""
         return np.concatenate([self.steady_steps(s.trial, s.slowest) for s in samples])
+
+    def latencies_of(self, samples: list[Sample]) -> Seconds:
+        """Those of requests; or of steps, which is the same where they run back to back."""
+        if not samples[0].served:
+            return self.steps_of(samples)
+        return np.concatenate([latencies_of(self.run, sample.trial) for sample in samples])
 
     def graph(self, name: str) -> GraphFacts | None:
         return next(filter(None, (sample.trial.graph for sample in self.samples[name])), None)

@@ -1,9 +1,10 @@
 """Each metric, declared once: its names, its unit, its direction and how it is estimated."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
+from numabench.analysis.capacity import capacity, capacity_ratio, is_overloaded
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.samples import Pair, Sample
 from numabench.analysis.stats.intervals import (
@@ -45,13 +46,19 @@ class Metric(ABC):
 
 
 class Throughput(Metric):
+    """With `rate: max`, this is the capacity in items."""
+
     def of_trial(self, sample: Sample) -> float:
         return 1 / sample.item_s
 
     def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate:
+        if found := capacity(samples):
+            return replace(found, value=found.value * samples[0].request_items)
         return mean_of([sample.item_s for sample in samples]).inverse()
 
     def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate:
+        if found := capacity_ratio(pairs):
+            return found
         name = pairs[0].own.trial.variant
         contradiction = evidence.contradictions.get(name)
         if contradiction and pairs is evidence.pairs[name]:
@@ -77,12 +84,14 @@ class PeakMemory(Metric):
 
 
 class Percentile(Metric):
+    """An overloaded variant has none, since its queue grows for as long as it runs."""
+
     def of_trial(self, sample: Sample) -> float:
         return 1e3 * sample.percentiles_s[self.name]
 
     def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate | None:
-        times = evidence.steps_of(samples)
-        if len(times) < steps_needed(QUANTILES[self.name]):
+        times = evidence.latencies_of(samples)
+        if len(times) < steps_needed(QUANTILES[self.name]) or is_overloaded(samples):
             return None
         pooled_ms = 1e3 * percentiles_of(times)[self.name]
         return pooled_figure(pooled_ms, [self.of_trial(sample) for sample in samples])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from numabench.analysis.served import Served
 from numabench.analysis.stats.intervals import ratio_of_means
 from numabench.store.records import Series, Trial
 
@@ -19,9 +20,15 @@ class Sample:
     step_s: list[float]
     """The mean steady step of each instance."""
     percentiles_s: dict[str, float]
+    """Those of its steps, or with `rate` those of its requests' latency."""
     long: bool
     stalls_s: list[float]
     """The steps that took far longer than the median."""
+    served: Served | None = None
+
+    @property
+    def request_items(self) -> float:
+        return self.items / self.served.mean_batch if self.served else self.items
 
     @property
     def slowest(self) -> Series:
@@ -38,7 +45,9 @@ class Sample:
 
     @property
     def turn_step_s(self) -> np.ndarray:
-        """The mean step of each steady turn."""
+        """The mean step of each steady turn, for judging how that changes."""
+        if self.served:
+            return self.served.turn_slowdowns
         return np.divide(self.slowest.seconds, self.slowest.steps)[self.trial.steady_from :]
 
     @property

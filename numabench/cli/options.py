@@ -35,5 +35,11 @@ More = Annotated[
     str | None,
     Option(metavar="TIME", help="With --resume: measure for this much longer, as in 5m."),
 ]
+P99 = Annotated[
+    str | None,
+    Option(
+        "--p99", metavar="TIME", help="Find the most requests a second at this p99, as in 20ms."
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 AllowUnclear = Annotated[bool, Option("--allow-unclear", help="Pass if the gate cannot decide.")]

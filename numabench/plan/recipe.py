@@ -28,26 +28,35 @@ class Recipe:
     """The whole launch, of every instance."""
 
 
-def recipe_for(variant: Planned) -> Recipe:
+def recipe_for(variant: Planned, *, pools_in_python: bool = True) -> Recipe:
+    """Thread counts go into the environment instead, if asked or if the instances differ in them."""
     first = variant.instances[0]
-    alike = len({(i.intra_op, i.inter_op) for i in variant.instances}) == 1
-    lines = []
-    for index, instance in enumerate(variant.instances):
-        env = variant.env if alike else variant.env | _pool_variables(instance)
-        program = command_line(variant, index, ".") or (
-            variant.settings.python or "python",
-            "your_script.py",
+    alike = pools_in_python and len({(i.intra_op, i.inter_op) for i in variant.instances}) == 1
+    lines = [
+        shell_line(
+            variant.env if alike else variant.env | pool_variables(instance),
+            [*instance.command, *program_of(variant, index)],
         )
-        assignments = [f"{name}={_quote(value)}" for name, value in env.items()]
-        if not all(name.isidentifier() for name in env):
-            assignments = ["env", *(_quote(f"{name}={value}") for name, value in env.items())]
-        lines.append(" ".join([*assignments, *map(_quote, [*instance.command, *program])]))
+        for index, instance in enumerate(variant.instances)
+    ]
     shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
     parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
     if any(parts[1:]) and not parts[0] and variant.settings.xla != "aot":
         parts[0] = _IMPORT
     return Recipe(first.command, variant.env, "\n\n".join(filter(None, parts)), shell)
+
+
+def program_of(variant: Planned, index: int) -> tuple[str, ...]:
+    python = variant.settings.python or "python"
+    return command_line(variant, index, ".") or (python, "your_script.py")
+
+
+def shell_line(env: dict[str, str], words: list[str]) -> str:
+    assignments = [f"{name}={_quote(value)}" for name, value in env.items()]
+    if not all(name.isidentifier() for name in env):
+        assignments = ["env", *(_quote(f"{name}={value}") for name, value in env.items())]
+    return " ".join([*assignments, *map(_quote, words)])
 
 
 def _quote(word: str) -> str:
@@ -63,7 +72,7 @@ def _quote(word: str) -> str:
     return f"$'{''.join(escaped)}'"
 
 
-def _pool_variables(instance: Instance) -> dict[str, str]:
+def pool_variables(instance: Instance) -> dict[str, str]:
     sizes = {variable: getattr(instance, pool) for pool, variable in _POOLS.items()}
     return {variable: str(size) for variable, size in sizes.items() if size}
 

@@ -21,6 +21,9 @@ def refuse_uncompilable(settings: Settings, tools: Tools) -> None:
     if settings.mode == "training" and (settings.freeze or settings.xla == "aot"):
         what = "freezing" if settings.freeze else "compiling ahead of time"
         raise ImpossibleError(f"{what} makes the weights constants, so it is for inference only")
+    if settings.batching and (source is Source.TRIAD or settings.xla == "aot"):
+        what = "triad" if source is Source.TRIAD else "a model that is compiled ahead of time"
+        raise ImpossibleError(f"'batching' needs steps of several sizes, and {what} has only one")
     if settings.swap:
         _refuse_unswappable(settings, source)
     if settings.xla == "aot":

@@ -25,6 +25,7 @@ from numabench.runner.processes.failures import (
 )
 from numabench.runner.processes.trial_process import LEAST_WAIT_S, Timeouts
 from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.requests import Traffic
 from numabench.runner.trials.trial import LiveTrial
 from numabench.runner.turns import WARMUP_S, TrialLength, take_turns
 from numabench.store.folder import Writer, graph_files
@@ -164,6 +165,11 @@ class LiveGroup:
             list(pool.map(LiveInstance.read_from_outside, instances))
 
     def _warm_up(self, trial: LiveTrial) -> None:
+        settings, header = trial.variant.settings, self._writer.run.header
+        if settings.rate:
+            rate_per_s = None if settings.rate == "max" else settings.rate
+            seed = f"{header.seed} {self._round_plan.number}"
+            trial.traffic = Traffic(rate_per_s, settings.merging, header.goal.latency_limits, seed)
         with trial.awake("warm-up"):
             trial.kind.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
 

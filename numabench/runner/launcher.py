@@ -145,6 +145,7 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
         "replicas": settings.replicas,
         "step_code": "\n".join(step_code(settings)),
         "converted": variant.compiled,
+        "prepared_sizes": settings.merging.prepared_sizes,
         "threads": variant.instances[index].intra_op,
     }
 

@@ -55,11 +55,11 @@ def take_turns(
     after_cycle: Callable[[], None],
     random: Random,
 ) -> None:
-    shared, steps_s = len(trials) > 1, [trial.step_s for trial in trials]
+    shared, steps_s = len(trials) > 1, [trial.kind.pace_s for trial in trials]
     # All trials are treated alike, or cold caches would count against some of them only. A long
     # trial sets no step aside, since that one might be the stall that it is there to meet.
     cold = shared and min(steps_s) < _COLD_MATTERS_BELOW_S and not length.least_steps
-    short_turns = shared and not length.least_steps
+    short_turns = shared and not length.least_steps and not trials[0].traffic
     turn_s = turn_seconds(max(steps_s), length.trial_s, short=short_turns, cold=cold)
     wanted = max(1, round(length.trial_s / turn_s))
     length = replace(

@@ -10,7 +10,7 @@ from numabench.machine.git import commit_of
 from numabench.scenario.changes import Changes, spell
 from numabench.scenario.model_files import SETTINGS_THAT_BEAR_ON_FILES, model_file_fault
 from numabench.scenario.placeholders import placeholders_in, switches_in
-from numabench.scenario.settings import Settings
+from numabench.scenario.settings import Goal, Settings
 from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
 from numabench.workloads.catalog import Source, builtin_arguments, builtin_names, source_of
@@ -24,7 +24,8 @@ Faults = Iterator[tuple[str, str]]
 
 
 class Checker:
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, goal: Goal) -> None:
+        self._goal = goal
         self._directory = directory
         self._file_faults = cache(model_file_fault)
 
@@ -55,6 +56,7 @@ class Checker:
         if settings.onednn is not None and "TF_ENABLE_ONEDNN_OPTS" in settings.env:
             yield "env", "'onednn' sets TF_ENABLE_ONEDNN_OPTS; remove the variable from 'env'"
         yield from _device(settings)
+        yield from _requests(settings, self._goal)
         yield from swap_faults(settings.swap)
 
     def _model_files(self, settings: Settings, source: Source | None) -> Faults:
@@ -139,6 +141,26 @@ def _device(settings: Settings) -> Faults:
         yield "batch", "'batch: max' does not reach the command; add {batch} to it"
     if settings.xla == "aot":
         yield "batch", "'xla: aot' compiles one batch size; give a number in place of 'max'"
+
+
+def _requests(settings: Settings, goal: Goal) -> Faults:
+    if settings.rate is None:
+        if settings.batching:
+            yield (
+                "batching",
+                "'batching' merges waiting requests; add a 'rate' at which they arrive",
+            )
+        return
+    if settings.command:
+        yield "rate", "'rate' needs a step to call for each request; give 'model', not 'command'"
+    if settings.mode == "training":
+        yield "rate", "'rate' is for serving, and training has no requests; use 'mode: inference'"
+    if settings.batch == "max":
+        yield "batch", "with 'rate', 'batch' is the size of a request; give a number for it"
+    if settings.rate == "max" and not goal.latency_limits:
+        yield "rate", "'rate: max' needs a limit on latency; add 'goal: {limits: {p99_ms: 20}}'"
+    if settings.rate == "max" and goal.optimize != "throughput":
+        yield "rate", "'rate: max' compares capacities; remove 'goal.optimize', or give a rate"
 
 
 def _builtin(settings: Settings, model: str) -> Faults:

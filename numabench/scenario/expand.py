@@ -85,10 +85,10 @@ def _named(scenario: Scenario, topology: Topology) -> Iterator[tuple[str, Change
 class _Variants:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self._checker = Checker(scenario.directory)
+        self._checker = Checker(scenario.directory, scenario.goal)
         self._base = settings_from(scenario.base)
         self._checker.check(self._base, scenario.base)
-        self._by = sorted({"model", "mode", *scenario.measure.by})
+        self._by = sorted(scenario.measure.own_baselines)
         baseline = Variant(
             BASELINE, self._base, BASELINE, (), self._base.batch_size, generated=False
         )

@@ -111,7 +111,7 @@ def read_tree(root: YamlNode, name: str, folder: Path, overrides: Sequence[str] 
         variants=reader.variants(),
         exclude=reader.exclude(),
         measure=reader.measure(),
-        goal=reader.record("goal", Goal),
+        goal=reader.goal(),
         gate=reader.record("gate", Gate),
         slurm=reader.record("slurm", Slurm),
         leaves=leaves,
@@ -176,6 +176,13 @@ class _Reader:
             where = self._leaves["measure", "by"].where
             read_change(Settings, tuple(key.split(".")), YamlNode(None, where))
         return measure
+
+    def goal(self) -> Goal:
+        """At a fixed rate all variants serve as much, so it is latency that tells them apart."""
+        goal, rate = self.record("goal", Goal), merge(self.base()).get("rate")
+        if rate in (None, "max") or "optimize" in goal.model_fields_set:
+            return goal
+        return goal.model_copy(update={"optimize": "p99"})
 
     def base(self) -> Changes:
         changes = self.changes(self.section("base"))

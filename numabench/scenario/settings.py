@@ -20,6 +20,7 @@ from numabench.scenario.values.kinds import (
     count,
     list_of,
 )
+from numabench.scenario.values.requests import BATCHING, RATE, Batching
 from numabench.scenario.values.swap import SWAP
 from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
 from numabench.workloads.catalog import Source
@@ -50,6 +51,8 @@ class Scope(Flag):
     """All that it does shows in the graph that runs."""
     ANSWER = auto()
     """Another value rightly gives another answer."""
+    TRAFFIC = auto()
+    """It changes when steps are run, and for how many requests."""
 
 
 _DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
@@ -92,6 +95,12 @@ class Settings(Section):
     """`inference` or `training`."""
     batch: Annotated[int | Literal["max"], _BATCH, Scope.MODEL | Scope.ANSWER] = 1
     """Items in each step (of each replica), or `max`: the largest batch that completes steps."""
+    rate: Annotated[int | float | Literal["max"] | None, RATE, Scope.TRAFFIC] = None
+    """Requests a second for the whole variant, or `max`: the most at which the goal's limits hold.
+    By default, steps run back to back. See [serving](serving.md)."""
+    batching: Annotated[bool | dict[str, Any], BATCHING, Scope.TRAFFIC] = False
+    """With `rate`: `{size: 8, wait: 2ms}` merges up to `size` waiting requests into one step, for
+    which the oldest waits at most `wait`. `true` means `{size: 8, wait: 0ms}`."""
     memory_cap_mib: Annotated[float | None, POSITIVE, Scope.MODEL] = None
     """The most host memory that `batch: max` may fill. On the CPU it has to be stated."""
     inputs: Annotated[
@@ -181,6 +190,10 @@ class Settings(Section):
         """`max` is 1 until its search, which starts there, has replaced it."""
         return 1 if self.batch == "max" else self.batch
 
+    @property
+    def merging(self) -> Batching:
+        return Batching.of(self.batching)
+
     def is_default(self, name: str) -> bool:
         return bool(getattr(self, name) == type(self).model_fields[name].default)
 
@@ -202,7 +215,8 @@ class Measure(Section):
     threshold: Annotated[float, SHARE] = 0.03
     """The smallest difference that matters; `3%` by default."""
     by: Annotated[tuple[str, ...], list_of(TEXT)] = ()
-    """Settings whose values each get a baseline of their own. `model` and `mode` always do."""
+    """Settings whose values each get a baseline of their own. `model`, `mode` and `rate` do
+    anyway."""
     min_time: Annotated[float | None, DURATION] = None
     """The least measured time for each trial. Together with `rounds`, it is that time."""
     long_trial: Annotated[int | None, count(least=0, most=10**9)] = None
@@ -218,6 +232,10 @@ class Measure(Section):
     timeout: Annotated[float | None, DURATION] = None
     """How long a trial may make no progress, not counting its waits. The default is a quarter of
     the budget and at least `1m`, or less where the baseline is quick and the budget short."""
+
+    @property
+    def own_baselines(self) -> set[str]:
+        return {"model", "mode", "rate", *self.by}
 
     @property
     def budget_s(self) -> float:
@@ -245,22 +263,34 @@ class Measure(Section):
 
 class Limits(Section):
     p50_ms: Annotated[float | None, POSITIVE] = None
-    """The most that the median step may take."""
+    """The most that the median step may take; with `rate`, the median request."""
     p99_ms: Annotated[float | None, POSITIVE] = None
-    """The most that the 99th percentile of steps may take."""
+    """The most that the 99th percentile of steps may take; with `rate`, that of requests."""
     peak_rss_mib: Annotated[float | None, POSITIVE] = None
     """The most memory that a variant may hold."""
 
 
 class Goal(Section):
     optimize: Annotated[str, choice("throughput", "p50", "p99")] = "throughput"
-    """What picks the winner: `throughput`, `p50` or `p99`."""
+    """What picks the winner: `throughput`, `p50` or `p99`. The default is `throughput`, or `p99` if
+    `base` has a fixed `rate`."""
     limits: Limits = Limits()
     """What a variant must keep to in order to win. Its whole interval must meet the limit."""
 
     @property
     def stated_limits(self) -> dict[str, float]:
         return self.limits.model_dump(exclude_none=True)
+
+    def limits_to_meet(self, settings: Settings) -> dict[str, float]:
+        """With `rate: max`, the limits on latency choose the rate, so they are no further test."""
+        kept = {"peak_rss_mib"} if settings.rate == "max" else None
+        return self.limits.model_dump(include=kept, exclude_none=True)
+
+    @property
+    def latency_limits(self) -> dict[float, float]:
+        """For each limited quantile, the most seconds that it may take."""
+        limits = {0.5: self.limits.p50_ms, 0.99: self.limits.p99_ms}
+        return {quantile: ms / 1e3 for quantile, ms in limits.items() if ms}
 
     @property
     def percentiles(self) -> list[str]:
@@ -271,7 +301,7 @@ class Goal(Section):
 
 class Gate(Section):
     throughput: Annotated[float, SHARE] = 0.05
-    """The most that items per second may fall; `5%` by default."""
+    """The most that items per second, or the capacity of `rate: max`, may fall; `5%` by default."""
     memory: Annotated[float, SHARE] = 0.1
     """The most that peak memory may grow; `10%` by default."""
     p99: Annotated[float | None, SHARE] = None

@@ -10,9 +10,19 @@ import yaml
 from numabench.errors import NumabenchError
 from numabench.machine.topology import Topology
 from numabench.scenario import document
+from numabench.scenario.changes import merge
 from numabench.scenario.reading import Scenario, read_file, read_tree
 from numabench.scenario.usual_launches import usable_cores, usual_launches
+from numabench.scenario.values.kinds import POSITIVE
+from numabench.scenario.values.requests import read_ms
 from numabench.workloads.catalog import Source, source_of
+
+_SERVING_SWEEP = (
+    "variants.batched={batching: {size: 8}}",
+    "vary.onednn=null",
+    "vary.grappler.remapping=null",
+)
+"""A capacity takes longer to measure than a speed, so the settings that rarely win make way."""
 
 
 def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) -> Scenario:
@@ -20,7 +30,10 @@ def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) 
     if not is_workload(source):
         return read_file(Path(source), overrides)
     root = document.parse(starter_text(source, topology), source, lines=False)
-    return read_tree(root, "", Path(), overrides)
+    scenario = read_tree(root, "", Path(), overrides)
+    if not merge(scenario.base).get("rate"):
+        return scenario
+    return read_tree(root, "", Path(), [*_SERVING_SWEEP, *overrides])
 
 
 def read_bare(source: str, overrides: Sequence[str] = ()) -> Scenario:
@@ -42,6 +55,17 @@ def with_arguments(
         )
     command = [f"base.command={_command(source, arguments)}"] if arguments else []
     return [*command, *(overrides or ())]
+
+
+def with_p99(p99: str | None, overrides: Sequence[str]) -> list[str]:
+    """The overrides, after those that ask for the capacity at this limit."""
+    if p99 is None:
+        return [*overrides]
+    try:
+        limit_ms = POSITIVE.read(read_ms(p99))
+    except ValueError as error:
+        raise NumabenchError(f"--p99: {error}") from None
+    return ["base.rate=max", f"goal.limits.p99_ms={limit_ms:g}", *overrides]
 
 
 def is_workload(source: str) -> bool:

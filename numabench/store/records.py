@@ -110,11 +110,27 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Requests:
+    """What one instance served. The first three lists have an entry for each turn."""
+
+    offered_per_s: list[float]
+    """The rate of the whole variant."""
+    served: list[int]
+    clock_s: list[float]
+    """How far the requests' clock moved."""
+    prepared_s: list[float]
+    """The time of a step of each prepared size, back to back."""
+    generator_cpu_s: float
+
+
+@dataclass(frozen=True)
 class Series:
     """One instance of a trial. The lists have an entry for each turn.
 
     From `offset` on, the steps file holds its warm-up steps, and then for each turn the steps
-    that were set aside followed by those that count.
+    that were set aside followed by those that count. With `requests`, three more stretches follow:
+    the number of requests in each step that counts, how late each of those steps began, and the
+    latency of each request.
     """
 
     offset: int
@@ -130,10 +146,15 @@ class Series:
     """The part of its memory that is mapped files, which other instances share."""
     placement: Placement | None
     effect: Effect | None
+    requests: Requests | None = None
 
     @property
     def total_steps(self) -> int:
         return self.warmup_steps + sum(self.aside) + sum(self.steps)
+
+    @property
+    def request_values(self) -> int:
+        return 2 * sum(self.steps) + sum(self.requests.served) if self.requests else 0
 
 
 @dataclass(frozen=True)

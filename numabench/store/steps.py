@@ -1,6 +1,7 @@
-"""The file that holds the time of every step."""
+"""The file that holds the time of every step, and the latency of every request."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +14,37 @@ STEP = np.dtype("<f4")
 Seconds = NDArray[np.float32]
 
 
+class RequestTimes(NamedTuple):
+    sizes: NDArray[np.int64]
+    delays: Seconds
+    """These two have an entry for each step."""
+    latencies: Seconds
+
+
 def read_steps(folder: Path, series: Series) -> Seconds:
-    count, path = series.total_steps, folder / STEPS_FILE
-    times = np.fromfile(path, STEP, count, offset=series.offset * STEP.itemsize)
-    if len(times) < count:
+    return _read(folder, series.offset, series.total_steps)
+
+
+def read_requests(folder: Path, series: Series, first_turn: int = 0) -> RequestTimes:
+    assert series.requests
+    values = _read(folder, series.offset + series.total_steps, series.request_values)
+    sizes, delays, latencies = np.split(values, [sum(series.steps), 2 * sum(series.steps)])
+    steps, requests = sum(series.steps[:first_turn]), sum(series.requests.served[:first_turn])
+    return RequestTimes(sizes[steps:].astype(np.int64), delays[steps:], latencies[requests:])
+
+
+def _read(folder: Path, offset: int, count: int) -> Seconds:
+    path = folder / STEPS_FILE
+    values = np.fromfile(path, STEP, count, offset=offset * STEP.itemsize)
+    if len(values) < count:
         raise NumabenchError(f"{path}: the file is cut short; copy the run's folder again")
-    return times
+    return values
+
+
+def steady_steps(times: Seconds, series: Series, first_turn: int) -> Seconds:
+    """Of all the steps of an instance, those that count."""
+    turn, aside = turn_of_each_step(series)
+    return times[(turn >= first_turn) & ~aside]
 
 
 def turn_of_each_step(series: Series) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:

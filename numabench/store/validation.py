@@ -8,6 +8,7 @@ import numpy as np
 from numabench.store import records
 from numabench.store.records import Group, Record, Series, Trial
 from numabench.store.run import Run
+from numabench.store.steps import read_requests
 
 _ROUNDING = 1e-3
 
@@ -48,6 +49,8 @@ class RecordChecker:
             if len(trial.instances) != len(variant.instances):
                 yield f"{trial.variant} should have {len(variant.instances)} instances"
             for series in trial.instances:
+                if (series.requests is None) != (variant.settings.rate is None):
+                    yield f"{trial.variant} should have requests if, and only if, it has a rate"
                 yield from (f"{trial.variant} {fault}" for fault in _series_faults(series, trial))
                 yield from self._step_faults(series)
         if not group.confirming and group.round not in (run.next_round, run.rounds + 1):
@@ -61,11 +64,15 @@ class RecordChecker:
             yield "it repeats steps that an earlier line has counted"
         if series.offset > self._next_offset and not (self._may_skip or self._on_gpus):
             yield "a line before it is missing"
-        self._next_offset = series.offset + series.total_steps
+        self._next_offset = series.offset + series.total_steps + series.request_values
         totals = np.cumsum(np.append(0, self._run.steps(series)), dtype=float)
         ends = series.warmup_steps + np.cumsum(np.add(series.aside, series.steps))
         if not np.allclose(totals[ends] - totals[ends - series.steps], series.seconds, _ROUNDING):
             yield "its times are not those in the file of steps"
+        if series.requests:
+            sizes = read_requests(self._run.folder, series).sizes
+            if sizes.sum() != sum(series.requests.served) or sizes.min() < 1:
+                yield "its requests are not those in the file of steps"
 
 
 def _names_in(record: Record) -> list[str]:
@@ -92,5 +99,10 @@ def _series_faults(series: Series, trial: Trial) -> Iterator[str]:
     figures = [*series.seconds, 1 if trial.items is None else trial.items]
     if not all(0 < figure < math.inf for figure in figures):
         yield "has a time or a number of items that is not positive"
+    if requests := series.requests:
+        lists = [requests.offered_per_s, requests.served, requests.clock_s]
+        figures = [figure for one in (*lists, requests.prepared_s) for figure in one]
+        if {len(one) for one in lists} != {turns} or not all(0 < x < math.inf for x in figures):
+            yield "has impossible figures for its requests"
     if not 0 <= series.peak_rss_mib < math.inf:
         yield f"has a peak of {series.peak_rss_mib} MiB"

@@ -83,6 +83,40 @@ class StepsDone(Message):
 
 
 @dataclass
+class TimeSizes(Message):
+    """Asks for `StepsDone` with the median time of each prepared size, run back to back."""
+
+
+@dataclass
+class ServeRequests(Message):
+    total: int
+    """Serve until this many requests are done, counting those of earlier turns."""
+    aside: int
+    """How many steps to run first, while the requests' clock still stands."""
+    rate_per_s: float
+    """The rate of the whole variant, whose requests are dealt to its instances in turn."""
+    instance: int
+    instances: int
+    seed: str
+    wait_s: float
+
+
+@dataclass
+class RequestsServed(Message):
+    aside_ns: list[int]
+    times_ns: list[int]
+    sizes: list[int]
+    """The number of requests in each step."""
+    delays_ns: list[int]
+    """How long after it was due each step began."""
+    latencies_ns: list[int]
+    clock_ns: int
+    """How far the requests' clock has moved."""
+    generator_cpu_ns: int
+    traced_s: float = 0
+
+
+@dataclass
 class ReadBack(Message):
     pass
 

@@ -29,8 +29,11 @@ from numabench.worker.messages import (
     Profile,
     Progressed,
     Ready,
+    ServeRequests,
+    TimeSizes,
     TrialSetup,
 )
+from numabench.worker.requests import Server, Step
 from numabench.worker.turns import Turns
 from numabench.workloads import backends
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
@@ -126,11 +129,14 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     if setup.answer:
         workload.keep_answer(first)
     del first
+    steps = {size: _waiting(step) for size, step in _prepared_steps(workload, spec).items()}
+    if len(steps) > 1:  # Preparing them is part of a start.
+        at = time.monotonic()
     if wait:
         wait(None)
         gpus.forget_peaks()
     turns = Turns(channel, readback.effect)
-    turns.inspect = partial(_inspect, workload, setup, channel)
+    turns.reply_to = partial(_reply_to, workload, Server(steps), setup, channel)
     ready = Ready(
         at,
         first_step_s,
@@ -144,8 +150,25 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
         tensorflow_on_import=workload.tensorflow_on_import,
     )
     turns.announce(ready)
-    step = workload.step
-    turns.serve((lambda: wait(step())) if wait else step)
+    turns.serve(steps[1])
+
+
+def _waiting(step: Step) -> Step:
+    """On a GPU, a step is not done until the card is."""
+    wait = gpus.waiter()
+    return (lambda: wait(step())) if wait else step
+
+
+def _prepared_steps(workload: Workload, spec: Spec) -> dict[int, Step]:
+    """A step for each number of merged requests, so that nothing is traced while requests wait."""
+    steps = {1: workload.step}
+    for size in spec.prepared_sizes[1:]:
+        try:
+            steps[size] = workload.resized(spec.with_batch(size * spec.batch)).step
+        except NumabenchError as error:
+            raise UnsupportedError(f"it cannot merge requests, since {error}") from None
+        steps[size]()
+    return steps
 
 
 def _answer(workload: Workload, watch: bool) -> Answered:
@@ -163,10 +186,20 @@ def _cpu_after_step_s(workload: Workload) -> float:
     return time.process_time() - before
 
 
-def _inspect(workload: Workload, setup: TrialSetup, channel: Channel, order: Message) -> Message:
-    """An inspection that fails takes nothing away from the steps that were measured."""
+def _reply_to(
+    workload: Workload, server: Server, setup: TrialSetup, channel: Channel, order: Message
+) -> Message:
+    if isinstance(order, ServeRequests):
+        return server.serve(order)
+    if isinstance(order, TimeSizes):
+        return server.time_sizes()
     if isinstance(order, Answer):
         return _answer(workload, watch=setup.answer)
+    return _inspect(workload, channel, order)
+
+
+def _inspect(workload: Workload, channel: Channel, order: Message) -> Message:
+    """An inspection that fails takes nothing away from the steps that were measured."""
     try:
         if isinstance(order, CaptureGraph):
             return Inspected(workload.capture_graph(order.paths, order.xla, order.weights))

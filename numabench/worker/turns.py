@@ -29,7 +29,7 @@ class Turns:
         self.times_ns: list[int] = []
         self.waited_ns = 0
         self.untimed_trace_s = 0.0
-        self.inspect: Callable[[Message], Message] = lambda order: Inspected()
+        self.reply_to: Callable[[Message], Message] = lambda order: Inspected()
         self._channel = channel
         self._effect = effect
         self._owes_reply = False
@@ -62,7 +62,7 @@ class Turns:
                 children_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
                 self._channel.send(ReadBackDone(self._effect(), children_kib))
             else:
-                self._channel.send(self.inspect(order))
+                self._channel.send(self.reply_to(order))
 
     def report(self, last: bool) -> None:
         if self._owes_reply or last:

@@ -28,6 +28,11 @@ class Spec(SimpleNamespace):
     converted: str | None
     """The folder of the model that was converted for this backend."""
     threads: int | None
+    prepared_sizes: list[int]
+    """The numbers of requests for which steps are built."""
+
+    def with_batch(self, batch: int) -> Spec:
+        return Spec(**{**vars(self), "batch": batch})
 
 
 class Workload:
@@ -51,6 +56,10 @@ class Workload:
 
     def add_note(self, note: str | None) -> None:
         self.note = "; ".join(filter(None, [self.note, note])) or None
+
+    def resized(self, spec: Spec) -> Workload:
+        """The same model with the batch of `spec`, sharing its weights if the runtime can."""
+        raise NumabenchError("its step has only one size")
 
     def prepare_answer(self) -> None:
         """This is called before the first step, if `keep_answer` will be called after it."""

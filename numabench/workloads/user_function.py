@@ -8,6 +8,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from numabench.errors import NumabenchError, unknown
@@ -23,6 +24,15 @@ class OwnStep(Workload):
 
     _early_result: Any = None
     _returns_numbers = True
+
+    def __init__(self, step: Callable[[], Any], build: Callable[[Spec], Workload]) -> None:
+        super().__init__(step)
+        self._build = build
+
+    def resized(self, spec: Spec) -> Workload:
+        if "batch" in self.unused:
+            raise NumabenchError("its function takes no 'batch'; declare that parameter")
+        return self._build(spec)
 
     def keep_answer(self, first_result: Any) -> None:
         self._returns_numbers = first_result is not None
@@ -101,7 +111,7 @@ def _call(function: Callable[..., Any], title: str, spec: Spec) -> Workload:
             f"{title} returned {type(made).__name__}; return a Keras model, or a callable "
             "without arguments that runs one step"
         )
-    step = OwnStep(made)
+    step = OwnStep(made, partial(_call, function, title))
     unreached = {"xla": spec.xla == "jit", "device": spec.device.startswith("cpu:")}
     step.unused = [
         *(key for key in offered if key not in keywords),

@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import json
+import math
 import os
 import random
 import re
@@ -188,3 +189,21 @@ def placed(name="", mib=32, rebind=None, mempolicy=None):
     }
     Path(f"view-{name}-{view['cpus'][0]}.json").write_text(json.dumps(view))
     return _ticking(lambda _: 25, lambda _: len(held))
+
+
+def serving(ms=10, per_item_ms=0, stall_every=0, batch=1):
+    """Waiting for a request moves its clock too, so that a minute of requests takes no time."""
+    now_ns, steps = _SERVING_CLOCK, itertools.count(1)
+
+    def sleep(seconds):
+        now_ns[0] += math.ceil(1e9 * seconds)
+
+    def step():
+        stalls = stall_every and next(steps) % stall_every == 0
+        sleep((ms + per_item_ms * batch + 200 * stalls) / 1e3)
+
+    time.perf_counter_ns, time.sleep = lambda: now_ns[0], sleep
+    return step
+
+
+_SERVING_CLOCK = [0]

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.checks.serving import over_limit_message, overload_message
 from numabench.analysis.checks.trends import slowing_beside_baseline
 from numabench.analysis.evidence import Evidence
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A reason why a variant's figures say nothing about its settings."""
+    """A reason why a variant cannot win, and why its figures cannot be compared with others."""
 
     code: str
     """The code of its warning."""
@@ -34,4 +35,8 @@ def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
             "its speed depends on how long it runs"
         )
         faults.append(Fault("slowing", "slowing", message))
+    if overload := overload_message(evidence, name):
+        faults.append(Fault("overloaded", "overloaded", overload))
+    if over_limit := over_limit_message(evidence, name):
+        faults.append(Fault("over-limit", "over limit", over_limit))
     return tuple(faults)

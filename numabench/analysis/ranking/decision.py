@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from numabench.analysis.capacity import is_overloaded
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.ranking.standings import Standing, compared_variants, risk_of, standings
@@ -39,13 +40,20 @@ def decide(evidence: Evidence, *, looking: bool = False) -> Decision:
     decision, risk = Decision(table, {}, {}), _risk_of_all_pairs(evidence)
     for baseline in dict.fromkeys(standing.baseline for standing in table.values()):
         family = decision.family(baseline)
-        decision.winners[baseline] = winner = _winner(table[baseline], family)
+        decision.winners[baseline] = winner = _winner(table[baseline], family, evidence)
         if winner:
             decision.over_winner.update(_ratios_to(winner, family, evidence, risk, looking))
     return decision
 
 
-def _winner(baseline: Standing, family: list[Standing]) -> str | None:
+def _winner(baseline: Standing, family: list[Standing], evidence: Evidence) -> str | None:
+    metric = METRICS[evidence.run.header.goal.optimize]
+    if not metric.higher_is_better and is_overloaded(evidence.representative(baseline.name)):
+        # It has no latency to compare with, so the others' own figures decide.
+        names = [standing.name for standing in family if standing.eligible]
+        figures = {n: metric.estimate(evidence, evidence.representative(n)) for n in names}
+        values = {name: figure.value for name, figure in figures.items() if figure}
+        return min(values, key=values.__getitem__, default=None)
     eligible = [standing for standing in family if standing.eligible and standing.gain]
     if baseline.eligible:
         eligible = [s for s in eligible if s.gain_verdict == "faster"] or [baseline]

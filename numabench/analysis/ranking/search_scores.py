@@ -5,9 +5,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from statistics import fmean
 
+from numabench.analysis.capacity import capacity_ratio, misses_limits
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, THROUGHPUT
 from numabench.analysis.ranking.standings import Standing, standings
+from numabench.analysis.samples import Pair
 from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import RISK, Estimate, Interval, ratio_of_means
 from numabench.scenario.expand import BASELINE
@@ -15,6 +17,8 @@ from numabench.store.records import Stage
 
 _OVER_LIMITS = -100
 """Puts a score below that of any candidate that keeps to the limits."""
+_LEAST_SPEEDUP = 0.1
+"""This stands for a trial that kept to its limits at no rate."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,7 @@ class Scores:
     def __init__(self, evidence: Evidence) -> None:
         self._evidence = evidence
         self._run = evidence.run
+        self._limits = self._run.header.goal.limits_to_meet(self._run.variants[BASELINE].settings)
         self._standings = standings(evidence)
 
     def out(self, name: str) -> str | None:
@@ -87,7 +92,7 @@ class Scores:
 
     def excess(self, name: str) -> float:
         """The largest of its figures, as a share of the limit on it."""
-        samples, limits = self._evidence.samples[name], self._run.header.goal.stated_limits
+        samples, limits = self._evidence.samples[name], self._limits
         figures = {one.key: fmean(map(one.of_trial, samples)) for one in METRICS.values()}
         return max((figures[key] / limit for key, limit in limits.items()), default=0)
 
@@ -97,7 +102,7 @@ class Scores:
             return {sample.round: 1.0 for sample in self._evidence.samples[name]}
         key = self._run.header.goal.optimize
         return {
-            pair.own.round: 1 / pair.speedup
+            pair.own.round: 1 / _speedup(pair)
             if key == "throughput"
             else pair.own.percentiles_s[key] / pair.baseline.percentiles_s[key]
             for pair in self._evidence.pairs[name]
@@ -127,6 +132,12 @@ class Scores:
             if proposal.stage == stage and proposal.round <= self._run.rounds
             if leader in (None, *proposal.variants[:1])
         ]
+
+
+def _speedup(pair: Pair) -> float:
+    if misses_limits([pair.own]):
+        return _LEAST_SPEEDUP
+    return found.value if (found := capacity_ratio([pair])) else pair.speedup
 
 
 def summarise_search(evidence: Evidence) -> SearchSummary:

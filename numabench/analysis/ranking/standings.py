@@ -109,7 +109,7 @@ def _standing(
 ) -> Standing:
     header, variant = evidence.run.header, evidence.run.variants[name]
     metric, threshold = header.goal.optimize, header.measure.threshold
-    limits = header.goal.stated_limits
+    limits = header.goal.limits_to_meet(variant.settings)
     figures = figures_of(evidence, name) if limits else {}
     meets = [_meets(figures.get(key), limit, risk) for key, limit in limits.items()]
 

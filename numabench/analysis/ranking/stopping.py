@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from numabench.analysis.checks.duplicates import find_duplicates
+from numabench.analysis.checks.serving import is_hopeless
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import Decision, decide
 from numabench.analysis.ranking.standings import Standing, risk_of
@@ -22,8 +23,16 @@ def variants_to_stop(evidence: Evidence) -> list[str]:
     if not run.measure.rounds:
         decision = decide(evidence, looking=True)
         for baseline in decision.winners:
+            stop += _hopeless_in_family(evidence, decision, baseline)
             stop += _finished_in_family(evidence, decision, baseline)
     return [name for name in dict.fromkeys(stop) if name not in run.stopped]
+
+
+def _hopeless_in_family(evidence: Evidence, decision: Decision, baseline: str) -> list[str]:
+    """A hopeless baseline goes on for as long as any variant needs it to be compared with."""
+    names = [standing.name for standing in decision.family(baseline)]
+    hopeless = [name for name in names if is_hopeless(evidence, name)]
+    return hopeless if hopeless == names else [name for name in hopeless if name != baseline]
 
 
 def _finished_in_family(evidence: Evidence, decision: Decision, baseline: str) -> list[str]:

@@ -26,6 +26,21 @@ class StepTimes:
 
 
 @dataclass(frozen=True)
+class RequestSummary:
+    offered_per_s: float
+    served_per_s: float
+    overloaded: bool
+    mean_batch: float
+    latency_ms: StepTimes
+    """From a request's scheduled arrival to the end of its step; all `None` if overloaded."""
+    computing_ms: float
+    """The part of the mean latency that is the step itself. The rest is waiting."""
+    capacity_per_s: Interval | None
+    generator_delay_ms: float
+    generator_cpus: float
+
+
+@dataclass(frozen=True)
 class InstanceSummary:
     step_ms: float
     items_per_s: float
@@ -61,6 +76,7 @@ class Timing:
     startup: Startup | None = None
     warmup_s: float | None = None
     intervals: dict[str, Interval] = field(default_factory=dict)
+    requests: RequestSummary | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +116,11 @@ class Verification:
 @dataclass(frozen=True)
 class VariantSummary(Verification, Comparison, ResourceUse, Timing, Identity):
     """The parts are worked out apart, and lie side by side in the file."""
+
+    @property
+    def latency_ms(self) -> StepTimes:
+        """What the goal's and the gate's percentiles are of."""
+        return self.requests.latency_ms if self.requests else self.step_ms
 
 
 @dataclass(frozen=True)

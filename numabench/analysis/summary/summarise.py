@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 
 from numabench.analysis.checks.gpu_usage import gpu_warnings
 from numabench.analysis.checks.machine_noise import noise_warnings
+from numabench.analysis.checks.serving import generator_warnings
 from numabench.analysis.checks.surprises import surprise_warnings
 from numabench.analysis.checks.trial_health import health_warnings
 from numabench.analysis.evidence import Evidence
@@ -101,6 +102,7 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
             yield from health_warnings(variant, samples, run.header.host)
             yield from surprise_warnings(variant, evidence)
             yield from gpu_warnings(variant, evidence)
+            yield from generator_warnings(evidence, summary.name)
         for fault in summary.faults:
             consequence = "" if run.header.check else "it cannot win; "
             yield Notice(fault.code, summary.name, consequence + fault.message)
@@ -121,7 +123,7 @@ def _result_warnings(
     for baseline in [name for name, winner in best.items() if winner is None and limits]:
         undecided = any(s.baseline == baseline and s.meets_limits is None for s in table.values())
         wanted = ", ".join(f"{key} ≤ {limit:g}" for key, limit in limits.items())
-        fix = "a longer run may show that one does" if undecided else "relax them"
+        fix = "a longer run may show that one does" if undecided else "relax the limits"
         scope = baseline if len(best) > 1 else None
         yield Notice("limits-unmet", scope, f"no variant is shown to meet {wanted}; {fix}")
     for confirmation in confirmations:

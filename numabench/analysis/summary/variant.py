@@ -1,21 +1,23 @@
 """The figures of one variant."""
 
-from statistics import fmean, median
+from statistics import fmean, harmonic_mean, median
 
+from numabench.analysis.capacity import capacity, is_overloaded
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import scaling_efficiency, summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
-from numabench.analysis.evidence import QUANTILES, Evidence
+from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
 from numabench.analysis.ranking.decision import Decision
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.samples import Sample
 from numabench.analysis.settings_applied import without_effect
-from numabench.analysis.stats.intervals import Interval, rounds_to_settle
+from numabench.analysis.stats.intervals import Interval, rounds_to_settle, steps_needed
 from numabench.analysis.summary.fields import (
     Comparison,
     Identity,
     InstanceSummary,
+    RequestSummary,
     ResourceUse,
     StepTimes,
     Timing,
@@ -39,7 +41,7 @@ def summarise_variant(
     intervals = {key: figure.interval(standing.risk) for key, figure in figures.items()}
     return VariantSummary(
         **vars(identity),
-        **vars(_timing(variant.name, evidence, intervals)),
+        **vars(_timing(variant.name, evidence, intervals, standing.risk)),
         **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value)),
         **vars(_comparison(standing, decision, run.measure.threshold, round_s)),
         **vars(_verification(variant, evidence, standing)),
@@ -67,9 +69,15 @@ def _identity(variant: Planned, run: Run, standing: Standing | None) -> Identity
     )
 
 
-def _timing(name: str, evidence: Evidence, intervals: dict[str, Interval]) -> Timing:
+def _timing(name: str, evidence: Evidence, intervals: dict[str, Interval], risk: float) -> Timing:
     samples, trials = evidence.representative(name), [s.trial for s in evidence.samples[name]]
     percentiles = {p: intervals[f"{p}_ms"].value for p in QUANTILES if f"{p}_ms" in intervals}
+    requests = None
+    if samples[0].served:  # The percentiles are then those of latency, and steps have their own.
+        requests = _requests(evidence, samples, percentiles, risk)
+        of_steps = percentiles_of(steps := evidence.steps_of(samples))
+        enough = [p for p in QUANTILES if len(steps) >= steps_needed(QUANTILES[p])]
+        percentiles = {p: 1e3 * of_steps[p] for p in enough}
     startups = sorted((t.startup for t in trials if t.startup), key=lambda s: s.total_s)
     startup = startups[len(startups) // 2] if startups else None
     return Timing(
@@ -84,6 +92,31 @@ def _timing(name: str, evidence: Evidence, intervals: dict[str, Interval]) -> Ti
         startup=startup,
         warmup_s=median(trial.warmup_s for trial in trials),
         intervals=intervals,
+        requests=requests,
+    )
+
+
+def _requests(
+    evidence: Evidence, samples: list[Sample], percentiles_ms: dict[str, float], risk: float
+) -> RequestSummary:
+    served = [sample.served for sample in samples if sample.served]
+    counts, overloaded = [one.requests for one in served], is_overloaded(samples)
+
+    def mean(figure: str) -> float:
+        return fmean([getattr(one, figure) for one in served], counts)
+
+    mean_ms = None if overloaded else 1e3 * float(evidence.latencies_of(samples).mean())
+    highest = capacity(samples)
+    return RequestSummary(
+        offered_per_s=round(mean("offered_per_s"), 6),
+        served_per_s=harmonic_mean([one.served_per_s for one in served], counts),
+        overloaded=overloaded,
+        mean_batch=sum(counts) / sum(one.requests / one.mean_batch for one in served),
+        latency_ms=StepTimes(mean_ms, **percentiles_ms),
+        computing_ms=1e3 * mean("computing_s"),
+        capacity_per_s=highest.interval(risk) if highest else None,
+        generator_delay_ms=1e3 * mean("delay_s"),
+        generator_cpus=mean("generator_cpus"),
     )
 
 

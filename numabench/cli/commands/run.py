@@ -7,6 +7,7 @@ from typer import Option
 
 from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
 from numabench.cli.options import (
+    P99,
     More,
     Only,
     OutputFolder,
@@ -18,7 +19,7 @@ from numabench.cli.output.console import BAD_INPUT, FAILED, print_error
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import Tools
 from numabench.plan.planner import make_plan
-from numabench.scenario.starter import is_workload, read_source, with_arguments
+from numabench.scenario.starter import is_workload, read_source, with_arguments, with_p99
 
 if TYPE_CHECKING:
     from numabench.experiment.run import RunResult
@@ -40,10 +41,11 @@ def run(
     slurm: Annotated[
         bool, Option("--slurm", help="Measure the rounds in jobs on a Slurm cluster.")
     ] = False,
+    p99: P99 = None,
 ) -> None:
     """Measure a scenario's variants, and name the winner."""
     more_s, topology = read_more(more, resume), read_topology()
-    overrides = with_arguments(scenario, arguments, overrides)
+    overrides = with_p99(p99, with_arguments(scenario, arguments, overrides))
     parsed = read_source(scenario, topology, overrides)
     # Bad input should not wait for the imports. Some names exist only on the compute node.
     named_there = slurm and (is_workload(scenario) or parsed.has_wildcards)

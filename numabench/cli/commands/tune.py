@@ -6,11 +6,18 @@ import typer
 from typer import Option
 
 from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
-from numabench.cli.options import More, OutputFolder, Overrides, ScenarioArgument, ScriptArguments
+from numabench.cli.options import (
+    P99,
+    More,
+    OutputFolder,
+    Overrides,
+    ScenarioArgument,
+    ScriptArguments,
+)
 from numabench.cli.output.console import print_line, print_table
 from numabench.errors import NumabenchError
 from numabench.machine.sysfs import read_topology
-from numabench.scenario.starter import with_arguments
+from numabench.scenario.starter import with_arguments, with_p99
 
 
 def tune(
@@ -28,6 +35,7 @@ def tune(
         bool, Option("--resume", help="Continue the search in DIR, or this scenario's latest.")
     ] = False,
     more: More = None,
+    p99: P99 = None,
 ) -> None:
     """Search for the best launch, and prove it in fresh rounds."""
     from numabench.cli.output.results import show_results
@@ -36,7 +44,7 @@ def tune(
     from numabench.report.pages import search_page
     from numabench.report.pages.headlines import search_of
 
-    overrides = with_arguments(scenario, arguments, overrides)
+    overrides = with_p99(p99, with_arguments(scenario, arguments, overrides))
     if budget is not None:
         overrides.append(f"measure.budget={budget}")
     options = RunOptions(output, resume=resume, more_s=read_more(more, resume), began=COMMAND_BEGAN)

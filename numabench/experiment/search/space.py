@@ -18,7 +18,7 @@ from numabench.scenario.reading import Scenario
 from numabench.store.records import Choice
 
 
-def default_space(topology: Topology, *, lower_precision: bool) -> list[str]:
+def default_space(topology: Topology, *, lower_precision: bool, serving: bool = False) -> list[str]:
     """Overrides for what usually matters on a machine of this shape, the likeliest first."""
     allowed = topology.allowed_cpus
     cores = sum(1 for core in topology.cores if core & allowed)
@@ -28,6 +28,7 @@ def default_space(topology: Topology, *, lower_precision: bool) -> list[str]:
     fast = ["performance"] if topology.efficiency & allowed else []
     axes: dict[str, Sequence[object]] = {
         "device": ["gpu:*"] if topology.visible_gpus else [],
+        "batching": [{"size": 4}, {"size": 16}] if serving else [],
         "freeze": [True],
         "instances": ["per-node", *shares] if several_nodes else shares,
         "xla": ["jit", "auto"],
@@ -69,7 +70,7 @@ class Space:
                 if settings_from(scenario.base, changes) != settings_from(scenario.base):
                     axes[keys][name_of(changes)] = changes
         for change in chain(*(chain(*axis.values()) for axis in axes.values())):
-            if change.key in ("model", "mode", *scenario.measure.by):
+            if change.key in scenario.measure.own_baselines:
                 raise change.error(
                     f"each '{change.key}' has a baseline of its own, and a search has one; tune "
                     f"them one at a time, with --set base.{change.key}=..."

@@ -30,6 +30,7 @@ from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
 from numabench.plan.records import Planned
 from numabench.report.text.words import workload_changes
+from numabench.scenario.changes import merge
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
@@ -58,7 +59,8 @@ class Tuner:
             [] if stated.measure.budget else [f"measure.budget={duration(stated.measure.budget_s)}"]
         )
         if not stated.sweep and not stated.vary:
-            more += default_space(topology, lower_precision=lower_precision)
+            serving = bool(merge(stated.base).get("rate"))
+            more += default_space(topology, lower_precision=lower_precision, serving=serving)
         elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
             more += precisions(topology)
         self._source, self._overrides = source, [*overrides, *more]

@@ -7,7 +7,7 @@ from dataclasses import astuple
 
 from numabench.analysis.regression.gate import Judgement
 from numabench.analysis.stats.intervals import Interval
-from numabench.analysis.summary.fields import Summary
+from numabench.analysis.summary.fields import StepTimes, Summary
 from numabench.report.exports.exported_run import ExportedRun
 from numabench.report.text import words
 
@@ -43,6 +43,8 @@ def _variants(summary: Summary) -> Iterator[tuple[_Cell, ...]]:
         *("items_per_s", "items_per_s_low", "items_per_s_high", "unit"),
         *("mean_ms", "p50_ms", "p90_ms", "p99_ms", "peak_rss_mib", "peak_gpu_mib", "startup_s"),
         *("rounds", "steps", "output", "reason"),
+        *("served_per_s", "capacity_per_s", "capacity_per_s_low", "capacity_per_s_high"),
+        *("latency_mean_ms", "latency_p50_ms", "latency_p90_ms", "latency_p99_ms"),
     )
     for v in summary.variants:
         yield (
@@ -50,6 +52,9 @@ def _variants(summary: Summary) -> Iterator[tuple[_Cell, ...]]:
             *(*_bounds(v.intervals.get("items_per_s")), v.unit),
             *(*astuple(v.step_ms), v.peak_rss_mib, v.peak_gpu_mib, v.startup_s),
             *(v.rounds, v.steps, v.output.check, v.reason),
+            v.requests.served_per_s if v.requests else None,
+            *_bounds(v.requests.capacity_per_s if v.requests else None),
+            *astuple(v.requests.latency_ms if v.requests else StepTimes()),
         )
 
 

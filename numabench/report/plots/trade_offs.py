@@ -16,7 +16,8 @@ def throughput_against_costs(summary: Summary) -> Figure | None:
     if len(variants) < 2:
         return None
     # The highest percentile that all have enough steps for.
-    latencies = [(f"{key}_ms", f"{key} of steps (ms)") for key in ("p99", "p90", "p50")]
+    of_what = "latency" if variants[0].requests else "steps"
+    latencies = [(f"{key}_ms", f"{key} of {of_what} (ms)") for key in ("p99", "p90", "p50")]
     costs = [cost for cost in latencies if all(cost[0] in v.intervals for v in variants)][:1]
     costs.append(("peak_rss_mib", "peak resident memory (MiB)"))
     title = f"Throughput against {'latency and memory' if len(costs) > 1 else 'memory'}"

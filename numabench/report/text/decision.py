@@ -31,24 +31,31 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
         if name is None:
             yield _no_winner(by_name[baseline], title, summary), None
         elif len(family) == 1:
-            yield f"Only {title} was measured, so there is nothing to compare it with.", family[0]
+            alone = f"Only {title} was measured, so there is nothing to compare it with."
+            yield " ".join(filter(None, [alone, _service(family[0], summary)])), family[0]
         else:
             winner = by_name[name]
-            yield f"{_choice(winner, title, summary)} {_regret(winner, family)}".strip(), winner
+            choice = _choice(winner, by_name[baseline], title, summary)
+            parts = [choice, _service(winner, summary), _regret(winner, family)]
+            yield " ".join(filter(None, parts)), winner
 
 
 def _no_winner(baseline: VariantSummary, title: str, summary: Summary) -> str:
     reason = "meet the goal's limits" if summary.goal.stated_limits else "be placed as asked"
+    if baseline.requests and baseline.requests.overloaded and not summary.goal.stated_limits:
+        reason = f"sustain {baseline.settings.rate} requests a second"
     if baseline.output.check == "failed":
         reason = "give a right answer"
     return f"There is no winner: neither {title} nor a variant is shown to {reason}."
 
 
-def _choice(winner: VariantSummary, title: str, summary: Summary) -> str:
+def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summary: Summary) -> str:
     scope = "" if summary.goal.optimize == "throughput" else f" at {summary.goal.optimize}"
     scope += " within the limits" if summary.goal.stated_limits else ""
     if winner.name == winner.baseline:
         return f"Keep {title}: no variant is shown to beat it{scope}."
+    if baseline.requests and baseline.faults:
+        return f"Use {winner.name}, since {title} cannot win ({baseline.faults[0].label})."
     gain = winner.gain or Interval(1)
     sentence = f"Use {winner.name}: {words.ratio(gain).replace(' (', '× (')}{scope}"
     if winner.baseline != "baseline":
@@ -59,6 +66,18 @@ def _choice(winner: VariantSummary, title: str, summary: Summary) -> str:
         if confirmation.variant == winner.name:
             sentence += f"; alone under sustained load, {words.ratio(confirmation.speedup)}"
     return f"{sentence}."
+
+
+def _service(winner: VariantSummary, summary: Summary) -> str:
+    """What the winner does for its requests, if it has any."""
+    requests = winner.requests
+    if requests and requests.capacity_per_s:
+        limits = summary.goal.latency_limits.items()
+        kept = " and ".join(f"p{100 * share:.0f} within {1e3 * s:g} ms" for share, s in limits)
+        return f"It serves {words.figure(requests.capacity_per_s)} requests a second with {kept}."
+    if requests and (p99 := winner.intervals.get("p99_ms")):
+        return f"At {winner.settings.rate} requests a second, its p99 is {words.figure(p99)} ms."
+    return ""
 
 
 def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:

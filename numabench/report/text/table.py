@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.analysis.summary.fields import RequestSummary, Summary, VariantSummary
 from numabench.report.text import words
 from numabench.report.text.words import UNKNOWN, number
 
@@ -43,7 +43,7 @@ def columns(summary: Summary) -> list[Column]:
 
     def percentile(key: str) -> Column:
         wanted = key in goal.percentiles
-        return Column(f"{key} ms", lambda v: number(getattr(v.step_ms, key)), essential=wanted)
+        return Column(f"{key} ms", lambda v: number(getattr(v.latency_ms, key)), essential=wanted)
 
     several_nodes = len(summary.machine["topology"]["nodes"]) > 1
     on_gpu = any(variant.peak_gpu_mib for variant in summary.measured)
@@ -53,7 +53,7 @@ def columns(summary: Summary) -> list[Column]:
         Column("ms", lambda v: number(v.step_ms.mean)),
         percentile("p50"),
         percentile("p99"),
-        Column(f"{unit}/s", lambda v: number(v.items_per_s)),
+        *_rate_columns(summary, unit),
         Column("MiB", lambda v: number(v.peak_rss_mib)),
         *([Column("GPU MiB", lambda v: number(v.peak_gpu_mib))] if on_gpu else []),
         *([Column("scaling", _efficiency, essential=False)] if replicas else []),
@@ -65,6 +65,27 @@ def columns(summary: Summary) -> list[Column]:
         Column("speed-up", _speedup, numeric=False),
         Column("verdict", lambda v: words.label(v, summary.threshold), numeric=False),
     ]
+
+
+def _rate_columns(summary: Summary, unit: str) -> list[Column]:
+    def of_requests(show: Callable[[RequestSummary], str]) -> Callable[[VariantSummary], str]:
+        return lambda variant: show(variant.requests) if variant.requests else UNKNOWN
+
+    settings = [variant.settings for variant in summary.measured]
+    rates = {one.rate for one in settings}
+    candidates = {
+        Column(f"{unit}/s", lambda v: number(v.items_per_s)): None in rates or not rates,
+        Column("served/s", of_requests(lambda r: number(r.served_per_s))): rates - {None, "max"},
+        Column("capacity/s", of_requests(_capacity), numeric=False): "max" in rates,
+        Column("merged", of_requests(lambda r: f"{r.mean_batch:.1f}"), essential=False): any(
+            one.batching for one in settings
+        ),
+    }
+    return [column for column, wanted in candidates.items() if wanted]
+
+
+def _capacity(requests: RequestSummary) -> str:
+    return words.figure(requests.capacity_per_s) if requests.capacity_per_s else "none"
 
 
 def _speedup(variant: VariantSummary) -> str:

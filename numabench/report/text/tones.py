@@ -9,6 +9,8 @@ TONES: dict[str, Tone] = {
     "slower": "bad",
     "wrong": "bad",
     "failed": "bad",
+    "overloaded": "bad",
+    "over limit": "bad",
     "misplaced": "doubtful",
     "slowing": "doubtful",
     "unclear": "faint",

@@ -99,6 +99,7 @@ def costs(variant: VariantSummary, summary: Summary) -> str:
     baseline = next(v for v in summary.variants if v.name == variant.baseline)
     figures = {
         f"{variant.unit}/s": (variant.items_per_s, baseline.items_per_s),
+        "ms at p99": (variant.requests and variant.latency_ms.p99, baseline.latency_ms.p99),
         "ms a step": (variant.step_ms.mean, baseline.step_ms.mean),
         "MiB at the peak": (variant.peak_rss_mib, baseline.peak_rss_mib),
         "MiB on the GPU": (variant.peak_gpu_mib, baseline.peak_gpu_mib),
@@ -115,7 +116,7 @@ def workload_changes(variant: VariantSummary, summary: Summary) -> str:
     """What a recipe cannot express, since it is for the user's own code to do."""
     own = variant.settings
     baseline = next(v.settings for v in summary.variants if v.name == variant.baseline)
-    keys = ["batch", *(f"args.{name}" for name in own.args)] if own.model else []
+    keys = ["batch", "batching", *(f"args.{name}" for name in own.args)] if own.model else []
     return ", ".join(
         f"{key}={spell(own.at(key))}" for key in keys if own.at(key) != baseline.at(key)
     )
@@ -150,9 +151,12 @@ def remarks(summary: Summary) -> Iterator[str]:
                 "was measured only once."
             )
     for key in summary.goal.percentiles:
-        if few := [v.name for v in summary.measured if getattr(v.step_ms, key) is None]:
-            needed = steps_needed(QUANTILES[key])
-            yield f"{key} needs {needed} steps, so measure for longer: {listed(few)} had fewer."
+        sound = [variant for variant in summary.measured if not variant.faults]
+        if few := [v for v in sound if getattr(v.latency_ms, key) is None]:
+            needed = f"{steps_needed(QUANTILES[key])} {'requests' if few[0].requests else 'steps'}"
+            names = listed([variant.name for variant in few])
+            yield f"{key} needs {needed}, so measure for longer: {names} had fewer."
+    yield from _request_remarks(summary)
     if over := [variant.name for variant in summary.measured if variant.meets_limits is False]:
         yield f"{listed(over)} {'exceeds' if len(over) == 1 else 'exceed'} the goal's limits."
     for variant in summary.measured:
@@ -167,6 +171,17 @@ def remarks(summary: Summary) -> Iterator[str]:
         f"{v.settings.model or 'The command'} was {v.note}." for v in summary.measured if v.note
     }
     yield from sorted(notes)
+
+
+def _request_remarks(summary: Summary) -> Iterator[str]:
+    rates = {variant.settings.rate for variant in summary.measured} - {None}
+    if "max" in rates:
+        yield (
+            "The percentiles are of latency at rates near each capacity, and the speed-up is the "
+            "ratio of capacities."
+        )
+    if rates - {"max"}:
+        yield "At a fixed rate, the percentiles are of latency, and the speed-up is that of steps."
 
 
 def _output_remarks(summary: Summary) -> Iterator[str]:

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 from numabench.runner.processes import procfs
 from numabench.runner.processes.failures import TooSlowError
 from numabench.runner.processes.sampling import Sampler
-from numabench.runner.processes.trial_process import TrialProcess
+from numabench.runner.processes.trial_process import Reply, TrialProcess
+from numabench.runner.trials.request_log import RequestLog, as_seconds
 from numabench.store.records import Effect, Series, Span, Startup
 from numabench.store.steps import Seconds
 from numabench.worker.messages import (
@@ -20,6 +21,7 @@ from numabench.worker.messages import (
     ReadBack,
     ReadBackDone,
     Ready,
+    RequestsServed,
     RunSteps,
     Started,
     StepsDone,
@@ -40,6 +42,7 @@ class LiveInstance:
         self.seconds: list[float] = []
         self.medians: list[float] = []
         self.traced_s: list[float] = []
+        self.requests: RequestLog | None = None
         self.sampler = Sampler(process, is_command)
         self._is_command = is_command
         self._waited_s: list[float] = []
@@ -98,23 +101,31 @@ class LiveInstance:
         self.modules = fields["modules"] if fields else []
 
     def order(self, steps: int, *, keep_running: bool = False) -> None:
-        self._asked, self._asked_at = steps, time.monotonic()
+        self._asked = steps
         if not self.exhausted:
-            self.process.send(RunSteps(steps, keep_running))
+            self.ask(RunSteps(steps, keep_running))
+
+    def ask(self, order: Message) -> None:
+        self._asked_at = time.monotonic()
+        self.process.send(order)
+
+    def reply(self, reply_type: type[Reply], expected_s: float) -> Reply:
+        """The time since `ask` counts as time in which the instance ran."""
+        watch = self.sampler.read_memory if self.whole else None
+        reply = self.process.receive(reply_type, expected_s, watch)
+        self.running_s += time.monotonic() - self._asked_at
+        return reply
 
     def collect(self) -> tuple[Seconds, StepsDone]:
         if self.exhausted:
             return np.empty(0, np.float32), StepsDone([])
         # The timeout is for one step; those before it in the turn are progress.
         expected_s = max(self._asked - 1, 0) * (self.step_s if self.warmup else 0)
-        watch = self.sampler.read_memory if self.whole else None
-        reply = self.process.receive(StepsDone, expected_s, watch)
+        reply = self.reply(StepsDone, expected_s)
         if reply.last:
             self.exhausted = True
             self.process.receive(Exited)
-        self.running_s += time.monotonic() - self._asked_at
-        times = np.maximum(np.array(reply.times_ns, np.float64), 1) / 1e9
-        return times.astype(np.float32), reply
+        return as_seconds(reply.times_ns), reply
 
     def add_turn(self, aside: Seconds, counted: Seconds, reply: StepsDone) -> None:
         self.aside.append(aside)
@@ -126,6 +137,17 @@ class LiveInstance:
         self._waited_s.append(reply.waited_ns / 1e9 * share)
         if not self.exhausted:
             self.sampler.after_turn()
+
+    def add_served(self, reply: RequestsServed, offered_per_s: float) -> None:
+        assert self.requests
+        self.requests.add_turn(reply, offered_per_s)
+        steps = StepsDone(reply.times_ns, traced_s=reply.traced_s)
+        self.add_turn(as_seconds(reply.aside_ns), as_seconds(reply.times_ns), steps)
+        self.medians[-1] = self.requests.median_slowdown(reply)
+
+    def measured_s(self, first_turn: int) -> float:
+        """With requests, this includes the time in which it waited for them."""
+        return sum((self.requests.clock_s if self.requests else self.seconds)[first_turn:])
 
     def read_back(self) -> None:
         if self.exhausted:
@@ -169,8 +191,9 @@ class LiveInstance:
 
     def series(self, store: Callable[[Seconds], int]) -> Series:
         turns = [part for pair in zip(self.aside, self.counted, strict=True) for part in pair]
+        of_requests = self.requests.stored_values() if self.requests else []
         return Series(
-            offset=store(np.concatenate([*self.warmup, *turns])),
+            offset=store(np.concatenate([*self.warmup, *turns, *of_requests])),
             warmup_steps=sum(map(len, self.warmup)),
             aside=[len(times) for times in self.aside],
             steps=[len(times) for times in self.counted],
@@ -182,4 +205,5 @@ class LiveInstance:
             shared_mib=self.sampler.footprint.shared_mib,
             placement=self.sampler.placement,
             effect=self.effect,
+            requests=self.requests.record() if self.requests else None,
         )

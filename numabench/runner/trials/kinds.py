@@ -1,4 +1,4 @@
-"""How a trial is driven: one small class for each kind."""
+"""How a trial is driven, and the kinds of trial whose steps run back to back."""
 
 import math
 from collections.abc import Callable
@@ -14,6 +14,10 @@ StepCounts = Callable[[float], tuple[int, int]]
 
 
 class TrialKind(Protocol):
+    @property
+    def pace_s(self) -> float:
+        """The wall time that each further step or request adds to a turn."""
+
     def warm_up(self, least_s: float, least_steps: int) -> None:
         """Run until there is a fair idea of how long a step takes."""
 
@@ -21,7 +25,7 @@ class TrialKind(Protocol):
         """Run one turn, and add it to each instance."""
 
 
-def kind_of_trial(instances: list[LiveInstance]) -> TrialKind:
+def back_to_back(instances: list[LiveInstance]) -> TrialKind:
     """Whether a command times its own steps is known only once its instances are ready."""
     kind = OneProcess(instances) if len(instances) == 1 else IndependentInstances(instances)
     return WholeCommand(kind) if instances[0].whole else kind
@@ -31,13 +35,17 @@ class OneProcess:
     def __init__(self, instances: list[LiveInstance]) -> None:
         self._instances = instances
 
+    @property
+    def pace_s(self) -> float:
+        return max(instance.step_s for instance in self._instances)
+
     def warm_up(self, least_s: float, least_steps: int) -> None:
         count, done, spent_s = 1, 0, 0.0
         while (spent_s < least_s or done < least_steps) and not self._ran_out:
             replies = self._run([count] * len(self._instances))
             for instance, (times, _) in zip(self._instances, replies, strict=True):
                 instance.warmup += [times] if len(times) else []
-            step_s = max(instance.step_s for instance in self._instances)
+            step_s = self.pace_s
             done, spent_s = done + count, spent_s + count * step_s
             wanted = max(least_steps - done, math.ceil((least_s - spent_s) / step_s))
             count = max(1, min(4 * count, wanted, MOST_STEPS_IN_TURN))
@@ -79,7 +87,12 @@ class WholeCommand:
     """Each step is a new process, so there is nothing to warm up."""
 
     def __init__(self, runs: TrialKind) -> None:
+        self._runs = runs
         self.take_turn = runs.take_turn
+
+    @property
+    def pace_s(self) -> float:
+        return self._runs.pace_s
 
     def warm_up(self, least_s: float, least_steps: int) -> None:
         pass

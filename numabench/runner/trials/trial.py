@@ -17,7 +17,8 @@ from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.processes.failures import InspectionError, TrialError
 from numabench.runner.trials import steady_state
 from numabench.runner.trials.instance import LiveInstance
-from numabench.runner.trials.kinds import StepCounts, TrialKind, kind_of_trial
+from numabench.runner.trials.kinds import StepCounts, TrialKind, back_to_back
+from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import GraphFacts, Output, Span, Trial
 from numabench.store.steps import Seconds
@@ -39,6 +40,7 @@ class LiveTrial:
         self.steady_from = 0
         self.settled = True
         self.meters = meters
+        self.traffic: Traffic | None = None
         self._alone = alone
         self._cpu_use = 0.0
         self._spans: list[Span] = []
@@ -72,7 +74,7 @@ class LiveTrial:
 
     @property
     def steady_s(self) -> float:
-        return min(sum(instance.seconds[self.steady_from :]) for instance in self.instances)
+        return min(instance.measured_s(self.steady_from) for instance in self.instances)
 
     @property
     def cpu_s(self) -> float:
@@ -100,7 +102,9 @@ class LiveTrial:
 
     @cached_property
     def kind(self) -> TrialKind:
-        return kind_of_trial(self.instances)
+        if self.traffic:
+            return ArrivingRequests(self.instances, self.traffic)
+        return back_to_back(self.instances)
 
     def take_turn(self, counts: StepCounts) -> None:
         self.kind.take_turn(counts)

@@ -141,6 +141,24 @@ def list_of(kind: ValueKind) -> ValueKind:
     )
 
 
+def switch_or_options(options: dict[str, ValueKind]) -> ValueKind:
+    """`true`, `false`, or a mapping of options, which also means that it is on."""
+
+    def read(value: Any) -> bool | dict[str, Any]:
+        if not isinstance(value, dict):
+            return as_switch(value)
+        for name in value.keys() - options.keys():
+            raise ValueError(unknown("option", name, options))
+        items = sorted(value.items())
+        return {n: None if item is None else options[n].read(item) for n, item in items} or True
+
+    properties = {name: kind.schema for name, kind in options.items()}
+    return ValueKind(
+        read,
+        {"type": ["boolean", "object"], "properties": properties, "additionalProperties": False},
+    )
+
+
 TEXT = ValueKind(as_text, {"type": "string"})
 SWITCH = ValueKind(as_switch, {"type": "boolean"})
 POSITIVE = ValueKind(_read_positive, {"type": "number", "exclusiveMinimum": 0})

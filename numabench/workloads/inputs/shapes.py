@@ -68,8 +68,8 @@ def check_shape(name: str, spec: InputSpec, shape: Sequence[int], setting: str) 
         return
     if spec.shape and shape and spec.shape[0] not in (None, shape[0]):
         raise NumabenchError(
-            f"input '{name}' takes batches of {spec.shape[0]} only, not {shape[0]}; set "
-            f"'batch: {spec.shape[0]}', or save the model with an open batch"
+            f"input '{name}' takes batches of {spec.shape[0]} only, not {shape[0]}; save the model "
+            f"with an open batch, or set 'batch: {spec.shape[0]}' without 'batching'"
         )
     sizes_fit = all(wanted in (None, size) for wanted, size in zip(spec.shape, shape))
     if len(shape) != len(spec.shape) or not sizes_fit:

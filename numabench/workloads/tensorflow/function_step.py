@@ -31,7 +31,7 @@ class TensorFlowModel(TensorFlowStep):
         exec(spec.step_code, recipe)
         self._spec, self._devices = spec, Devices(spec, recipe.get("strategy"))
         with self._devices.scope():
-            network = load_network()
+            self._network = network = load_network()
         began = time.perf_counter()
         self._python_step, batches, optimizer = self._make_step(network, recipe)
         self.arguments = self._devices.shares(batches[0])
@@ -92,6 +92,9 @@ class TensorFlowModel(TensorFlowStep):
         if spec.freeze and spec.xla != "jit":
             return self._compiled
         return self._compiled.get_concrete_function(*types)
+
+    def resized(self, spec: Spec) -> TensorFlowModel:
+        return TensorFlowModel(lambda: self._network, spec)
 
     def _step_on(self, arguments: Arguments) -> Any:
         return self.function(*self._devices.feed([arguments])())

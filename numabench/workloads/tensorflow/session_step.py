@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import cycle
 from typing import Any
 
@@ -11,8 +12,8 @@ from numabench.errors import NumabenchError
 from numabench.graph import Graph, get_op_name
 from numabench.workloads.answer import outputs_of
 from numabench.workloads.files.saved_model import Choice
-from numabench.workloads.inputs.pool import Batch
-from numabench.workloads.spec import Fields, Spec, UnsupportedError
+from numabench.workloads.inputs.pool import Batch, Pool
+from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
 from numabench.workloads.tensorflow import internals
 from numabench.workloads.tensorflow.graphs import capture
 from numabench.workloads.tensorflow.inputs.graph_uses import describe_uses
@@ -37,14 +38,24 @@ class SessionModel(TensorFlowStep):
                 {name: v1.saved_model.get_tensor_from_tensor_info(infos[name]) for name in infos}
                 for infos in (signature.inputs, signature.outputs)
             )
-        types = {name: tf.type_spec_from_value(self._inputs[name]) for name in sorted(self._inputs)}
-        pool = make_pool(types, self._read_uses, spec, saved).converted(_as_arrays)
+        self._saved = saved
+        pool, feeds = self._make_feeds(spec)
         self.add_note(pool.note)
-        feeds = [self._feed_dict(pool.batch(index)) for index in range(len(pool))]
         self._first_feed, self._contrast = feeds[0], pool.contrast
-        next_feed = cycle(feeds).__next__
-        super().__init__(lambda: session.run(self._outputs, next_feed()))
+        super().__init__(self._step_through(feeds))
         self._early_answer: dict[str, Fields] = {}
+
+    def _make_feeds(self, spec: Spec) -> tuple[Pool, list[dict[Any, Any]]]:
+        types = {name: tf.type_spec_from_value(self._inputs[name]) for name in sorted(self._inputs)}
+        pool = make_pool(types, self._read_uses, spec, self._saved).converted(_as_arrays)
+        return pool, [self._feed_dict(pool.batch(index)) for index in range(len(pool))]
+
+    def _step_through(self, feeds: list[dict[Any, Any]]) -> Callable[[], Any]:
+        next_feed = cycle(feeds).__next__
+        return lambda: self._session.run(self._outputs, next_feed())
+
+    def resized(self, spec: Spec) -> Workload:
+        return Workload(self._step_through(self._make_feeds(spec)[1]))
 
     def _read_uses(self, inputs: Inputs, types: dict[str, Any]) -> None:
         values = {name: getattr(tensor, "values", tensor) for name, tensor in self._inputs.items()}

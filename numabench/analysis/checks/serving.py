@@ -1,0 +1,75 @@
+"""Whether a variant keeps up with its requests, and whether they were generated on time."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+import numpy as np
+
+from numabench.analysis.capacity import is_far_overloaded, is_overloaded, load_of, misses_limits
+from numabench.analysis.evidence import Evidence
+from numabench.plan.records import Notice
+
+_LATE_SHARE, _GENERATOR_CPUS = 0.1, 0.05
+_FAR_OVER_LIMIT = 1.25
+
+
+def overload_message(evidence: Evidence, name: str) -> str | None:
+    samples, rate = evidence.representative(name), evidence.run.variants[name].settings.rate
+    if not is_overloaded(samples):
+        return None
+    assert isinstance(rate, int | float)
+    return (
+        f"it is overloaded: back to back it serves {rate / load_of(samples):.3g} requests a second, "
+        f"so at {rate:g} its queue never settles; lower 'rate', or find its capacity with "
+        "'rate: max'"
+    )
+
+
+def over_limit_message(evidence: Evidence, name: str) -> str | None:
+    if not misses_limits(evidence.representative(name)):
+        return None
+    alone = _one_request_alone(evidence, name)
+    quantile, limit_s = max(alone, key=lambda limit: alone[limit] / limit[1])
+    alone_ms, percentile = 1e3 * alone[quantile, limit_s], f"p{100 * quantile:.0f}"
+    wanted = f"the limit of {1e3 * limit_s:g} ms"
+    if alone_ms > 1e3 * limit_s:
+        return f"one request alone takes {alone_ms:.3g} ms at {percentile}, which is over {wanted}"
+    return (
+        f"one request alone takes {alone_ms:.3g} ms at {percentile}, and even at the lowest load "
+        f"too many wait behind others to keep {wanted}"
+    )
+
+
+def _one_request_alone(
+    evidence: Evidence, name: str, at: float | None = None
+) -> dict[tuple[float, float], float]:
+    """For each quantile and its limit, that quantile (or `at`) of the steps, plus any wait."""
+    steps = evidence.steps_of(evidence.representative(name))
+    batching = evidence.run.variants[name].settings.merging
+    wait_s = batching.wait_s if batching.size > 1 else 0
+    limits = evidence.run.header.goal.latency_limits.items()
+    return {limit: wait_s + float(np.quantile(steps, at or limit[0])) for limit in limits}
+
+
+def is_hopeless(evidence: Evidence, name: str) -> bool:
+    """Whether it is so far from serving its requests in time that no more rounds are needed."""
+    samples = evidence.samples[name]
+    if not misses_limits(samples):
+        return is_far_overloaded(samples)
+    quickest = _one_request_alone(evidence, name, at=0.1)
+    return any(seconds > _FAR_OVER_LIMIT * limit_s for (_, limit_s), seconds in quickest.items())
+
+
+def generator_warnings(evidence: Evidence, name: str) -> Iterator[Notice]:
+    served = [sample.served for sample in evidence.samples[name] if sample.served]
+    if not served:
+        return
+    delay_s, cpus = fmean(one.delay_s for one in served), fmean(o.generator_cpus for o in served)
+    if delay_s > _LATE_SHARE * fmean(one.computing_s for one in served) or cpus > _GENERATOR_CPUS:
+        yield Notice(
+            "load-generator",
+            name,
+            f"its steps began {1e3 * delay_s:.2g} ms after they were due, and generating the load "
+            f"took {cpus:.0%} of a CPU in each instance; both count as latency, so for steps this "
+            "short the figures are pessimistic",
+        )

@@ -1,0 +1,72 @@
+"""The highest rate at which limits on latency hold. docs/serving.md gives the reasoning."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from numabench.queueing.replay import Service, Times, arrivals_at_one_a_second
+
+OVERLOAD = 0.97
+"""From this share of saturation on, a queue takes so long to settle that it has no percentiles."""
+_LOADS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.67, 0.74, 0.8, 0.85, 0.9, 0.94, OVERLOAD)
+_REQUESTS, _MERGED_REQUESTS = 60_000, 15_000
+"""How many are replayed at each load. Merging them takes a loop in Python, which is slower."""
+_MOST_REQUESTS = 300_000
+_RATES_TRIED = 1500
+_NONE_LATE = 1e-5
+
+Limits = Mapping[float, float]
+"""For each limited quantile, the most seconds that it may take."""
+
+
+@dataclass(frozen=True)
+class LoadCurve:
+    """For one trial, the share of requests that miss each limit as the rate rises."""
+
+    rates_per_s: Times
+    late_shares: dict[float, Times]
+    steps: int
+    """How many measured steps stand behind it."""
+
+    @property
+    def saturation_per_s(self) -> float:
+        return float(self.rates_per_s[-1]) / OVERLOAD
+
+    def late_share(self, quantile: float, rates_per_s: Times) -> Times:
+        logs = np.log(self.late_shares[quantile] + _NONE_LATE)
+        return np.exp(np.interp(rates_per_s, self.rates_per_s, logs, right=0))
+
+
+def replays(
+    service: Service, instances: int, seed: int, effort: float = 1
+) -> Iterator[tuple[float, Times]]:
+    """Rising rates of the whole variant, each with the latencies that it would give."""
+    least = _MERGED_REQUESTS if service.batching.size > 1 else _REQUESTS
+    count = min(max(round(effort * least), len(service.deviations_s)), _MOST_REQUESTS)
+    arrivals = arrivals_at_one_a_second(count, instances, seed)
+    for load in _LOADS:
+        rate_per_s = load * service.saturation_per_s
+        yield instances * rate_per_s, service.latencies(arrivals / rate_per_s)
+
+
+def load_curve(
+    service: Service, instances: int, limits: Limits, seed: int, effort: float = 1
+) -> LoadCurve:
+    rates, latencies = zip(*replays(service, instances, seed, effort), strict=True)
+    late = {
+        quantile: np.array([np.mean(times > limit_s) for times in latencies])
+        for quantile, limit_s in limits.items()
+    }
+    return LoadCurve(np.array(rates), late, len(service.deviations_s))
+
+
+def capacity_of(curves: Sequence[LoadCurve]) -> float | None:
+    """The highest rate at which these trials' requests together keep to the limits, if any does."""
+    lowest = min(curve.rates_per_s[0] for curve in curves)
+    rates = np.geomspace(lowest, max(curve.rates_per_s[-1] for curve in curves), _RATES_TRIED)
+    holds, weights = np.ones(len(rates), bool), [curve.steps for curve in curves]
+    for quantile in curves[0].late_shares:
+        shares = [curve.late_share(quantile, rates) for curve in curves]
+        holds &= np.average(shares, axis=0, weights=weights) <= 1 - quantile
+    return float(rates[holds][-1]) if holds.any() else None

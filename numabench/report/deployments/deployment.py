@@ -1,0 +1,100 @@
+"""What every form of deployment starts from, and what none of them can express."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.errors import NumabenchError, unknown
+from numabench.plan.recipe import pool_variables, program_of, recipe_for
+from numabench.plan.records import Instance, Planned
+from numabench.report.text.names import plain
+from numabench.scenario.changes import spell
+from numabench.store.run import Run
+
+Files = dict[str, str]
+"""The text of each file, by its name."""
+IMAGE = "your-image"
+_LONGEST_NAME = 40
+
+
+@dataclass(frozen=True)
+class Deployment:
+    scenario: str
+    planned: Planned
+    measured: VariantSummary
+
+    @property
+    def name(self) -> str:
+        """A name that is valid for a unit, a service and a pod alike."""
+        words = re.findall("[a-z0-9]+", self.scenario.lower())
+        return "-".join(words)[:_LONGEST_NAME].rstrip("-") or "model"
+
+    @property
+    def title(self) -> str:
+        return plain(f"{self.scenario}, launched as the variant {self.planned.name}")
+
+    def instances(self) -> Iterator[tuple[str, Instance, list[str]]]:
+        """The name, the binding and the program of each."""
+        several = len(self.planned.instances) > 1
+        for index, instance in enumerate(self.planned.instances):
+            name = f"{self.name}-{index}" if several else self.name
+            yield name, instance, list(program_of(self.planned, index))
+
+    def env(self, instance: Instance) -> dict[str, str]:
+        return self.planned.env | pool_variables(instance)
+
+    def container_env(self, instance: Instance) -> dict[str, str]:
+        """A container is given its cards, and sees no others."""
+        env = self.env(instance)
+        return {name: env[name] for name in env if name != "CUDA_VISIBLE_DEVICES"}
+
+    def left_to_the_program(self) -> Iterator[str]:
+        settings = self.planned.settings
+        if settings.model:
+            yield f"Replace your_script.py with the program that runs {settings.model}."
+        if settings.batching:
+            batching = settings.merging
+            yield (
+                f"Not expressed here: the program must merge up to {batching.size} requests, wait "
+                f"at most {1e3 * batching.wait_s:g} ms for them, and pad to one of the sizes "
+                f"{spell(batching.prepared_sizes)}."
+            )
+        yield from self.left_to_the_caller()
+        if python := recipe_for(self.planned, pools_in_python=False).python:
+            yield f"Not expressed here: the program needs these lines.\n{textwrap.indent(python, '  ')}"
+
+    def left_to_the_caller(self) -> Iterator[str]:
+        settings = self.planned.settings
+        if settings.rate and len(self.planned.instances) > 1:
+            yield "Not expressed here: a load balancer must deal requests to the instances in turn."
+        if settings.model and settings.batch != 1:
+            unit = "request" if settings.rate else "step"
+            yield f"It was measured with {settings.batch} items in each {unit}."
+
+    def left_to_the_image(self) -> Iterator[str]:
+        yield f"Replace {IMAGE} with the image that holds your program."
+        if preload := self.planned.env.get("LD_PRELOAD"):
+            yield f"The image must hold {preload}."
+
+
+def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
+    measured = {variant.name: variant for variant in summary.measured}
+    name = name or summary.winner
+    if name is None:
+        choices = f"; name one with --variant, such as {next(iter(measured))}" if measured else ""
+        raise NumabenchError(f"{run.folder}: the run has no winner to deploy{choices}")
+    if name not in measured:
+        raise NumabenchError(f"--variant: {unknown('measured variant', name, measured)}")
+    return Deployment(summary.name, run.variants[name], measured[name])
+
+
+def comments(deployment: Deployment, notes: Iterable[str]) -> str:
+    """All the forms take `#` for a comment. No line may end in a backslash, which would join two."""
+    faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]
+    lines = []
+    for note in [f"{deployment.title}.", *faults, *notes]:
+        prose, *code = note.splitlines()
+        lines += [*textwrap.wrap(prose, 98, break_long_words=False, break_on_hyphens=False), *code]
+    return "".join(f"# {plain(line)}".rstrip(" \\") + "\n" for line in lines)

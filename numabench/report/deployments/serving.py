@@ -1,0 +1,72 @@
+"""TensorFlow Serving: a script that starts a server for each instance, and the batching file."""
+
+from collections.abc import Iterator
+from pathlib import PurePath
+
+from numabench.errors import NumabenchError
+from numabench.plan.recipe import shell_line
+from numabench.plan.records import Instance
+from numabench.report.deployments.deployment import Deployment, Files, comments
+from numabench.scenario.changes import spell
+from numabench.scenario.settings import Scope, Settings
+from numabench.workloads.catalog import Source, source_of
+
+_FIRST_PORT = 8500
+_BATCHING_FILE = "batching.config"
+
+
+def export(deployment: Deployment) -> Files:
+    planned = deployment.planned
+    if not planned.settings.model or planned.settings.mode == "training":
+        raise NumabenchError(
+            "TensorFlow Serving runs inference on a model, and this variant is training or a "
+            "command; use --format systemd, compose or kubernetes"
+        )
+    servers = [
+        shell_line(planned.env, [*instance.command, *_server(deployment, instance, index)])
+        for index, instance in enumerate(planned.instances)
+    ]
+    head = comments(deployment, [*_notes(planned.settings), *deployment.left_to_the_caller()])
+    files = {"serve.sh": "#!/bin/bash\n" + head + " &\n".join([*servers, "wait\n"])}
+    if planned.settings.batching:
+        files[_BATCHING_FILE] = "\n".join(_batching(planned.settings)) + "\n"
+    return files
+
+
+def _server(deployment: Deployment, instance: Instance, index: int) -> list[str]:
+    settings = deployment.planned.settings
+    flags = {
+        "port": _FIRST_PORT + index,
+        "model_name": deployment.name,
+        "model_base_path": f"/models/{deployment.name}",
+        "saved_model_tags": ",".join(settings.tags),
+        "tensorflow_intra_op_parallelism": instance.intra_op,
+        "tensorflow_inter_op_parallelism": instance.inter_op,
+        "xla_cpu_compilation_enabled": settings.xla != "off" and not settings.on_gpu,
+        "enable_batching": bool(settings.batching),
+        "batching_parameters_file": settings.batching and _BATCHING_FILE,
+    }
+    stated = [f"--{name}={spell(value)}" for name, value in flags.items() if value]
+    return ["tensorflow_model_server", *stated]
+
+
+def _batching(settings: Settings) -> Iterator[str]:
+    """Serving counts items, not requests. One thread runs one batch at a time, as a trial does."""
+    batching, items = settings.merging, settings.batch_size
+    yield f"max_batch_size {{ value: {batching.size * items} }}"
+    yield f"batch_timeout_micros {{ value: {round(1e6 * batching.wait_s)} }}"
+    yield "num_batch_threads { value: 1 }"
+    yield from (f"allowed_batch_sizes: {size * items}" for size in batching.prepared_sizes)
+
+
+def _notes(settings: Settings) -> Iterator[str]:
+    model = settings.model or ""
+    verb = "Copy" if source_of(model) is Source.SAVED_MODEL else "Export a SavedModel of"
+    yield f"{verb} {PurePath(model).name} to a numbered folder under the model_base_path below."
+    keys = [key for key in Settings.names_in(Scope.GRAPH) if not settings.is_default(key)]
+    for key in keys:
+        if (key, settings.xla) != ("xla", "auto"):
+            where = "a --platform_config_file" if key == "grappler" else "the exported model"
+            yield f"Not expressed here: '{key}: {spell(settings.at(key))}', which belongs in {where}."
+    if not settings.batching:
+        yield "Not expressed here: Serving runs requests side by side, and the trials ran them in turn."

@@ -1,0 +1,79 @@
+"""The kind of trial in which requests arrive on a schedule."""
+
+from dataclasses import dataclass
+from operator import attrgetter
+
+from numabench.queueing.capacity import Limits, capacity_of, load_curve
+from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.kinds import OneProcess, StepCounts
+from numabench.runner.trials.request_log import RequestLog, as_seconds
+from numabench.scenario.values.requests import Batching
+from numabench.worker.messages import RequestsServed, ServeRequests, StepsDone, TimeSizes
+
+_FIRST_PREDICTION_STEPS = 30
+_QUICK_REPLAY = 0.15
+_LEAST_LOAD = 0.25
+"""One early stall can ruin a prediction, and a nearly idle trial would measure too few steps."""
+
+
+@dataclass(frozen=True)
+class Traffic:
+    rate_per_s: float | None
+    """`None` asks for the highest rate at which the limits hold."""
+    batching: Batching
+    limits: Limits
+    seed: str
+    """The trials of a round share it, so that they meet the same bursts."""
+
+
+class ArrivingRequests:
+    """For `rate: max`, the rate follows the capacity that the trial's steps so far predict."""
+
+    def __init__(self, instances: list[LiveInstance], traffic: Traffic) -> None:
+        self._instances = instances
+        self._traffic = traffic
+        self._rate_per_s = self._saturation_per_s = 0.0
+        self._total = 0
+        self._next_prediction = _FIRST_PREDICTION_STEPS
+
+    @property
+    def pace_s(self) -> float:
+        return len(self._instances) / min(self._rate_per_s, self._saturation_per_s)
+
+    def warm_up(self, least_s: float, least_steps: int) -> None:
+        OneProcess(self._instances).warm_up(least_s, least_steps)
+        for instance in self._instances:
+            instance.process.send(TimeSizes())
+        for instance in self._instances:
+            expected_s = self._traffic.batching.size * instance.step_s
+            times_ns = instance.process.receive(StepsDone, expected_s).times_ns
+            instance.requests = RequestLog(self._traffic.batching, as_seconds(times_ns).tolist())
+        self._choose_rate()
+
+    def take_turn(self, counts: StepCounts) -> None:
+        traffic, (aside, requests) = self._traffic, counts(self.pace_s)
+        self._total += requests
+        for index, instance in enumerate(self._instances):
+            place = (index, len(self._instances))
+            wait_s = traffic.batching.wait_s
+            instance.ask(
+                ServeRequests(self._total, aside, self._rate_per_s, *place, traffic.seed, wait_s)
+            )
+        # A Poisson process can keep a trial waiting for many times its mean gap.
+        expected_s = (2 * requests + 20) * self.pace_s + traffic.batching.wait_s
+        for instance in self._instances:
+            instance.add_served(instance.reply(RequestsServed, expected_s), self._rate_per_s)
+        if (steps := sum(map(len, self._instances[0].counted))) >= self._next_prediction:
+            self._next_prediction = 2 * steps
+            self._choose_rate()
+
+    def _choose_rate(self) -> None:
+        slowest, instances = max(self._instances, key=attrgetter("step_s")), len(self._instances)
+        assert slowest.requests
+        service = slowest.requests.service(slowest.counted)
+        self._saturation_per_s = instances * service.saturation_per_s
+        if self._traffic.rate_per_s:
+            self._rate_per_s = self._traffic.rate_per_s
+        else:
+            curve = load_curve(service, instances, self._traffic.limits, 0, _QUICK_REPLAY)
+            self._rate_per_s = max(capacity_of([curve]) or 0, _LEAST_LOAD * self._saturation_per_s)
