@@ -25,6 +25,11 @@ def read_steps(folder: Path, series: Series) -> Seconds:
     return _read(folder, series.offset, series.total_steps)
 
 
+def read_stored(folder: Path, series: Series) -> Seconds:
+    """All that the file holds of an instance: its steps, and then its requests."""
+    return _read(folder, series.offset, series.total_steps + series.request_values)
+
+
 def read_requests(folder: Path, series: Series, first_turn: int = 0) -> RequestTimes:
     assert series.requests
     values = _read(folder, series.offset + series.total_steps, series.request_values)

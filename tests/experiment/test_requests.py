@@ -1,10 +1,14 @@
 """Runs with a `rate`. The workload keeps its own clock, so theory gives the right figures."""
 
 import json
+from contextlib import closing
 
 import pytest
 
+import numabench
 from numabench import NumabenchError
+from numabench.experiment.cluster.merge import JobRecords, Merger
+from numabench.store.reading import read_run
 from numabench.scenario.reading import read_mapping
 from tests.support import queue_theory
 from tests.support.bench import BRIEF, by_name, require_two_cpus, warnings_of
@@ -67,6 +71,14 @@ def test_capacities_follow_theory_and_the_run_is_read_back_whole(bench, capsys):
     assert "requests a second with p99 within 50 ms" in " ".join(said.split())
     assert bench.summary() == summary
     assert "Latency against load" in (bench.out / "report.html").read_text()
+
+
+def test_requests_survive_the_merging_of_slurm_jobs(bench):
+    measured = bench.run(base=MODEL | {"rate": 50}, measure=AMPLE | {"min_time": 5})
+    with closing(Merger(bench.folder / "merged")) as merger:
+        merger.take([JobRecords("node", read_run(bench.out))], 1)
+    merged = numabench.load(bench.folder / "merged").summary
+    assert merged["requests.latency_ms.p99"][0] == measured["variants"][0]["requests"]["latency_ms"]["p99"]
 
 
 def test_a_stall_delays_every_request_behind_it(bench):

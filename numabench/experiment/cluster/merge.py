@@ -1,5 +1,6 @@
 """Copying the finished rounds of jobs into one ordinary run for each kind of machine."""
 
+from numabench.store.steps import read_stored
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -81,7 +82,7 @@ class MergedRun:
                     copy.parent.mkdir(exist_ok=True)
                     shutil.copyfile(origin, copy)
         instances = [
-            replace(series, offset=self.writer.append_steps(source.steps(series)))
+            replace(series, offset=self.writer.append_steps(read_stored(source.folder, series)))
             for series in trial.instances
         ]
         return replace(trial, instances=instances)
