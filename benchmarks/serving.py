@@ -46,7 +46,10 @@ def theory(seconds=120):
         runs = [one for one in fixed if one["settings"]["rate"] == rate]
         step_ms = fmean(one["step_ms"]["mean"] for one in runs)
         load = rate * step_ms / 1e3
-        for key, formula in (("mean", queue_theory.mean_latency), ("p99", queue_theory.p99_latency)):
+        for key, formula in (
+            ("mean", queue_theory.mean_latency),
+            ("p99", queue_theory.p99_latency),
+        ):
             found = fmean(one["requests"]["latency_ms"][key] for one in runs)
             _beside_theory(f"{key} at {load:.0%} load", found, formula(step_ms, load))
     predicted = 1e3 * queue_theory.capacity(highest["step_ms"]["mean"], LIMIT_MS)
@@ -67,9 +70,14 @@ def against_loadgen(pairs=6, seconds=15):
     with loadgen.served(FIVE_MS_MODEL) as p99_under_loadgen:
         for _ in range(pairs):
             [ours] = run({"base": FIVE_MS_MODEL | {"rate": rate}, "measure": measure})["variants"]
-            p99_ms, theirs_ms = ours["requests"]["latency_ms"]["p99"], p99_under_loadgen(rate, seconds)
+            p99_ms, theirs_ms = (
+                ours["requests"]["latency_ms"]["p99"],
+                p99_under_loadgen(rate, seconds),
+            )
             load = rate * ours["step_ms"]["mean"] / 1e3
-            print(f"{rate}/s, {load:.0%} load: {p99_ms:.1f} ms, and {theirs_ms:.1f} ms under LoadGen")
+            print(
+                f"{rate}/s, {load:.0%} load: {p99_ms:.1f} ms, and {theirs_ms:.1f} ms under LoadGen"
+            )
             ratios.append(np.log(p99_ms / theirs_ms))
     low, high = np.exp(stats.ttest_1samp(ratios, 0).confidence_interval())
     print(f"p99 over LoadGen's: {np.exp(np.mean(ratios)):.2f} ({low:.2f} to {high:.2f})")

@@ -20,7 +20,6 @@ from numabench.plan.records import Notice, Planned
 from numabench.runner.group import RoundPlan
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.reading import Scenario
-from numabench.scenario.settings import Goal
 from numabench.store.folder import Writer
 from numabench.store.records import Added
 
@@ -52,8 +51,9 @@ class Bisection:
         if self._template.status != "ok":
             raise NumabenchError(f"{variant} cannot run here: {self._template.reason}")
         measure = scenario.measure.model_copy(update={"rounds": None})
+        goal = scenario.goal.for_comparing([self._template.settings])
         self.scenario = replace(
-            scenario, name=f"{scenario.name}-bisect", goal=Goal(), measure=measure
+            scenario, name=f"{scenario.name}-bisect", goal=goal, measure=measure
         )
         plan = plan_of((self._at(self.good),), topology)
         plan = replace(plan, warnings=(*plan.warnings, Notice("bisection", None, _ADVICE)))

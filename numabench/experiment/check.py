@@ -15,7 +15,6 @@ from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
 from numabench.plan.records import Notice, Planned
 from numabench.scenario.reading import Scenario, as_path
-from numabench.scenario.settings import Goal
 from numabench.scenario.starter import is_workload, read_bare
 from numabench.store.folder import RESULTS
 from numabench.store.reading import HEADER_FILE
@@ -54,7 +53,8 @@ def plan_check(
         warnings += _other_settings(olds, news)
     rounds = partial(rounds_of_a_run, question=Question(gate.to_stop, gate.deciding_variants))
     experiment = Experiment(Plan(variants, tuple(warnings)), rounds, check)
-    return replace(scenario, goal=Goal()), experiment  # A check has no winner to pick.
+    goal = scenario.goal.for_comparing(variant.settings for variant in variants)
+    return replace(scenario, goal=goal), experiment
 
 
 def _shared_files(repository: Path) -> Iterator[Notice]:

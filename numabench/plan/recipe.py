@@ -29,7 +29,7 @@ class Recipe:
 
 
 def recipe_for(variant: Planned, *, pools_in_python: bool = True) -> Recipe:
-    """Thread counts go into the environment instead, if asked or if the instances differ in them."""
+    """Thread counts go into the environment instead, if asked or if instances differ in them."""
     first = variant.instances[0]
     alike = pools_in_python and len({(i.intra_op, i.inter_op) for i in variant.instances}) == 1
     lines = [

@@ -1,5 +1,6 @@
 """Every key of a scenario, declared once. Validation, schema and reference all follow from here."""
 
+from collections.abc import Iterable
 from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -285,6 +286,12 @@ class Goal(Section):
         """With `rate: max`, the limits on latency choose the rate, so they are no further test."""
         kept = {"peak_rss_mib"} if settings.rate == "max" else None
         return self.limits.model_dump(include=kept, exclude_none=True)
+
+    def for_comparing(self, variants: Iterable[Settings]) -> "Goal":
+        """A gate has no winner to pick. It keeps only the limits that define a capacity."""
+        if not any(settings.rate == "max" for settings in variants):
+            return Goal()
+        return Goal(limits=self.limits.model_copy(update={"peak_rss_mib": None}))
 
     @property
     def latency_limits(self) -> dict[float, float]:

@@ -1,7 +1,7 @@
 """Whether a record can follow those before it. An edited or damaged file must give no verdict."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -100,7 +100,7 @@ def _series_faults(series: Series, trial: Trial) -> Iterator[str]:
     if not all(0 < figure < math.inf for figure in figures):
         yield "has a time or a number of items that is not positive"
     if requests := series.requests:
-        lists = [requests.offered_per_s, requests.served, requests.clock_s]
+        lists: list[Sequence[float]] = [requests.offered_per_s, requests.served, requests.clock_s]
         figures = [figure for one in (*lists, requests.prepared_s) for figure in one]
         if {len(one) for one in lists} != {turns} or not all(0 < x < math.inf for x in figures):
             yield "has impossible figures for its requests"

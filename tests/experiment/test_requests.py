@@ -8,8 +8,8 @@ import pytest
 import numabench
 from numabench import NumabenchError
 from numabench.experiment.cluster.merge import JobRecords, Merger
-from numabench.store.reading import read_run
 from numabench.scenario.reading import read_mapping
+from numabench.store.reading import read_run
 from tests.support import queue_theory
 from tests.support.bench import BRIEF, by_name, require_two_cpus, warnings_of
 from tests.support.stored import command
@@ -78,7 +78,10 @@ def test_requests_survive_the_merging_of_slurm_jobs(bench):
     with closing(Merger(bench.folder / "merged")) as merger:
         merger.take([JobRecords("node", read_run(bench.out))], 1)
     merged = numabench.load(bench.folder / "merged").summary
-    assert merged["requests.latency_ms.p99"][0] == measured["variants"][0]["requests"]["latency_ms"]["p99"]
+    assert (
+        merged["requests.latency_ms"][0]["p99"]
+        == measured["variants"][0]["requests"]["latency_ms"]["p99"]
+    )
 
 
 def test_a_stall_delays_every_request_behind_it(bench):
@@ -123,9 +126,8 @@ def test_a_real_model_is_built_for_each_size_before_requests_arrive(bench):
 
 
 def test_a_step_of_one_size_cannot_merge_requests(bench):
-    summary = bench.run(
-        base={"model": "plain.py:stalling", "rate": 10**6}, vary={"batching": [True]}
-    )
+    base = {"model": "plain.py:serving_one_size", "rate": 50}
+    summary = bench.run(base=base, vary={"batching": [True]})
     assert "takes no 'batch'" in summary["variants"][1]["reason"]
 
 

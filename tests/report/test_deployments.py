@@ -24,9 +24,9 @@ PER_NODE = {"instances": "per-node", "memory": "local", "intra_op": "cores", "en
 def export(tmp_path, capsys):
     """Gives the folder into which the winner of an invented run on two nodes was exported."""
 
-    def export(form, base=None, winner=PER_NODE):
+    def export(form, base=None):
         base = base or {"command": [sys.executable, TEXT, "{instance}"]}
-        scenario = {"name": AWKWARD[1], "base": base, "variants": {AWKWARD[0]: winner}}
+        scenario = {"name": AWKWARD[1], "base": base, "variants": {AWKWARD[0]: PER_NODE}}
         run = invent(scenario, lambda variant: 10 if variant.is_baseline else 5, machine())
         folder = run.stored(tmp_path / "run").folder
         done = command(capsys, "export", folder, "--format", form, "-o", tmp_path / form)
@@ -80,16 +80,24 @@ def batching_parameters():
     file = descriptor_pb2.FileDescriptorProto(name="batching.proto")
     file.dependency.append(Int64Value.DESCRIPTOR.file.name)
     fields = file.message_type.add(name="BatchingParameters").field
-    for name, number in {"max_batch_size": 1, "batch_timeout_micros": 2, "num_batch_threads": 4}.items():
+    for name, number in {
+        "max_batch_size": 1,
+        "batch_timeout_micros": 2,
+        "num_batch_threads": 4,
+    }.items():
         fields.add(name=name, number=number, type_name=".google.protobuf.Int64Value")
-    fields.add(name="allowed_batch_sizes", number=6, type=kinds.TYPE_INT64, label=kinds.LABEL_REPEATED)
+    fields.add(
+        name="allowed_batch_sizes", number=6, type=kinds.TYPE_INT64, label=kinds.LABEL_REPEATED
+    )
     pool.AddSerializedFile(file.SerializeToString())
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("BatchingParameters"))()
 
 
-def test_serving_gets_its_threads_and_a_batching_file_that_counts_items(export, tmp_path):
-    winner = {"intra_op": 3, "batching": {"size": 6, "wait": "2ms"}, "env": {"T": TEXT}}
-    folder = export("tf-serving", {"model": "mlp", "batch": 2, "rate": 10}, winner)
+def test_serving_gets_its_threads_and_a_batching_file_that_counts_items(bench, capsys, tmp_path):
+    base = {"model": "plain.py:serving", "batch": 2, "rate": 10, "intra_op": 3, "env": {"T": TEXT}}
+    bench.run(base=base | {"batching": {"size": 6, "wait": "2ms"}})
+    folder = tmp_path / "serving"
+    command(capsys, "export", "out", "--format=tf-serving", "--variant=baseline", "-o", folder)
     batching = text_format.Parse((folder / "batching.config").read_text(), batching_parameters())
     assert (batching.max_batch_size.value, batching.batch_timeout_micros.value) == (12, 2000)
     assert batching.allowed_batch_sizes == [2, 4, 8, 12]

@@ -206,4 +206,8 @@ def serving(ms=10, per_item_ms=0, stall_every=0, batch=1):
     return step
 
 
+def serving_one_size():
+    return serving()
+
+
 _SERVING_CLOCK = [0]

@@ -19,8 +19,8 @@ def overload_message(evidence: Evidence, name: str) -> str | None:
         return None
     assert isinstance(rate, int | float)
     return (
-        f"it is overloaded: back to back it serves {rate / load_of(samples):.3g} requests a second, "
-        f"so at {rate:g} its queue never settles; lower 'rate', or find its capacity with "
+        f"it is overloaded: back to back it serves {rate / load_of(samples):.3g} requests a "
+        f"second, so at {rate:g} its queue never settles; lower 'rate', or find its capacity with "
         "'rate: max'"
     )
 

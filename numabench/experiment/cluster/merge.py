@@ -1,6 +1,5 @@
 """Copying the finished rounds of jobs into one ordinary run for each kind of machine."""
 
-from numabench.store.steps import read_stored
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from numabench.store.job_files import OTHER_MACHINES, merged_folders
 from numabench.store.reading import RECORDS_FILE, read_run
 from numabench.store.records import Group, RoundEnd, Stopped, Trial
 from numabench.store.run import Run
+from numabench.store.steps import read_stored
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ class Deployment:
             )
         yield from self.left_to_the_caller()
         if python := recipe_for(self.planned, pools_in_python=False).python:
-            yield f"Not expressed here: the program needs these lines.\n{textwrap.indent(python, '  ')}"
+            lines = textwrap.indent(python, "  ")
+            yield f"Not expressed here: the program needs these lines.\n{lines}"
 
     def left_to_the_caller(self) -> Iterator[str]:
         settings = self.planned.settings
@@ -91,7 +92,7 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
 
 
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:
-    """All the forms take `#` for a comment. No line may end in a backslash, which would join two."""
+    """All forms take `#` for a comment. No line may end in a backslash, which would join two."""
     faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]
     lines = []
     for note in [f"{deployment.title}.", *faults, *notes]:

@@ -67,6 +67,7 @@ def _notes(settings: Settings) -> Iterator[str]:
     for key in keys:
         if (key, settings.xla) != ("xla", "auto"):
             where = "a --platform_config_file" if key == "grappler" else "the exported model"
-            yield f"Not expressed here: '{key}: {spell(settings.at(key))}', which belongs in {where}."
+            stated = f"{key}: {spell(settings.at(key))}"
+            yield f"Not expressed here: '{stated}', which belongs in {where}."
     if not settings.batching:
-        yield "Not expressed here: Serving runs requests side by side, and the trials ran them in turn."
+        yield "Not expressed here: Serving runs requests side by side, and trials ran them in turn."

@@ -33,6 +33,8 @@ _LOOKS = {
     "misplaced": ("#E69F00", "P"),
     "slowing": ("#E69F00", "v"),
     "wrong": ("#CC79A7", "X"),
+    "overloaded": ("#CC79A7", "^"),
+    "over limit": ("#CC79A7", "v"),
 }
 
 
