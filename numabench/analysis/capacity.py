@@ -1,7 +1,7 @@
 """A variant's capacity, from all its trials together, and whether it is overloaded."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import TypeVar
 
@@ -17,6 +17,17 @@ def capacity(samples: Sequence[Sample]) -> Estimate | None:
     """Requests a second. It is `None` without `rate: max`, or if no rate keeps to the limits."""
     curves = _curves(samples)
     return _jackknife(curves, _capacity_or_least) if curves and capacity_of(curves) else None
+
+
+def predicted_capacities(samples: Mapping[str, Sequence[Sample]]) -> dict[str, float]:
+    """The rate to offer each variant of `rate: max` in its next trial."""
+    curves = {name: _curves(own) for name, own in samples.items()}
+    return {name: rate for name, own in curves.items() if own and (rate := capacity_of(own))}
+
+
+def at_steady_rate(samples: list[Sample]) -> list[Sample]:
+    """The trials whose latencies count. With `rate: max`, the first still looks for its rate."""
+    return samples[1:] if len(_curves(samples)) > 1 else samples
 
 
 def capacity_ratio(pairs: Sequence[Pair]) -> Estimate | None:

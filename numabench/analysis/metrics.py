@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from numabench.analysis.capacity import capacity, capacity_ratio, is_overloaded
+from numabench.analysis.capacity import at_steady_rate, capacity, capacity_ratio, is_overloaded
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.samples import Pair, Sample
 from numabench.analysis.stats.intervals import (
@@ -90,6 +90,7 @@ class Percentile(Metric):
         return 1e3 * sample.percentiles_s[self.name]
 
     def estimate(self, evidence: Evidence, samples: list[Sample]) -> Estimate | None:
+        samples = at_steady_rate(samples)
         times = evidence.latencies_of(samples)
         if len(times) < steps_needed(QUANTILES[self.name]) or is_overloaded(samples):
             return None

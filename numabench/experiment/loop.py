@@ -1,8 +1,10 @@
 """Measuring round after round, and keeping the user informed."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from numabench.analysis.capacity import predicted_capacities
 from numabench.analysis.evidence import Evidence
 from numabench.errors import counted
 from numabench.experiment.clock import Clock
@@ -66,7 +68,8 @@ class RoundLoop:
             for round_plan in round_plans:
                 self._round_plan = round_plan
                 self.tick()
-                runner.measure(round_plan)
+                capacities = predicted_capacities(self.evidence.samples)
+                runner.measure(replace(round_plan, capacities=capacities))
                 refuse_edited_files(self.writer.run, self._directory)
                 self._end_round()
         except OutOfTimeError:

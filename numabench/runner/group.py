@@ -5,10 +5,10 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Protocol
 
@@ -57,6 +57,8 @@ class RoundPlan:
     confirming: bool = False
     stage: Stage | None = None
     """The stage of a search, whose rounds choose what to prove and prove nothing themselves."""
+    capacities: Mapping[str, float] = field(default_factory=dict)
+    """The requests a second that earlier rounds predict for each variant of `rate: max`."""
 
 
 class BaselineFailedError(Exception):
@@ -169,7 +171,9 @@ class LiveGroup:
         if settings.rate:
             rate_per_s = None if settings.rate == "max" else settings.rate
             seed = f"{header.seed} {self._round_plan.number}"
-            trial.traffic = Traffic(rate_per_s, settings.merging, header.goal.latency_limits, seed)
+            predicted_per_s = self._round_plan.capacities.get(trial.variant.name)
+            limits = header.goal.latency_limits
+            trial.traffic = Traffic(rate_per_s, predicted_per_s, settings.merging, limits, seed)
         with trial.awake("warm-up"):
             trial.kind.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
 

@@ -57,6 +57,14 @@ def test_capacities_follow_theory_and_the_run_is_read_back_whole(bench, capsys):
     theory = queue_theory.capacity(0.01, 0.05)
     assert capacity["baseline"]["value"] == pytest.approx(theory, 0.03)
     assert found["baseline"]["requests"]["offered_per_s"] == pytest.approx(theory, 0.1)
+    later = [group["trials"] for group in bench.records("group")[1:]]
+    offered = [
+        t["instances"][0]["requests"]["offered_per_s"]
+        for one in later
+        for t in one
+        if t["variant"] == "baseline"
+    ]
+    assert {len(set(rates)) for rates in offered} == {1}
     assert found["baseline"]["requests"]["latency_ms"]["p99"] == pytest.approx(50, 0.2)
     assert 2 * theory < capacity["two"]["low"] < capacity["two"]["high"] < 200
     assert found["two"]["speedup"]["value"] == pytest.approx(

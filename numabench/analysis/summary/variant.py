@@ -2,7 +2,7 @@
 
 from statistics import fmean, harmonic_mean, median
 
-from numabench.analysis.capacity import capacity, is_overloaded
+from numabench.analysis.capacity import at_steady_rate, capacity, is_overloaded
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import scaling_efficiency, summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
@@ -99,6 +99,7 @@ def _timing(name: str, evidence: Evidence, intervals: dict[str, Interval], risk:
 def _requests(
     evidence: Evidence, samples: list[Sample], percentiles_ms: dict[str, float], risk: float
 ) -> RequestSummary:
+    highest, samples = capacity(samples), at_steady_rate(samples)
     served = [sample.served for sample in samples if sample.served]
     counts, overloaded = [one.requests for one in served], is_overloaded(samples)
 
@@ -106,7 +107,6 @@ def _requests(
         return fmean([getattr(one, figure) for one in served], counts)
 
     mean_ms = None if overloaded else 1e3 * float(evidence.latencies_of(samples).mean())
-    highest = capacity(samples)
     return RequestSummary(
         offered_per_s=round(mean("offered_per_s"), 6),
         served_per_s=harmonic_mean([one.served_per_s for one in served], counts),

@@ -177,8 +177,8 @@ def _request_remarks(summary: Summary) -> Iterator[str]:
     rates = {variant.settings.rate for variant in summary.measured} - {None}
     if "max" in rates:
         yield (
-            "The percentiles are of latency at rates near each capacity, and the speed-up is the "
-            "ratio of capacities."
+            "The speed-up is the ratio of capacities. The percentiles are of requests that arrived "
+            "at the capacity which earlier rounds had predicted, so they scatter around the limit."
         )
     if rates - {"max"}:
         yield "At a fixed rate, the percentiles are of latency, and the speed-up is that of steps."

@@ -20,6 +20,8 @@ _LEAST_LOAD = 0.25
 class Traffic:
     rate_per_s: float | None
     """`None` asks for the highest rate at which the limits hold."""
+    predicted_per_s: float | None
+    """That highest rate, as earlier trials predict it."""
     batching: Batching
     limits: Limits
     seed: str
@@ -27,7 +29,7 @@ class Traffic:
 
 
 class ArrivingRequests:
-    """For `rate: max`, the rate follows the capacity that the trial's steps so far predict."""
+    """For `rate: max`, a first trial follows what its own steps so far predict."""
 
     def __init__(self, instances: list[LiveInstance], traffic: Traffic) -> None:
         self._instances = instances
@@ -72,8 +74,9 @@ class ArrivingRequests:
         assert slowest.requests
         service = slowest.requests.service(slowest.counted)
         self._saturation_per_s = instances * service.saturation_per_s
-        if self._traffic.rate_per_s:
-            self._rate_per_s = self._traffic.rate_per_s
-        else:
+        predicted_per_s = self._traffic.predicted_per_s
+        if not self._traffic.rate_per_s and not predicted_per_s:
             curve = load_curve(service, instances, self._traffic.limits, 0, _QUICK_REPLAY)
-            self._rate_per_s = max(capacity_of([curve]) or 0, _LEAST_LOAD * self._saturation_per_s)
+            predicted_per_s = capacity_of([curve])
+        least_per_s = _LEAST_LOAD * self._saturation_per_s
+        self._rate_per_s = self._traffic.rate_per_s or max(predicted_per_s or 0, least_per_s)
