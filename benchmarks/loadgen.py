@@ -3,18 +3,23 @@
 import itertools
 import multiprocessing
 import os
+import queue
 import re
 import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import mlperf_loadgen as loadgen
 
+from numabench.worker.messages import RequestsServed, ServeRequests
+from numabench.worker.requests import Server
+
 
 def _serve(connection, settings, index):
-    """One instance. It takes whatever has arrived, up to a full batch, and never waits for more."""
+    """One instance. It takes whatever has arrived, up to a full batch, and waits for no more."""
     from numabench.plan.recipe import pool_variables
     from tests.support.workloads import load_workload, planned
 
@@ -22,28 +27,43 @@ def _serve(connection, settings, index):
     os.sched_setaffinity(0, variant.instances[index].cpus)
     os.environ.update(variant.env | pool_variables(variant.instances[index]))
     sizes, batch = variant.settings.merging.prepared_sizes, variant.settings.batch
-    steps = {size: load_workload(**(settings | {"batch": size * batch})).step for size in sizes}
+    steps = {size: load_workload(settings["model"], batch=size * batch).step for size in sizes}
     for step in [*steps.values()] * 30:
         step()
     connection.send("ready")
     while True:
         queries = [connection.recv()]
+        if isinstance(queries[0], ServeRequests):  # The same step, under numabench's own load.
+            connection.send(Server(steps).serve(queries[0]))
+            continue
         while len(queries) < sizes[-1] and connection.poll():
             queries.append(connection.recv())
         steps[next(size for size in sizes if size >= len(queries))]()
         connection.send(queries)
 
 
-def _complete(connection):
+def _complete(connection, own_turns):
     with suppress(EOFError):
         while True:
-            responses = [loadgen.QuerySampleResponse(query, 0, 0) for query in connection.recv()]
-            loadgen.QuerySamplesComplete(responses)
+            if isinstance(done := connection.recv(), RequestsServed):
+                own_turns.put(done)
+            else:
+                loadgen.QuerySamplesComplete(
+                    [loadgen.QuerySampleResponse(one, 0, 0) for one in done]
+                )
 
 
 @contextmanager
 def served(settings, instances=1):
-    """Gives a function of a rate and a length of time, which returns LoadGen's p99 in ms."""
+    """Gives two functions of a rate and a time: LoadGen's p99 in ms, and a turn of our own."""
+    own_turns = queue.Queue()
+
+    def own_turn(rate, seconds):
+        connections[0].send(
+            ServeRequests(round(rate * seconds), 0, rate, 0, 1, str(time.time()), 0)
+        )
+        return own_turns.get()
+
     context, connections, processes = multiprocessing.get_context("spawn"), [], []
     for index in range(instances):
         ours, theirs = context.Pipe()
@@ -54,8 +74,8 @@ def served(settings, instances=1):
     try:
         for connection in connections:
             connection.recv()
-            threading.Thread(target=_complete, args=[connection], daemon=True).start()
-        yield lambda rate, seconds: _p99_ms(connections, rate, seconds)
+            threading.Thread(target=_complete, args=[connection, own_turns], daemon=True).start()
+        yield partial(_p99_ms, connections), own_turn
     finally:
         for process in processes:
             process.kill()

@@ -63,24 +63,21 @@ def theory(seconds=120):
     _beside_theory("p99 with a stall", stalling["requests"]["latency_ms"]["p99"], predicted)
 
 
-def against_loadgen(pairs=6, seconds=15):
-    measure = {"rounds": 1, "min_time": seconds, "confirm": False}
-    idle = run({"base": FIVE_MS_MODEL | {"rate": 130}, "measure": measure | {"min_time": 5}})
-    rate, ratios = round(0.7e3 / idle["variants"][0]["step_ms"]["mean"]), []
-    with loadgen.served(FIVE_MS_MODEL) as p99_under_loadgen:
-        for _ in range(pairs):
-            [ours] = run({"base": FIVE_MS_MODEL | {"rate": rate}, "measure": measure})["variants"]
-            p99_ms, theirs_ms = (
-                ours["requests"]["latency_ms"]["p99"],
-                p99_under_loadgen(rate, seconds),
-            )
-            load = rate * ours["step_ms"]["mean"] / 1e3
-            print(
-                f"{rate}/s, {load:.0%} load: {p99_ms:.1f} ms, and {theirs_ms:.1f} ms under LoadGen"
-            )
-            ratios.append(np.log(p99_ms / theirs_ms))
-    low, high = np.exp(stats.ttest_1samp(ratios, 0).confidence_interval())
-    print(f"p99 over LoadGen's: {np.exp(np.mean(ratios)):.2f} ({low:.2f} to {high:.2f})")
+def against_loadgen(pairs=80, seconds=1):
+    """Short turns in one process, since a drift of 10% in the step can double a p99 at this load.
+
+    The step has one thread, which leaves LoadGen a core.
+    """
+    settings, ratios = {"model": "convnet", "batch": 8, "intra_op": 1}, []
+    with loadgen.served(settings) as (p99_under_loadgen, own_turn):
+        rate = 100
+        for _ in range(pairs + 1):
+            ours = own_turn(rate, seconds)
+            p99_ms = np.quantile(ours.latencies_ns, 0.99, method="higher") / 1e6
+            ratios.append(np.log(p99_ms / p99_under_loadgen(rate, seconds)))
+            rate = 0.7e9 / np.median(ours.times_ns)
+    low, high = np.exp(stats.ttest_1samp(ratios[1:], 0).confidence_interval())
+    print(f"p99 over LoadGen's: {np.exp(np.mean(ratios[1:])):.2f} ({low:.2f} to {high:.2f})")
 
 
 def six():
@@ -106,14 +103,15 @@ def tuner():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "s.yaml").write_text(json.dumps(CAPACITY | {"vary": space}))
-        timed([*NUMABENCH, "tune", folder / "s.yaml", "--budget", "4m", "-o", folder / "out"])
+        timed([*NUMABENCH, "tune", folder / "s.yaml", "--budget", "150s", "-o", folder / "out"])
         summary = json.loads((folder / "out/summary.json").read_text())
         best = yaml.safe_load((folder / "out/best.yaml").read_text())["base"]
     winner = next(one for one in summary["variants"] if one["name"] == summary["winner"])
     capacity = winner["requests"]["capacity_per_s"]
-    with loadgen.served(best | {"rate": 1}, len(winner["instances"])) as p99_under_loadgen:
+    print(winner["name"], best, capacity, flush=True)
+    with loadgen.served(best | {"rate": 1}, len(winner["instances"])) as (p99_under_loadgen, _):
         p99_ms = p99_under_loadgen(capacity["low"], 40)
-    print(f"{winner['name']}, {capacity}: {p99_ms:.1f} ms under LoadGen, for {LIMIT_MS} ms")
+    print(f"at the lower bound: a p99 of {p99_ms:.1f} ms under LoadGen, for {LIMIT_MS} ms")
 
 
 if __name__ == "__main__":
