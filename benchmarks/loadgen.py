@@ -20,12 +20,12 @@ from numabench.worker.requests import Server
 
 def _serve(connection, settings, index):
     """One instance. It takes whatever has arrived, up to a full batch, and waits for no more."""
-    from numabench.plan.recipe import pool_variables
+    from numabench.plan.recipe import env_with_pools
     from tests.support.workloads import load_workload, planned
 
     variant = planned(**settings)
     os.sched_setaffinity(0, variant.instances[index].cpus)
-    os.environ.update(variant.env | pool_variables(variant.instances[index]))
+    os.environ.update(env_with_pools(variant, variant.instances[index]))
     sizes, batch = variant.settings.merging.prepared_sizes, variant.settings.batch
     steps = {size: load_workload(settings["model"], batch=size * batch).step for size in sizes}
     for step in [*steps.values()] * 30:

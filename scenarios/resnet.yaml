@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=../docs/scenario.schema.json
-# Which binding, instances, threads, graph and precision serve ResNet-50 best on this machine?
+# Which binding, instances, threads, graph, precision and runtime serve ResNet-50 best on this machine?
 name: resnet50
 
 base:
@@ -14,6 +14,7 @@ sweep:
 
 vary:
   instances: [2]
+  runtime: [onnxruntime, openvino]
   freeze: [true]
   precision: [native-bfloat16]  # skipped on a CPU without bfloat16 instructions
   intra_op: [1, cores]
@@ -25,6 +26,7 @@ vary:
 
 variants:
   frozen-instances: {freeze: true, instances: 2}
+  openvino-instances: {runtime: openvino, instances: 2}
   four-cores-each: {instances: fill, cores: 4, memory: local}  # skipped with fewer cores
 
 measure:

@@ -8,7 +8,7 @@ from numabench.plan.records import Instance, Notice, Planned
 from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Scope, Settings
 from numabench.scenario.values.grappler import PASSES
-from numabench.store.records import Effect, TensorFlowEffect, Trial
+from numabench.store.records import Effect, RuntimeEffect, TensorFlowEffect, Trial
 
 _OPENMP_VARIABLES = ("env.OMP_", "env.KMP_", "env.GOMP_")
 _PROTO_DEFAULTS = (False, 0, "DEFAULT_MEM_OPT", "NO_CONVERSION_ON_CPU")
@@ -65,6 +65,9 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
                 f"{key.removeprefix('env.')} has no effect, since no OpenMP runtime is loaded; "
                 "TensorFlow's threads are set by 'intra_op' and 'inter_op'",
             )
+    if effect and effect.runtime:
+        yield from _not_granted(settings, instance, effect.runtime)
+        return
     if effect and effect.tensorflow and effect.tensorflow.ran_ops:
         yield from _overridden(settings, instance, effect.tensorflow)
         return
@@ -78,6 +81,14 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
             why = "it reaches only a Python script that imports TensorFlow, run without -I or -E"
         for key in [key for key in variant.changed if key.startswith(name)] or [name]:
             yield _Fault(key, "unreached", f"'{key}' has no effect: {why}")
+
+
+def _not_granted(settings: Settings, instance: Instance, actual: RuntimeEffect) -> Iterator[_Fault]:
+    asked = {"intra_op": instance.intra_op, "inter_op": instance.inter_op}
+    for key, wanted in (asked | {"precision": settings.precision}).items():
+        if (found := getattr(actual, key)) != wanted:
+            message = f"'{key}' was set to {wanted}, but {actual.name} ran with {found}"
+            yield _Fault(key, "overridden", f"{message}, which is all that it grants on these CPUs")
 
 
 def _overridden(

@@ -1,5 +1,7 @@
 """What has to be built or found before variants are timed. It takes nothing from the budget."""
 
+from numabench.workloads.catalog import source_of
+from numabench.workloads.runtimes.registry import OWN_RUNTIME
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +17,9 @@ from numabench.runner.processes.failures import InspectionError, TrialError, Una
 from numabench.scenario.settings import Scope, Settings
 from numabench.worker.messages import Convert
 
-_MODEL_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
+_BUILD_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
+Conversions = dict[str, Planned]
+"""A variant for each conversion that has been made, or has been found impossible."""
 
 
 def prepare(
@@ -23,10 +27,11 @@ def prepare(
     directory: Path,
     topology: Topology,
     show: Callable[[str, float], None],
+    conversions: Conversions | None = None,
 ) -> tuple[Planned, ...]:
     """`show` takes what is being done, and the seconds so far."""
     began = time.monotonic()
-    compiled: dict[str, Planned] = {}
+    conversions = {} if conversions is None else conversions
     ready: dict[str, Planned] = {}
     for variant in variants:
         baseline = ready.get(variant.baseline)
@@ -38,16 +43,30 @@ def prepare(
 
         if variant.status == "ok" and variant.settings.batch == "max":
             variant = _with_largest_batch(variant, directory, topology, log_progress)
-        if variant.status == "ok" and variant.settings.xla == "aot":
-            key = variant.settings.model_dump_json(include={*Settings.names_in(_MODEL_SCOPE)})
-            if key not in compiled:
-                compiled[key] = _convert(variant, directory, topology, log_progress)
-            done = compiled[key]
+        is_done = variant.compiled and Path(variant.compiled).exists()
+        if variant.status == "ok" and variant.settings.is_converted and not is_done:
+            if (key := _conversion_key(variant.settings)) not in conversions:
+                conversions[key] = _convert(variant, directory, topology, log_progress)
+            done = conversions[key]
             variant = replace(
                 variant, status=done.status, reason=done.reason, compiled=done.compiled
             )
         ready[variant.name] = variant
     return tuple(ready.values())
+
+
+def _to_build(settings: Settings) -> Settings:
+    """The settings of the trial that builds what is converted. A runtime lowers the precision."""
+    plain = settings.reset("xla", "freeze", "rate", "batching", "allocator")
+    if source_of(settings.model or "") in OWN_RUNTIME or settings.in_tensorflow:
+        return plain
+    plain = plain.reset("runtime", "precision")
+    return plain.model_copy(update={"shapes": "dynamic"}) if settings.batching else plain
+
+
+def _conversion_key(settings: Settings) -> str:
+    built = _to_build(settings).model_dump_json(include={*Settings.names_in(_BUILD_SCOPE), "shapes"})
+    return f"{settings.runtime} {settings.merging.prepared_sizes} {built}"
 
 
 def _with_largest_batch(
@@ -65,19 +84,21 @@ def _with_largest_batch(
 def _convert(
     variant: Planned, directory: Path, topology: Topology, log_progress: Callable[[str], None]
 ) -> Planned:
-    plain = variant.settings.model_copy(update={"xla": "off", "freeze": False})
+    settings, cache = variant.settings, platformdirs.user_cache_dir("numabench")
     unbound = replace(variant.instances[0], command=())
+    builder = replace(variant, settings=_to_build(settings), instances=(unbound,), compiled=None)
+    batches = [size * settings.batch_size for size in settings.merging.prepared_sizes]
     try:
         log_progress("building the model")
-        builder = replace(variant, settings=plain, instances=(unbound,))
         with resident([builder], directory, topology) as [trial]:
             process = trial.instances[0].process
             folder = trial.inspect(
-                Convert(platformdirs.user_cache_dir("numabench")),
+                Convert(cache, settings.runtime, batches),
                 lambda: log_progress(process.doing or "building the model"),
             )
-    except InspectionError as error:
-        return replace(variant, status="skipped", reason=f"it cannot be compiled ahead: {error}")
+    except (InspectionError, UnavailableError) as error:
+        what = "compiled ahead" if settings.in_tensorflow else f"prepared for {settings.runtime}"
+        return replace(variant, status="skipped", reason=f"it cannot be {what}: {error}")
     except TrialError as error:
         return replace(variant, status="failed", reason=str(error))
     return replace(variant, compiled=folder)

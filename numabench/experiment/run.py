@@ -1,5 +1,6 @@
 """The main job, from a scenario to a folder with a report."""
 
+from numabench.store.models import keep_models
 import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -121,6 +122,7 @@ def open_run(
         run = writer.run
         clock = Clock(run.measure, began - run.elapsed_s, experiment.reserve_s or _report_s(run))
         try:
+            keep_models(run.folder, plan.variants)
             for notice in plan.warnings:
                 writer.warn(notice)
             yield RoundLoop(scenario.directory, writer, clock, progress)

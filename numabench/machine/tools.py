@@ -37,6 +37,9 @@ class Tools:
     def has_program(self, program: str, path: str | None) -> bool:
         return True
 
+    def has_module(self, module: str) -> bool:
+        return True
+
     def tensorflow_has_cuda(self) -> bool:
         return True
 
@@ -62,6 +65,9 @@ class LocalTools(Tools):
 
     def has_program(self, program: str, path: str | None) -> bool:
         return shutil.which(program, path=path) is not None
+
+    def has_module(self, module: str) -> bool:
+        return importlib.util.find_spec(module) is not None
 
     def tensorflow_has_cuda(self) -> bool:
         """Read the file behind `tf.sysconfig.get_build_info`, since the import takes seconds."""

@@ -1,5 +1,6 @@
 """From a scenario to a plan: what runs, how it is launched, and why the rest does not."""
 
+from numabench.plan.runtimes import for_its_runtime
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -63,6 +64,7 @@ def _plan(
     planned = replace(planned, generated=variant.generated)
     try:
         settings = _with_native_precision(settings, tools)
+        settings = for_its_runtime(settings, variant.changed, tools)
         gpus = select_gpus(settings, topology)
         instances = plan_instances(settings, topology)
         refuse_uncompilable(settings, tools)

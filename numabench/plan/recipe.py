@@ -3,6 +3,7 @@
 import os
 import shlex
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from numabench.plan.records import Instance, Planned
@@ -28,13 +29,17 @@ class Recipe:
     """The whole launch, of every instance."""
 
 
-def recipe_for(variant: Planned, *, pools_in_python: bool = True) -> Recipe:
-    """Thread counts go into the environment instead, if asked or if instances differ in them."""
+def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool = True) -> Recipe:
+    """`folder` is the run's, which holds the converted models.
+
+    TensorFlow's thread counts go into the environment instead, if asked or if the instances
+    differ in them.
+    """
     first = variant.instances[0]
     alike = pools_in_python and len({(i.intra_op, i.inter_op) for i in variant.instances}) == 1
     lines = [
         shell_line(
-            variant.env if alike else variant.env | pool_variables(instance),
+            variant.env if alike else env_with_pools(variant, instance),
             [*instance.command, *program_of(variant, index)],
         )
         for index, instance in enumerate(variant.instances)
@@ -42,9 +47,19 @@ def recipe_for(variant: Planned, *, pools_in_python: bool = True) -> Recipe:
     shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
     parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
-    if any(parts[1:]) and not parts[0] and variant.settings.xla != "aot":
+    if any(parts[1:]) and not parts[0] and not variant.settings.is_converted:
         parts[0] = _IMPORT
+    if not variant.settings.in_tensorflow:
+        parts.append(_loading_lines(variant, folder))
     return Recipe(first.command, variant.env, "\n\n".join(filter(None, parts)), shell)
+
+
+def _loading_lines(variant: Planned, folder: Path) -> str:
+    path = str(folder / variant.kept_model if variant.kept_model else variant.settings.model)
+    lines = [f"model, step = load_model({path!r})", "# outputs = step({input name: array})"]
+    if len(set(threads := [instance.intra_op for instance in variant.instances])) > 1:
+        lines.append(f"# This is for the first instance. Their threads are {spell(threads)}.")
+    return "\n".join(lines)
 
 
 def program_of(variant: Planned, index: int) -> tuple[str, ...]:
@@ -72,9 +87,11 @@ def _quote(word: str) -> str:
     return f"$'{''.join(escaped)}'"
 
 
-def pool_variables(instance: Instance) -> dict[str, str]:
-    sizes = {variable: getattr(instance, pool) for pool, variable in _POOLS.items()}
-    return {variable: str(size) for variable, size in sizes.items() if size}
+def env_with_pools(variant: Planned, instance: Instance) -> dict[str, str]:
+    """The variant's environment, with the variables that size TensorFlow's pools."""
+    pools = _POOLS if variant.settings.in_tensorflow else {}
+    sizes = {variable: getattr(instance, pool) for pool, variable in pools.items()}
+    return variant.env | {variable: str(size) for variable, size in sizes.items() if size}
 
 
 def command_line(variant: Planned, instance: int, trial_dir: str) -> tuple[str, ...]:
@@ -98,7 +115,7 @@ def grappler_options(settings: Settings) -> Passes:
 
 def setup_lines(settings: Settings, instance: Instance) -> str:
     """The Python that applies the TensorFlow settings; empty if there are none."""
-    if settings.xla == "aot":
+    if settings.is_converted:
         return ""
     lines = [
         f"tf.config.threading.set_{pool}_parallelism_threads({size})"

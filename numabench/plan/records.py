@@ -1,5 +1,8 @@
 """What a plan consists of."""
 
+from pathlib import Path
+from numabench.workloads.catalog import source_of
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -7,6 +10,7 @@ from numabench.machine.ids import Ids
 from numabench.machine.topology import Gpu
 from numabench.scenario.settings import Settings
 
+MODELS_FOLDER = "models"
 Status = Literal["ok", "skipped", "failed"]
 
 
@@ -62,7 +66,7 @@ class Planned:
     instances: tuple[Instance, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     compiled: str | None = None
-    """The folder of the model that was converted before timing, as for `xla: aot`."""
+    """The folder of the model that was converted before timing, for `xla: aot` or a `runtime`."""
     gpus: tuple[Gpu, ...] = ()
     largest: Largest | None = None
     """This is set once `settings` holds the batch that `batch: max` found."""
@@ -73,6 +77,15 @@ class Planned:
     def asked(self) -> Settings:
         """The settings as the scenario states them."""
         return self.settings.model_copy(update={"batch": "max"}) if self.largest else self.settings
+
+    @property
+    def kept_model(self) -> Path | None:
+        """The file that was converted for its runtime, relative to the run's folder."""
+        settings = self.settings
+        if settings.in_tensorflow or source_of(settings.model or "") in OWN_RUNTIME:
+            return None
+        folder = f"{settings.runtime}-{Path(self.compiled).name}" if self.compiled else ""
+        return Path(MODELS_FOLDER, folder, RUNTIMES[settings.runtime].file_name)
 
     @property
     def is_baseline(self) -> bool:

@@ -1,5 +1,7 @@
 """The code that makes a step of a model. Trials execute it, and recipes print it."""
 
+from numabench.workloads.runtimes.registry import RUNTIMES
+from numabench.workloads.runtimes.runtime import Controls
 from textwrap import indent
 
 from numabench.plan.records import Instance
@@ -43,8 +45,14 @@ _AHEAD_OF_TIME = """\
 # Model::set_thread_pool a pool of {threads}."""
 
 
-def step_code(settings: Settings) -> list[str]:
-    """Blocks that define `compile_step`, and `wrap_optimizer` and `strategy` where needed."""
+def step_code(settings: Settings, instance: Instance) -> list[str]:
+    """Blocks that define `compile_step`, and `wrap_optimizer` and `strategy` where needed.
+
+    For another runtime, there is one block that defines `load_model`.
+    """
+    if not settings.in_tensorflow:
+        controls = Controls(instance.intra_op or 1, instance.inter_op or 1, settings.precision)
+        return [RUNTIMES[settings.runtime].code(controls)]
     blocks = [_compile_step(settings)]
     if settings.mode == "training" and settings.precision == "float16":
         blocks.append(_SCALE_LOSS)
@@ -61,7 +69,7 @@ def printed_step_code(settings: Settings, instance: Instance) -> list[str]:
         advice = _AHEAD_OF_TIME.format(threads=instance.intra_op or len(instance.cpus))
         return [indent("".join(f"{line}\n" for line in _lowering(settings)), "# ") + advice]
     plain = _compile_step(Settings())
-    return [block for block in step_code(settings) if block != plain and settings.model]
+    return [block for block in step_code(settings, instance) if block != plain and settings.model]
 
 
 def _compile_step(settings: Settings) -> str:

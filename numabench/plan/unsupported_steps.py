@@ -13,7 +13,8 @@ def refuse_uncompilable(settings: Settings, tools: Tools) -> None:
         asked += [f"xla: {settings.xla}"] if settings.xla in ("jit", "aot") else []
         if asked:
             raise ImpossibleError(f"'{asked[0]}' needs a model, of which numabench makes the step")
-    if settings.precision != "float32" and source in (Source.SAVED_MODEL, Source.FROZEN):
+    has_fixed_types = settings.in_tensorflow and source in (Source.SAVED_MODEL, Source.FROZEN)
+    if source and has_fixed_types and settings.precision != "float32":
         raise ImpossibleError(
             f"the types in a {source.value} are fixed; give the Keras model, or vary "
             "'grappler.auto_mixed_precision_onednn_bfloat16'"

@@ -102,7 +102,7 @@ class Launcher:
 
     def _preloads(self, variant: Planned) -> bool:
         model = variant.settings.model
-        if model is None or source_of(model) is Source.TRIAD or variant.compiled:
+        if model is None or source_of(model) is Source.TRIAD or variant.settings.is_converted:
             return False
         if source_of(model) is not Source.FUNCTION:
             return True
@@ -143,7 +143,7 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
     return settings.model_dump(mode="json") | {
         "source": source_of(settings.model or "").value,
         "replicas": settings.replicas,
-        "step_code": "\n".join(step_code(settings)),
+        "step_code": "\n".join(step_code(settings, variant.instances[index])),
         "converted": variant.compiled,
         "prepared_sizes": settings.merging.prepared_sizes,
         "threads": variant.instances[index].intra_op,

@@ -1,5 +1,6 @@
 """Checks on a variant as a whole: its files exist, and its settings make sense together."""
 
+from numabench.workloads.runtimes.registry import OWN_RUNTIME
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -60,7 +61,7 @@ class Checker:
         yield from swap_faults(settings.swap)
 
     def _model_files(self, settings: Settings, source: Source | None) -> Faults:
-        if source in (Source.KERAS, Source.SAVED_MODEL):
+        if source in (Source.KERAS, Source.SAVED_MODEL, *OWN_RUNTIME):
             loading = settings.model_dump_json(include=set(SETTINGS_THAT_BEAR_ON_FILES))
             if fault := self._file_faults(self._directory, loading):
                 yield "model", f"{settings.model}: {fault}"
@@ -90,7 +91,7 @@ class Checker:
                 yield "model", unknown("model", model, builtin_names())
         else:
             yield from self._file("model", model)
-        if source in (Source.KERAS, Source.SAVED_MODEL, Source.FROZEN) and settings.args:
+        if source in (Source.KERAS, Source.SAVED_MODEL, Source.FROZEN, *OWN_RUNTIME) and settings.args:
             yield "args", "a saved model has no builder to take 'args'; remove them"
         if settings.mode == "training" and source in (Source.FROZEN, Source.TRIAD):
             yield "mode", f"{model} has no weights to train; use 'mode: inference'"

@@ -1,5 +1,6 @@
 """What a trial would refuse in a saved model, as far as a look at its files can tell."""
 
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, install_advice
 import json
 from pathlib import Path
 from typing import Any
@@ -20,8 +21,8 @@ def model_file_fault(directory: Path, settings_json: str) -> str | None:
     settings = json.loads(settings_json)
     path = directory / Path(settings["model"]).expanduser()
     try:
-        is_keras = source_of(settings["model"]) is Source.KERAS
-        inputs = _keras_inputs(path, settings) if is_keras else _signature_inputs(path, settings)
+        read = {Source.KERAS: _keras_inputs, Source.SAVED_MODEL: _signature_inputs}
+        inputs = read.get(source_of(settings["model"]), _own_file_inputs)(path, settings)
         if isinstance(settings["inputs"], str):
             real = directory / Path(settings["inputs"]).expanduser()
             _check_real_inputs(real, inputs, settings["batch"])
@@ -37,6 +38,15 @@ def _keras_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
 
     keras_file.refuse_unloadable(path, settings["safe_mode"])
     return keras_file.dense_inputs(path)
+
+
+def _own_file_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
+    source = source_of(settings["model"])
+    if install_advice(OWN_RUNTIME[source], source):  # The plan gives that advice.
+        return None
+    from numabench.workloads.runtimes.own_files import read_inputs
+
+    return read_inputs(path)[0]
 
 
 def _signature_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:

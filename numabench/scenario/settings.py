@@ -1,6 +1,7 @@
 """Every key of a scenario, declared once. Validation, schema and reference all follow from here."""
 
 from collections.abc import Iterable
+from numabench.workloads.runtimes.registry import RUNTIMES, TENSORFLOW
 from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -54,6 +55,8 @@ class Scope(Flag):
     """Another value rightly gives another answer."""
     TRAFFIC = auto()
     """It changes when steps are run, and for how many requests."""
+    TENSORFLOW = auto()
+    """It means nothing to another runtime."""
 
 
 _DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
@@ -87,7 +90,11 @@ class Settings(Section):
 
     model: Annotated[str | None, MODEL, Scope.MODEL | Scope.ANSWER] = None
     """`resnet50` (the default) or any `keras.applications` name, `convnet`, `mlp`, `transformer`,
-    `unet3d`, `triad`; a `.keras`, `.h5`, SavedModel or frozen `.pb`; `file.py:function`."""
+    `unet3d`, `triad`; a `.keras`, `.h5`, SavedModel, frozen `.pb`, `.onnx` or `.tflite`;
+    `file.py:function`."""
+    runtime: Annotated[str, choice(TENSORFLOW, *RUNTIMES), Scope.MODEL] = TENSORFLOW
+    """`tensorflow`, `onnxruntime`, `openvino` or `litert`. A `.onnx` or `.tflite` model implies its
+    own. See [runtimes](runtimes.md)."""
     command: Annotated[tuple[str, ...] | None, COMMAND, Scope.LOADING] = None
     """Instead of `model`: a list of arguments, or a string that is split as a shell would."""
     args: Annotated[dict[str, Any], ARGS, _DEFINES_MODEL] = {}
@@ -122,7 +129,7 @@ class Settings(Section):
     precision: Annotated[str, _PRECISION, Scope.MODEL | Scope.STEP | Scope.GRAPH] = "float32"
     """`float32`, `bfloat16` or `float16`, for a Keras model. Its weights and its last layer stay
     float32. `native-bfloat16` is `bfloat16` that is skipped on a CPU which would emulate it."""
-    freeze: Annotated[bool, SWITCH, Scope.STEP | Scope.GRAPH] = False
+    freeze: Annotated[bool, SWITCH, Scope.STEP | Scope.GRAPH | Scope.TENSORFLOW] = False
     """`true` turns the variables into constants, for inference."""
     device: Annotated[str, DEVICE, Scope.PLACEMENT] = "cpu"
     """`cpu`; `gpu:0`, `gpu:*` or a UUID; `gpu:0+1` for data-parallel replicas, or `cpu:0+1` to try
@@ -146,13 +153,13 @@ class Settings(Section):
     cores of the instance, or its share of a CPU quota if that is less)."""
     inter_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that run ops side by side; the same values as `intra_op`."""
-    grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH] = True
+    grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH | Scope.TENSORFLOW] = True
     """`true`, `false`, or passes by name, as in `grappler.remapping: false`."""
-    onednn: Annotated[bool | None, SWITCH, Scope.RUNTIME] = None
+    onednn: Annotated[bool | None, SWITCH, Scope.RUNTIME | Scope.TENSORFLOW] = None
     """`true` or `false`. TensorFlow's default depends on the CPU."""
-    xla: Annotated[str, choice("off", "jit", "auto", "aot"), Scope.GRAPH] = "off"
+    xla: Annotated[str, choice("off", "jit", "auto", "aot"), Scope.GRAPH | Scope.TENSORFLOW] = "off"
     """`off`, `jit` (the whole step), `auto` (auto-clustering), or `aot` (ahead of time)."""
-    swap: Annotated[bool | dict[str, Any], SWAP, Scope.STEP] = False
+    swap: Annotated[bool | dict[str, Any], SWAP, Scope.STEP | Scope.TENSORFLOW] = False
     """`true` keeps a training step's idle tensors on the host; or its options by name, as in
     `swap.tensors: 20`. See [swapping](swapping.md)."""
     allocator: Annotated[str, choice("system", "jemalloc", "tcmalloc"), Scope.PROCESS] = "system"
@@ -177,6 +184,19 @@ class Settings(Section):
         return [
             n for n, takers in limited.items() if source not in takers and not self.is_default(n)
         ]
+
+    def reset(self, *names: str) -> Self:
+        fields = type(self).model_fields
+        return self.model_copy(update={name: fields[name].default for name in names})
+
+    @property
+    def in_tensorflow(self) -> bool:
+        return self.runtime == TENSORFLOW
+
+    @property
+    def is_converted(self) -> bool:
+        """Whether its trials run from a folder that is made before anything is timed."""
+        return self.xla == "aot" or not self.in_tensorflow
 
     @property
     def on_gpu(self) -> bool:

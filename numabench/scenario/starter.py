@@ -1,5 +1,6 @@
 """A scenario for someone who has only a model or a script."""
 
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, runtimes_to_try
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -82,6 +83,8 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
     has_smt = any(len(core & allowed) > 1 for core in topology.cores)
     cores, one_node = usable_cores(topology), len(topology.nodes_of(allowed)) < 2
     model = not script and source_of(source) is not Source.TRIAD
+    runtimes = runtimes_to_try(source_of(source)) if model else []
+    in_tensorflow = script or source_of(source) not in OWN_RUNTIME
     lines = [
         "# 'numabench plan FILE' shows what this would measure; 'numabench run FILE' measures it.",
         f"name: {_name(source)}",
@@ -98,12 +101,13 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
         "",
         "vary:  # one change at a time",
         _line(cores > 1 and one_node, f"intra_op: [{cores // 2 or 1}]"),
-        "  inter_op: [1]",
-        "  onednn: [true, false]",
-        "  grappler.remapping: [false]",
-        _line(model and source_of(source) is not Source.FROZEN, "freeze: [true]"),
+        _line(in_tensorflow, "inter_op: [1]"),
+        _line(in_tensorflow, "onednn: [true, false]"),
+        _line(in_tensorflow, "grappler.remapping: [false]"),
+        _line(model and in_tensorflow and source_of(source) is not Source.FROZEN, "freeze: [true]"),
+        _line(bool(runtimes), f"runtime: [{', '.join(runtimes or RUNTIMES)}]"),
         _line(has_smt, "smt: [false]"),
-        _line(bool(topology.visible_gpus), 'device: ["gpu:*"]'),
+        _line(in_tensorflow and bool(topology.visible_gpus), 'device: ["gpu:*"]'),
         "  # allocator: [jemalloc, tcmalloc]",
         "",
         "# sweep: {batch: [1, 8], intra_op: [1, cores]}  # every combination",

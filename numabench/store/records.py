@@ -71,6 +71,17 @@ class TensorFlowEffect:
 
 
 @dataclass(frozen=True)
+class RuntimeEffect:
+    """What a runtime other than TensorFlow's reports."""
+
+    name: str
+    version: str
+    intra_op: int
+    inter_op: int
+    precision: str
+
+
+@dataclass(frozen=True)
 class GpuEffect:
     """A device on which the trial has a CUDA context."""
 
@@ -92,6 +103,7 @@ class Effect:
     gpus: tuple[GpuEffect, ...] = ()
     strays: tuple[str, ...] = ()
     """The modules that a trial of another revision took from the working tree even so."""
+    runtime: RuntimeEffect | None = None
 
     def on(self, gpu: Gpu) -> GpuEffect | None:
         digits = (gpu.uuid or "").replace("-", "")

@@ -154,6 +154,9 @@ class Profile(Message):
 @dataclass
 class Convert(Message):
     cache: str
+    runtime: str
+    batches: list[int]
+    """The batch sizes that trials will run, starting with this trial's own."""
 
 
 @dataclass

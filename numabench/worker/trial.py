@@ -135,7 +135,7 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     if wait:
         wait(None)
         gpus.forget_peaks()
-    turns = Turns(channel, readback.effect)
+    turns = Turns(channel, lambda: readback.effect() | {"runtime": workload.runtime_effect()})
     turns.reply_to = partial(_reply_to, workload, Server(steps), setup, channel)
     ready = Ready(
         at,
@@ -164,7 +164,7 @@ def _prepared_steps(workload: Workload, spec: Spec) -> dict[int, Step]:
     steps = {1: workload.step}
     for size in spec.prepared_sizes[1:]:
         try:
-            steps[size] = workload.resized(spec.with_batch(size * spec.batch)).step
+            steps[size] = workload.resized(spec.changed(batch=size * spec.batch)).step
         except NumabenchError as error:
             raise UnsupportedError(f"it cannot merge requests, since {error}") from None
         steps[size]()
@@ -195,10 +195,10 @@ def _reply_to(
         return server.time_sizes()
     if isinstance(order, Answer):
         return _answer(workload, watch=setup.answer)
-    return _inspect(workload, channel, order)
+    return _inspect(workload, Spec(**(setup.spec or {})), channel, order)
 
 
-def _inspect(workload: Workload, channel: Channel, order: Message) -> Message:
+def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -> Message:
     """An inspection that fails takes nothing away from the steps that were measured."""
     try:
         if isinstance(order, CaptureGraph):
@@ -206,12 +206,14 @@ def _inspect(workload: Workload, channel: Channel, order: Message) -> Message:
         if isinstance(order, Profile):
             return Inspected(workload.profile(order.steps))
         assert isinstance(order, Convert)
-        return Inspected(
-            backends.convert(workload, order.cache, lambda doing: channel.send(Progressed(doing)))
+        specs = [spec.changed(runtime=order.runtime, batch=batch) for batch in order.batches]
+        folder = backends.convert(
+            workload, specs, Path(order.cache), lambda doing: channel.send(Progressed(doing))
         )
+        return Inspected(str(folder))
     except Exception as error:
         traceback.print_exc()
-        return Inspected(error=str(error).strip()[:600] or type(error).__name__)
+        return Inspected(error=" ".join(str(error).split())[:600] or type(error).__name__)
 
 
 def _import_variables() -> dict[str, str]:

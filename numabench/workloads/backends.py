@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numabench.errors import NumabenchError
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, TENSORFLOW, install_advice
 from pathlib import Path
 
 from numabench.workloads.catalog import Source
@@ -9,6 +11,14 @@ from numabench.workloads.spec import Backend, LogProgress, Spec, Workload
 
 
 def backend_for(spec: Spec) -> Backend:
+    if spec.converted and spec.runtime != TENSORFLOW:
+        from numabench.workloads.runtimes import backend as other_runtime
+
+        return other_runtime
+    if Source(spec.source) in OWN_RUNTIME:
+        from numabench.workloads.runtimes import own_files
+
+        return own_files
     if spec.converted:
         from numabench.workloads.aot import backend as compiled
 
@@ -26,8 +36,21 @@ def backend_for(spec: Spec) -> Backend:
     return backend
 
 
-def convert(model: Workload, cache: str, log_progress: LogProgress) -> str:
-    """Make what `xla: aot` runs of a TensorFlow model, and return its folder."""
-    from numabench.workloads.aot.build import compile_model
+def convert(model: Workload, specs: list[Spec], cache: Path, log_progress: LogProgress) -> Path:
+    """Make the folder that trials run from. `specs` are theirs, with one for each batch size."""
+    runtime, source = specs[0].runtime, Source(specs[0].source)
+    if model.has_own_step:
+        raise NumabenchError("the function returns a step of its own; return a Keras model")
+    if runtime == TENSORFLOW:
+        from numabench.workloads.aot.build import compile_model
 
-    return str(compile_model(model, Path(cache), log_progress))
+        return compile_model(model, cache, log_progress)
+    if advice := install_advice(runtime, source):
+        raise NumabenchError(advice)
+    if source in OWN_RUNTIME:
+        from numabench.workloads.runtimes.own_files import save_batches
+
+        return save_batches(specs, cache / "inputs")
+    from numabench.workloads.runtimes import from_tensorflow
+
+    return from_tensorflow.convert(model, specs, RUNTIMES[runtime], cache / runtime, log_progress)

@@ -27,6 +27,8 @@ class Source(Enum):
     KERAS = "Keras file"
     FROZEN = "frozen graph"
     SAVED_MODEL = "SavedModel"
+    ONNX = "ONNX file"
+    TFLITE = "LiteRT file"
 
 
 def source_of(model: str) -> Source:
@@ -37,6 +39,8 @@ def source_of(model: str) -> Source:
         return Source.FUNCTION
     if lower.endswith((".keras", ".h5", ".hdf5")):
         return Source.KERAS
+    if lower.endswith((".onnx", ".tflite")):
+        return Source.ONNX if lower.endswith(".onnx") else Source.TFLITE
     if lower.endswith((".pb", ".pbtxt")) and Path(model).name != "saved_model.pb":
         return Source.FROZEN
     return Source.SAVED_MODEL

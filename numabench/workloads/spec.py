@@ -24,15 +24,15 @@ class Spec(SimpleNamespace):
     source: str
     replicas: int
     step_code: str
-    """This defines `compile_step`, as the recipe prints it."""
+    """This defines `compile_step`, or `load_model` for another runtime, as the recipe prints it."""
     converted: str | None
     """The folder of the model that was converted for this backend."""
     threads: int | None
     prepared_sizes: list[int]
     """The numbers of requests for which steps are built."""
 
-    def with_batch(self, batch: int) -> Spec:
-        return Spec(**{**vars(self), "batch": batch})
+    def changed(self, **settings: Any) -> Spec:
+        return Spec(**{**vars(self), **settings})
 
 
 class Workload:
@@ -60,6 +60,10 @@ class Workload:
     def resized(self, spec: Spec) -> Workload:
         """The same model with the batch of `spec`, sharing its weights if the runtime can."""
         raise NumabenchError("its step has only one size")
+
+    def runtime_effect(self) -> Fields | None:
+        """What took effect in a runtime other than TensorFlow's."""
+        return None
 
     def prepare_answer(self) -> None:
         """This is called before the first step, if `keep_answer` will be called after it."""

@@ -1,5 +1,6 @@
 """`numabench tune` on workloads whose optimum is planted."""
 
+from numabench.scenario.settings import Settings
 import json
 import time
 
@@ -133,7 +134,7 @@ def test_changes_that_cannot_alter_the_launch_are_left_out():
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_the_default_space_lowers_the_precision_only_if_allowed(allowed):
-    space = space_of({}, default_space(machine(), lower_precision=allowed))
+    space = space_of({}, default_space(machine(), Settings(), lower_precision=allowed))
     planned = filter(None, map(space.plan, space.neighbours(space.origin)))
     assert any(variant.settings.precision != "float32" for variant in planned) is allowed
 

@@ -64,7 +64,7 @@ def _identity(variant: Planned, run: Run, standing: Standing | None) -> Identity
         reason,
         standing.same_as if standing else variant.same_as,
         cpus=tuple(sorted(cpu for instance in variant.instances for cpu in instance.cpus)),
-        recipe=recipe_for(variant) if variant.instances else None,
+        recipe=recipe_for(variant, run.folder.resolve()) if variant.instances else None,
         batch_limit=variant.largest.limit if variant.largest else None,
     )
 

@@ -12,7 +12,7 @@ from numabench.experiment import next_round
 from numabench.experiment.header import pooling_aspects, pooling_key
 from numabench.experiment.run import raised_budget
 from numabench.machine.fingerprint import differing_keys
-from numabench.plan.records import Notice
+from numabench.plan.records import MODELS_FOLDER, Notice
 from numabench.scenario.reading import read_file
 from numabench.scenario.settings import Measure
 from numabench.store.folder import SCENARIO_FILE, Writer, file_name, graph_files
@@ -144,6 +144,8 @@ class Merger:
             (folder / RECORDS_FILE).unlink(missing_ok=True)  # Left by a kill at this very point.
             scenario = read_file(job.run.folder / SCENARIO_FILE)
             self.pools[kind] = MergedRun(Writer.begin(folder, header, scenario.as_yaml(folder)))
+            if (models := job.run.folder / MODELS_FOLDER).exists():
+                shutil.copytree(models, folder / MODELS_FOLDER, dirs_exist_ok=True)
         return self.pools[kind]
 
     def close(self) -> None:

@@ -1,5 +1,8 @@
 """The candidates of a search, which are planned one at a time and never all listed."""
 
+from numabench.scenario.settings import Settings
+from numabench.workloads.catalog import source_of
+from numabench.workloads.runtimes.registry import runtimes_to_try
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -18,7 +21,7 @@ from numabench.scenario.reading import Scenario
 from numabench.store.records import Choice
 
 
-def default_space(topology: Topology, *, lower_precision: bool, serving: bool = False) -> list[str]:
+def default_space(topology: Topology, base: Settings, *, lower_precision: bool) -> list[str]:
     """Overrides for what usually matters on a machine of this shape, the likeliest first."""
     allowed = topology.allowed_cpus
     cores = sum(1 for core in topology.cores if core & allowed)
@@ -28,7 +31,8 @@ def default_space(topology: Topology, *, lower_precision: bool, serving: bool = 
     fast = ["performance"] if topology.efficiency & allowed else []
     axes: dict[str, Sequence[object]] = {
         "device": ["gpu:*"] if topology.visible_gpus else [],
-        "batching": [{"size": 4}, {"size": 16}] if serving else [],
+        "runtime": runtimes_to_try(source_of(base.model)) if base.model else [],
+        "batching": [{"size": 4}, {"size": 16}] if base.rate else [],
         "freeze": [True],
         "instances": ["per-node", *shares] if several_nodes else shares,
         "xla": ["jit", "auto"],

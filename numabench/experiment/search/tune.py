@@ -15,7 +15,7 @@ from numabench.analysis.ranking.stopping import variants_to_stop
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import Progress
 from numabench.experiment.next_round import Question, rounds_of_a_run
-from numabench.experiment.prepare import prepare
+from numabench.experiment.prepare import Conversions, prepare
 from numabench.experiment.run import (
     Experiment,
     RunOptions,
@@ -30,7 +30,7 @@ from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
 from numabench.plan.records import Planned
 from numabench.report.text.words import workload_changes
-from numabench.scenario.changes import merge
+from numabench.scenario.changes import settings_from
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
@@ -59,8 +59,7 @@ class Tuner:
             [] if stated.measure.budget else [f"measure.budget={duration(stated.measure.budget_s)}"]
         )
         if not stated.sweep and not stated.vary:
-            serving = bool(merge(stated.base).get("rate"))
-            more += default_space(topology, lower_precision=lower_precision, serving=serving)
+            more += default_space(topology, settings_from(stated.base), lower_precision=lower_precision)
         elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
             more += precisions(topology)
         self._source, self._overrides = source, [*overrides, *more]
@@ -115,8 +114,10 @@ class Tuner:
 
         scenario, topology, folder = self.scenario, self._topology, options.output or Path()
 
+        conversions: Conversions = {}
+
         def ready(variant: Planned) -> Planned:
-            return prepare([variant], scenario.directory, topology, progress.prepare)[0]
+            return prepare([variant], scenario.directory, topology, progress.prepare, conversions)[0]
 
         stored = folder / SCENARIO_FILE
         if (

@@ -4,10 +4,11 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError, unknown
-from numabench.plan.recipe import pool_variables, program_of, recipe_for
+from numabench.plan.recipe import env_with_pools, program_of, recipe_for
 from numabench.plan.records import Instance, Planned
 from numabench.report.text.names import plain
 from numabench.scenario.changes import spell
@@ -22,6 +23,7 @@ _LONGEST_NAME = 40
 @dataclass(frozen=True)
 class Deployment:
     scenario: str
+    folder: Path
     planned: Planned
     measured: VariantSummary
 
@@ -43,7 +45,7 @@ class Deployment:
             yield name, instance, list(program_of(self.planned, index))
 
     def env(self, instance: Instance) -> dict[str, str]:
-        return self.planned.env | pool_variables(instance)
+        return env_with_pools(self.planned, instance)
 
     def container_env(self, instance: Instance) -> dict[str, str]:
         """A container is given its cards, and sees no others."""
@@ -62,7 +64,7 @@ class Deployment:
                 f"{spell(batching.prepared_sizes)}."
             )
         yield from self.left_to_the_caller()
-        if python := recipe_for(self.planned, pools_in_python=False).python:
+        if python := recipe_for(self.planned, self.folder, pools_in_python=False).python:
             lines = textwrap.indent(python, "  ")
             yield f"Not expressed here: the program needs these lines.\n{lines}"
 
@@ -88,7 +90,7 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
         raise NumabenchError(f"{run.folder}: the run has no winner to deploy{choices}")
     if name not in measured:
         raise NumabenchError(f"--variant: {unknown('measured variant', name, measured)}")
-    return Deployment(summary.name, run.variants[name], measured[name])
+    return Deployment(summary.name, run.folder.resolve(), run.variants[name], measured[name])
 
 
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:

@@ -22,6 +22,11 @@ def export(deployment: Deployment) -> Files:
             "TensorFlow Serving runs inference on a model, and this variant is training or a "
             "command; use --format systemd, compose or kubernetes"
         )
+    if not planned.settings.in_tensorflow:
+        raise NumabenchError(
+            f"TensorFlow Serving does not run {planned.settings.runtime}; use --format systemd, "
+            "compose or kubernetes, or name another variant with --variant"
+        )
     servers = [
         shell_line(planned.env, [*instance.command, *_server(deployment, instance, index)])
         for index, instance in enumerate(planned.instances)

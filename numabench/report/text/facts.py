@@ -69,6 +69,9 @@ def variant_facts(variant: VariantSummary) -> Iterator[Fact]:
         yield "TensorFlow", f"{tensorflow.version}, {pools}, oneDNN {onednn}"
         passes = ", ".join(f"{name}={value}" for name, value in tensorflow.grappler.items())
         yield "Grappler", passes or "defaults"
+    if variant.effect and (runtime := variant.effect.runtime):
+        pools = f"{runtime.intra_op} intra-op and {runtime.inter_op} inter-op threads"
+        yield "Runtime", f"{runtime.name} {runtime.version}, {pools}, {runtime.precision}"
     if variant.batch_limit:
         yield "Largest batch", f"{variant.settings.batch}: {variant.batch_limit}"
     if variant.output.reason:

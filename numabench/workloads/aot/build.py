@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
+from numabench.workloads.cache import filling, folder_for
 import json
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +31,7 @@ _COMPILE = [
 
 def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) -> Path:
     if not isinstance(workload, TensorFlowModel):
-        raise NumabenchError("the function returns a step of its own; return a Keras model")
+        raise NumabenchError("this TensorFlow 1 model runs only in a session")
     toolchain = Toolchain(cache)
     log_progress("freezing the model")
     inputs = {f"x{n}": x for n, x in enumerate(tf.nest.flatten(workload.arguments))}
@@ -41,17 +39,14 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         raise NumabenchError("XLA has no strings")
     constant = internals.freeze(workload.function)
     graph = capture.as_one([constant.graph.as_graph_def()])
-    digest = hashlib.sha256(Path(__file__).with_name("model.cc").read_bytes())
-    tensors = _pool_arrays(workload.pool)
-    for part in (fingerprint(graph).encode(), *(array.tobytes() for array in tensors.values())):
-        digest.update(part)
-    folder = toolchain.folder / digest.hexdigest()[:16]
+    tensors, wrapper = _pool_arrays(workload.pool), Path(__file__).with_name("model.cc").read_bytes()
+    arrays = (array.tobytes() for array in tensors.values())
+    folder = folder_for(toolchain.folder, [wrapper, fingerprint(graph).encode(), *arrays])
     if folder.exists():
         return folder
 
-    with tempfile.TemporaryDirectory(dir=toolchain.folder) as scratch:
-        saved, generated, ready = (Path(scratch, name) for name in ("saved", "code", "ready"))
-        ready.mkdir()
+    with filling(folder) as ready:
+        saved, generated = ready.with_name("saved"), ready.with_name("code")
         log_progress("compiling the model")
         function = _with_names(constant, inputs)
         tf.saved_model.save(tf.Module(), str(saved), signatures=function)
@@ -67,8 +62,6 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         files = [str(ready / name) for name in ("before.pb", "after.pb")]
         facts = capture.save(before, graph, files, kernels)
         (ready / "graph.json").write_text(json.dumps(facts))
-        with contextlib.suppress(OSError):  # Another run has built the same meanwhile.
-            ready.rename(folder)
     return folder
 
 

@@ -51,3 +51,8 @@ class Pool:
         values = {name: [convert(name, one) for one in many] for name, many in self.values.items()}
         contrast = self.contrast and {name: convert(name, x) for name, x in self.contrast.items()}
         return replace(self, values=values, contrast=contrast)
+
+    def renamed(self, names: dict[str, str]) -> Pool:
+        values = {names[name]: many for name, many in self.values.items()}
+        contrast = self.contrast and {names[name]: x for name, x in self.contrast.items()}
+        return replace(self, values=values, contrast=contrast)

@@ -50,6 +50,17 @@ def read_npz(path: Path, inputs: Mapping[str, InputSpec]) -> Batch:
     return {name: arrays[name] for name in inputs}
 
 
+def refuse_lossy_cast(name: str, array: Any, dtype: str) -> None:
+    """Floats may be rounded, but text never stands for numbers, and no integer may change."""
+    if (array.dtype.kind in "OSU") != (dtype == "string"):
+        raise NumabenchError(f"input '{name}' takes {dtype}, not {array.dtype}; correct 'inputs'")
+    if dtype.startswith(("int", "uint")) and not np.array_equal(array.astype(dtype), array):
+        raise NumabenchError(
+            f"input '{name}' takes {dtype}, which cannot hold these {array.dtype} values (from "
+            f"{array.min()} to {array.max()}); correct 'inputs'"
+        )
+
+
 def real_pool(
     parts: Iterable[Batch], inputs: Mapping[str, InputSpec], batch: int, origin: str
 ) -> Pool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from numabench.errors import NumabenchError
@@ -14,7 +13,7 @@ from numabench.workloads.files.saved_model import DEFAULT_SIGNATURE, WARMUP_FILE
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.pool import Batch, Examples, Pool, Ragged, Sparse
-from numabench.workloads.inputs.real import read_npz, real_pool
+from numabench.workloads.inputs.real import read_npz, real_pool, refuse_lossy_cast
 from numabench.workloads.inputs.shapes import resolve_shapes
 from numabench.workloads.spec import Spec
 from numabench.workloads.tensorflow.inputs import records
@@ -98,20 +97,9 @@ def _with_sizes(type_spec: Any, sizes: list[range]) -> Any:
 
 def _as_tensor(name: str, value: Any, spec: InputSpec, type_spec: Any) -> Any:
     def dense(array: Any) -> Any:
-        if (array.dtype.kind in "OSU") != (type_spec.dtype == tf.string):
-            raise NumabenchError(
-                f"input '{name}' takes {spec.dtype}, not {array.dtype}; correct 'inputs'"
-            )
+        refuse_lossy_cast(name, array, spec.dtype)
         tensor = tf.constant(array)
-        if tensor.dtype == type_spec.dtype:
-            return tensor
-        cast = tf.cast(tensor, type_spec.dtype)
-        if cast.dtype.is_integer and not np.array_equal(cast, array):
-            raise NumabenchError(
-                f"input '{name}' takes {spec.dtype}, which cannot hold these {array.dtype} values "
-                f"(from {array.min()} to {array.max()}); correct 'inputs'"
-            )
-        return cast
+        return tensor if tensor.dtype == type_spec.dtype else tf.cast(tensor, type_spec.dtype)
 
     if isinstance(value, Examples):
         return dense(records.serialise(value, spec.features))

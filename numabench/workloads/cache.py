@@ -1,0 +1,28 @@
+"""Folders of converted models, each named by its content. One that exists is complete."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+
+def folder_for(cache: Path, content: Iterable[bytes]) -> Path:
+    digest = hashlib.sha256()
+    for part in content:
+        digest.update(part)
+    return cache / digest.hexdigest()[:16]
+
+
+@contextlib.contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """Gives a folder that takes this name only once it is filled. Its parent is for scratch."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="unfinished-", dir=folder.parent) as scratch:
+        ready = Path(scratch, "ready")
+        ready.mkdir()
+        yield ready
+        with contextlib.suppress(OSError):  # Another run has made the same meanwhile.
+            ready.rename(folder)

@@ -1,0 +1,1 @@
+"""Runtimes other than TensorFlow's. Importing this package imports none of them."""

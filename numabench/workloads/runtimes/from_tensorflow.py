@@ -1,0 +1,76 @@
+"""Converting a TensorFlow model for another runtime, along with the batches that it is given."""
+
+from __future__ import annotations
+
+import pickle
+import re
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from numabench.errors import NumabenchError
+from numabench.graph.diff import fingerprint
+from numabench.workloads.cache import filling, folder_for
+from numabench.workloads.inputs.pool import Pool
+from numabench.workloads.runtimes.backend import POOLS_FILE
+from numabench.workloads.runtimes.runtime import Runtime
+from numabench.workloads.spec import LogProgress, Spec, Workload
+from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.function_step import TensorFlowModel
+from numabench.workloads.tensorflow.graphs import capture
+
+
+def convert(
+    workload: Workload, specs: list[Spec], runtime: Runtime, cache: Path, log_progress: LogProgress
+) -> Path:
+    """`specs` has one for each batch size, starting with the workload's own."""
+    if not isinstance(workload, TensorFlowModel):
+        raise NumabenchError("this TensorFlow 1 model runs only in a session")
+    [[types], _] = workload.function.structured_input_signature
+    if not all(isinstance(one, tf.TensorSpec) and one.dtype != tf.string for one in types.values()):
+        raise NumabenchError("it takes strings, or ragged or sparse tensors")
+    names = _plain_names(sorted(types))
+    pools = {
+        spec.batch: _as_arrays(workload.resized(spec).pool if index else workload.pool, names)
+        for index, spec in enumerate(specs)
+    }
+
+    log_progress("freezing the model")
+    frozen = internals.freeze(_with_flat_ends(workload.function, types, names))
+    graph, inputs = capture.as_one([frozen.graph.as_graph_def()]), pickle.dumps(pools)
+    versions = f"{runtime.converter} {_version_of(runtime.converter)} {tf.__version__}"
+    folder = folder_for(cache, [versions.encode(), fingerprint(graph).encode(), inputs])
+    if not folder.exists():
+        log_progress(f"converting the model for {runtime.title}")
+        with filling(folder) as ready:
+            runtime.convert(frozen, list(names.values()), ready / runtime.file_name)
+            (ready / POOLS_FILE).write_bytes(inputs)
+    return folder
+
+
+def _version_of(module: str) -> str:
+    """TensorFlow's distributions have several names, and its version is in the key anyway."""
+    return next((found.version for found in metadata.distributions(name=module)), "")
+
+
+def _plain_names(names: list[str]) -> dict[str, str]:
+    """Names that every converter keeps as they are."""
+    plain = [re.sub("[^a-z0-9]+", "_", name.lower()).strip("_") for name in names]
+    if not all(map(str.isidentifier, plain)) or len(set(plain)) < len(plain):
+        plain = [f"input_{number}" for number in range(len(names))]
+    return dict(zip(names, plain))
+
+
+def _as_arrays(pool: Pool, names: dict[str, str]) -> Pool:
+    return pool.converted(lambda _, tensor: np.asarray(tensor)).renamed(names)
+
+
+def _with_flat_ends(function: Any, types: dict[str, Any], names: dict[str, str]) -> Any:
+    def flat(*tensors: Any) -> list[Any]:
+        return list(tf.nest.flatten(function(dict(zip(names, tensors)))))
+
+    specs = [tf.TensorSpec(types[name].shape, types[name].dtype, names[name]) for name in names]
+    return tf.function(flat, autograph=False).get_concrete_function(*specs)

@@ -1,0 +1,64 @@
+"""LiteRT, formerly TensorFlow Lite, whose converter is part of TensorFlow."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from numabench.errors import NumabenchError
+from numabench.workloads.catalog import Source
+from numabench.workloads.runtimes.runtime import Controls, Runtime
+
+_MISSING_OP = re.compile(r"'tf\.(\w+)' op is neither a custom op nor a flex op")
+_CODE = """\
+from ai_edge_litert.interpreter import Interpreter
+
+def load_model(path):
+    model = Interpreter(path, num_threads={intra_op})
+    model.allocate_tensors()
+    indices = {{one['name']: one['index'] for one in model.get_input_details()}}
+    outputs, allocated = [one['index'] for one in model.get_output_details()], {{}}
+
+    def step(inputs):
+        shapes = {{name: array.shape for name, array in inputs.items()}}
+        if shapes != allocated:
+            for name, shape in shapes.items():
+                model.resize_tensor_input(indices[name], shape)
+            model.allocate_tensors()
+            allocated.update(shapes)
+        for name, array in inputs.items():
+            model.set_tensor(indices[name], array)
+        model.invoke()
+        return [model.get_tensor(index) for index in outputs]
+
+    return model, step"""
+
+
+class LiteRt(Runtime):
+    title, extra, module, converter = "LiteRT", "litert", "ai_edge_litert", "tensorflow"
+    file_name, reads = "model.tflite", (Source.TFLITE,)
+    has_inter_op = False
+
+    def code(self, controls: Controls) -> str:
+        return _CODE.format(intra_op=controls.intra_op)
+
+    def convert(self, frozen: Any, names: list[str], path: Path) -> None:
+        import tensorflow as tf
+
+        try:
+            path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([frozen]).convert())
+        except Exception as error:  # Its message names the ops only after pages of stack frames.
+            if missing := sorted(set(_MISSING_OP.findall(str(error)))):
+                raise NumabenchError(f"it has no op for {', '.join(missing)}") from error
+            raise
+
+    def input_names(self, model: Any) -> list[str]:
+        return [one["name"] for one in model.get_input_details()]
+
+    def read_back(self, model: Any, threads_started: int) -> Controls:
+        """It cannot be asked for its threads. The calling thread is one of its pool."""
+        return Controls(threads_started + 1, 1, "float32")
+
+    def serves_any_size(self) -> bool:
+        return False

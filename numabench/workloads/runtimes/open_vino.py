@@ -1,0 +1,60 @@
+"""OpenVINO, which has its own converter and also reads ONNX and LiteRT files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from numabench.workloads.catalog import Source
+from numabench.workloads.runtimes.runtime import Controls, Runtime
+
+_TYPES = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+_IMPORT = """\
+import sys
+sys.modules['openvino_telemetry'] = None  # OpenVINO then uses a stub, which sends nothing.
+import openvino"""
+_LOAD = """\
+def load_model(path):
+    model = openvino.Core().compile_model(path, 'CPU', {{
+        'INFERENCE_NUM_THREADS': {threads},
+        'NUM_STREAMS': {streams},
+        'ENABLE_HYPER_THREADING': True,  # Or it may start fewer threads than are asked for.
+        'ENABLE_CPU_PINNING': False,
+        'INFERENCE_PRECISION_HINT': '{precision}',  # Its default is the lowest that the CPU has.
+    }})
+    request = model.create_infer_request()
+    return model, lambda inputs: list(request.infer(inputs, share_inputs=True).values())"""
+
+
+class OpenVino(Runtime):
+    title, extra, module, converter = "OpenVINO", "openvino", "openvino", "openvino"
+    file_name, reads = "model.xml", (Source.ONNX, Source.TFLITE)
+    precisions = ("float32", "bfloat16")
+
+    def code(self, controls: Controls) -> str:
+        """A stream is its unit of work side by side, and its threads are those of all streams."""
+        threads, precision = controls.intra_op * controls.inter_op, _TYPES[controls.precision]
+        load = _LOAD.format(threads=threads, streams=controls.inter_op, precision=precision)
+        return f"{_IMPORT}\n\n{load}"
+
+    def convert(self, frozen: Any, names: list[str], path: Path) -> None:
+        imported: dict[str, Any] = {}
+        exec(_IMPORT, imported)
+        openvino, graph_file = imported["openvino"], path.with_name("frozen.pb")
+        graph_file.write_bytes(frozen.graph.as_graph_def().SerializeToString())
+        model = openvino.convert_model(graph_file, output=[one.name for one in frozen.outputs])
+        name_of = {tensor.name: name for tensor, name in zip(frozen.inputs, names)}
+        for port in model.inputs:
+            port.tensor.set_names({name_of[one] for one in port.names & name_of.keys()})
+        openvino.save_model(model, path, compress_to_fp16=False)  # It would round the weights.
+        graph_file.unlink()
+
+    def input_names(self, model: Any) -> list[str]:
+        return [name for port in model.inputs for name in port.names]
+
+    def read_back(self, model: Any, threads_started: int) -> Controls:
+        threads, streams, precision = map(
+            model.get_property, ("INFERENCE_NUM_THREADS", "NUM_STREAMS", "INFERENCE_PRECISION_HINT")
+        )
+        names = {short: name for name, short in _TYPES.items()}
+        return Controls(threads // int(streams), int(streams), names[precision.get_type_name()])

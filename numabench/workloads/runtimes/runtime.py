@@ -1,0 +1,56 @@
+"""What numabench needs to know of a runtime."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numabench.workloads.catalog import Source
+
+
+class Controls(NamedTuple):
+    """What a runtime is asked for, and what is read back from it."""
+
+    intra_op: int
+    inter_op: int
+    precision: str
+
+
+class Runtime(ABC):
+    title: str
+    extra: str
+    """The extra of numabench that installs it."""
+    module: str
+    converter: str
+    """The module that converts a TensorFlow model for it."""
+    file_name: str
+    """That of a converted model."""
+    reads: tuple[Source, ...]
+    """The files that it runs as they are."""
+    precisions: tuple[str, ...] = ("float32",)
+    has_inter_op = True
+
+    @abstractmethod
+    def code(self, controls: Controls) -> str:
+        """Python that defines `load_model(path)`. Trials execute it, and recipes print it.
+
+        That function returns the runtime's model, and a step that takes arrays by name and
+        returns a list of arrays.
+        """
+
+    @abstractmethod
+    def convert(self, frozen: Any, names: list[str], path: Path) -> None:
+        """Write a frozen concrete function, whose inputs have these names, as `file_name`."""
+
+    @abstractmethod
+    def input_names(self, model: Any) -> list[str]:
+        """A converter leaves out the inputs that a model never reads."""
+
+    @abstractmethod
+    def read_back(self, model: Any, threads_started: int) -> Controls:
+        """`threads_started` is how many threads the process gained by loading the model."""
+
+    def serves_any_size(self) -> bool:
+        """Whether one loaded model takes batches of changing size at no further cost."""
+        return True
