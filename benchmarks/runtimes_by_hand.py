@@ -56,7 +56,9 @@ def _backend(runtime, converted, batch):
     return backend_for(spec).load(spec).step
 
 
-def build(runtime=None, path=None, shape=(1, 224, 224, 3), threads=2, backend_from=None, recipe=None):
+def build(
+    runtime=None, path=None, shape=(1, 224, 224, 3), threads=2, backend_from=None, recipe=None
+):
     """Without arguments, ResNet-50 as a plain `tf.function`."""
     images = np.random.default_rng(0).random(shape, np.float32)
     if backend_from:

@@ -67,10 +67,14 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
             )
     if effect and effect.runtime:
         yield from _not_granted(settings, instance, effect.runtime)
-        return
-    if effect and effect.tensorflow and effect.tensorflow.ran_ops:
+    elif effect and effect.tensorflow and effect.tensorflow.ran_ops:
         yield from _overridden(settings, instance, effect.tensorflow)
-        return
+    else:
+        yield from _without_tensorflow(variant, effect)
+
+
+def _without_tensorflow(variant: Planned, effect: Effect | None) -> Iterator[_Fault]:
+    settings = variant.settings
     for name in Settings.names_in(Scope.RUNTIME):
         if settings.is_default(name) or (variant.compiled and name in ("intra_op", "grappler")):
             continue  # A compiled model has a pool too; Grappler is for `graphs` to speak of.

@@ -1,7 +1,5 @@
 """What has to be built or found before variants are timed. It takes nothing from the budget."""
 
-from numabench.workloads.catalog import source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,6 +14,8 @@ from numabench.runner.largest_batch import find_largest
 from numabench.runner.processes.failures import InspectionError, TrialError, UnavailableError
 from numabench.scenario.settings import Scope, Settings
 from numabench.worker.messages import Convert
+from numabench.workloads.catalog import source_of
+from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
 _BUILD_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
 Conversions = dict[str, Planned]
@@ -65,7 +65,9 @@ def _to_build(settings: Settings) -> Settings:
 
 
 def _conversion_key(settings: Settings) -> str:
-    built = _to_build(settings).model_dump_json(include={*Settings.names_in(_BUILD_SCOPE), "shapes"})
+    built = _to_build(settings).model_dump_json(
+        include={*Settings.names_in(_BUILD_SCOPE), "shapes"}
+    )
     return f"{settings.runtime} {settings.merging.prepared_sizes} {built}"
 
 

@@ -1,6 +1,5 @@
 """The main job, from a scenario to a folder with a report."""
 
-from numabench.store.models import keep_models
 import errno
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -29,6 +28,7 @@ from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
 from numabench.store.folder import Writer
 from numabench.store.job_files import MANIFEST_FILE
+from numabench.store.models import keep_models
 from numabench.store.reading import read_run
 from numabench.store.records import Check, Header
 from numabench.store.run import Run

@@ -1,6 +1,5 @@
 """From a scenario to a plan: what runs, how it is launched, and why the rest does not."""
 
-from numabench.plan.runtimes import for_its_runtime
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from numabench.machine.topology import Topology
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
 from numabench.plan.launch import missing_tool, plan_env, plan_instances
 from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
+from numabench.plan.runtimes import for_its_runtime
 from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
 from numabench.scenario.reading import Scenario

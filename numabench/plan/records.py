@@ -1,14 +1,14 @@
 """What a plan consists of."""
 
-from pathlib import Path
-from numabench.workloads.catalog import source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from numabench.machine.ids import Ids
 from numabench.machine.topology import Gpu
 from numabench.scenario.settings import Settings
+from numabench.workloads.catalog import source_of
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
 
 MODELS_FOLDER = "models"
 Status = Literal["ok", "skipped", "failed"]

@@ -24,13 +24,17 @@ def for_its_runtime(settings: Settings, changed: Sequence[str], tools: Tools) ->
     if source is None or source is Source.TRIAD:
         raise ImpossibleError("'runtime' needs a model to convert")
     _refuse_unsupported(settings, source, {key.partition(".")[0] for key in changed}, tools)
-    if not settings.python and (advice := install_advice(settings.runtime, source, tools.has_module)):
+    if not settings.python and (
+        advice := install_advice(settings.runtime, source, tools.has_module)
+    ):
         raise ImpossibleError(advice)
     threads = {key: value for key, value in _THREADS_FOR_AUTO.items() if settings.is_default(key)}
     return settings.reset(*Settings.names_in(Scope.TENSORFLOW)).model_copy(update=threads)
 
 
-def _refuse_unsupported(settings: Settings, source: Source, changed: set[str], tools: Tools) -> None:
+def _refuse_unsupported(
+    settings: Settings, source: Source, changed: set[str], tools: Tools
+) -> None:
     runtime, precision = RUNTIMES[settings.runtime], settings.precision
     own_file = source in OWN_RUNTIME
     meaningless = [*Settings.names_in(Scope.TENSORFLOW), *(["shapes"] if own_file else [])]

@@ -1,11 +1,11 @@
 """The code that makes a step of a model. Trials execute it, and recipes print it."""
 
-from numabench.workloads.runtimes.registry import RUNTIMES
-from numabench.workloads.runtimes.runtime import Controls
 from textwrap import indent
 
 from numabench.plan.records import Instance
 from numabench.scenario.settings import Settings
+from numabench.workloads.runtimes.registry import RUNTIMES
+from numabench.workloads.runtimes.runtime import Controls
 from numabench.workloads.tensorflow.internals import ALL_LAYERS_CODE, IMPORT_FREEZING_CODE
 
 _SPECS = """\

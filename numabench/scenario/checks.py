@@ -1,6 +1,5 @@
 """Checks on a variant as a whole: its files exist, and its settings make sense together."""
 
-from numabench.workloads.runtimes.registry import OWN_RUNTIME
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -15,6 +14,7 @@ from numabench.scenario.settings import Goal, Settings
 from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
 from numabench.workloads.catalog import Source, builtin_arguments, builtin_names, source_of
+from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
 _BRACED_WORD = re.compile(r"(?<![$\w])\{([a-z_]+(?:\.\w+)?)}")
 _PLACEHOLDERS = ("batch", "instance", "instances", "trial_dir")
@@ -91,7 +91,10 @@ class Checker:
                 yield "model", unknown("model", model, builtin_names())
         else:
             yield from self._file("model", model)
-        if source in (Source.KERAS, Source.SAVED_MODEL, Source.FROZEN, *OWN_RUNTIME) and settings.args:
+        if (
+            source in (Source.KERAS, Source.SAVED_MODEL, Source.FROZEN, *OWN_RUNTIME)
+            and settings.args
+        ):
             yield "args", "a saved model has no builder to take 'args'; remove them"
         if settings.mode == "training" and source in (Source.FROZEN, Source.TRIAD):
             yield "mode", f"{model} has no weights to train; use 'mode: inference'"

@@ -1,6 +1,5 @@
 """What a trial would refuse in a saved model, as far as a look at its files can tell."""
 
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, install_advice
 import json
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from numabench.workloads.files.saved_model import WARMUP_FILE, choose, folder_of
 from numabench.workloads.files.tfrecord import refuse_cut_short
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.shapes import resolve_shapes
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, install_advice
 
 Inputs = dict[str, InputSpec]
 SETTINGS_THAT_BEAR_ON_FILES = ("model", "tags", "signature", "inputs", "batch", "safe_mode")

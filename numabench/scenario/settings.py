@@ -1,7 +1,6 @@
 """Every key of a scenario, declared once. Validation, schema and reference all follow from here."""
 
 from collections.abc import Iterable
-from numabench.workloads.runtimes.registry import RUNTIMES, TENSORFLOW
 from enum import Flag, auto
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -26,6 +25,7 @@ from numabench.scenario.values.requests import BATCHING, RATE, Batching
 from numabench.scenario.values.swap import SWAP
 from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
 from numabench.workloads.catalog import Source
+from numabench.workloads.runtimes.registry import RUNTIMES, TENSORFLOW
 
 MOST_BATCH = 2**24
 _BATCH = count("max", most=MOST_BATCH)
@@ -153,7 +153,9 @@ class Settings(Section):
     cores of the instance, or its share of a CPU quota if that is less)."""
     inter_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that run ops side by side; the same values as `intra_op`."""
-    grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH | Scope.TENSORFLOW] = True
+    grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH | Scope.TENSORFLOW] = (
+        True
+    )
     """`true`, `false`, or passes by name, as in `grappler.remapping: false`."""
     onednn: Annotated[bool | None, SWITCH, Scope.RUNTIME | Scope.TENSORFLOW] = None
     """`true` or `false`. TensorFlow's default depends on the CPU."""

@@ -1,6 +1,5 @@
 """A scenario for someone who has only a model or a script."""
 
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, runtimes_to_try
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -17,6 +16,7 @@ from numabench.scenario.usual_launches import usable_cores, usual_launches
 from numabench.scenario.values.kinds import POSITIVE
 from numabench.scenario.values.requests import read_ms
 from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, runtimes_to_try
 
 _SERVING_SWEEP = (
     "variants.batched={batching: {size: 8}}",

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from numabench.errors import NumabenchError
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, TENSORFLOW, install_advice
 from pathlib import Path
 
+from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, TENSORFLOW, install_advice
 from numabench.workloads.spec import Backend, LogProgress, Spec, Workload
 
 

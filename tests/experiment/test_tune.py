@@ -1,6 +1,5 @@
 """`numabench tune` on workloads whose optimum is planted."""
 
-from numabench.scenario.settings import Settings
 import json
 import time
 
@@ -11,6 +10,7 @@ from numabench.machine.tools import Tools
 from numabench.plan.records import Notice
 from numabench.report.text.decision import resume_command
 from numabench.scenario.reading import read_mapping
+from numabench.scenario.settings import Settings
 from numabench.store.reading import read_run
 from tests.support.bench import BRIEF, by_name, wait_until, warnings_of
 from tests.support.machines import machine

@@ -181,7 +181,12 @@ def test_a_missing_runtime_is_skipped_with_the_command_that_installs_it():
 
     scenario = read_mapping({"base": {}, "vary": {"runtime": RUNTIMES}})
     reasons = [one.reason for one in make_plan(scenario, machine(), WithoutConverter()).variants]
-    assert reasons == [None, "tf2onnx is not installed; run: pip install 'numabench[onnx]'", None, None]
+    assert reasons == [
+        None,
+        "tf2onnx is not installed; run: pip install 'numabench[onnx]'",
+        None,
+        None,
+    ]
 
 
 def test_the_sweep_for_a_bare_model_has_the_installed_runtimes(bench):

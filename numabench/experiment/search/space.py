@@ -1,8 +1,5 @@
 """The candidates of a search, which are planned one at a time and never all listed."""
 
-from numabench.scenario.settings import Settings
-from numabench.workloads.catalog import source_of
-from numabench.workloads.runtimes.registry import runtimes_to_try
 import json
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -18,7 +15,10 @@ from numabench.plan.records import Planned
 from numabench.scenario.changes import Changes, name_of, settings_from
 from numabench.scenario.expand import BASELINE, expand_axis
 from numabench.scenario.reading import Scenario
+from numabench.scenario.settings import Settings
 from numabench.store.records import Choice
+from numabench.workloads.catalog import source_of
+from numabench.workloads.runtimes.registry import runtimes_to_try
 
 
 def default_space(topology: Topology, base: Settings, *, lower_precision: bool) -> list[str]:

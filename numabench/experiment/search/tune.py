@@ -59,7 +59,9 @@ class Tuner:
             [] if stated.measure.budget else [f"measure.budget={duration(stated.measure.budget_s)}"]
         )
         if not stated.sweep and not stated.vary:
-            more += default_space(topology, settings_from(stated.base), lower_precision=lower_precision)
+            more += default_space(
+                topology, settings_from(stated.base), lower_precision=lower_precision
+            )
         elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
             more += precisions(topology)
         self._source, self._overrides = source, [*overrides, *more]
@@ -117,7 +119,9 @@ class Tuner:
         conversions: Conversions = {}
 
         def ready(variant: Planned) -> Planned:
-            return prepare([variant], scenario.directory, topology, progress.prepare, conversions)[0]
+            return prepare([variant], scenario.directory, topology, progress.prepare, conversions)[
+                0
+            ]
 
         stored = folder / SCENARIO_FILE
         if (

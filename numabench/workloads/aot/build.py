@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numabench.workloads.cache import filling, folder_for
 import json
 import sys
 from pathlib import Path
@@ -15,6 +14,7 @@ from numabench.errors import NumabenchError
 from numabench.graph.diff import fingerprint
 from numabench.workloads.aot.backend import LIBRARY, TENSORS
 from numabench.workloads.aot.toolchain import Toolchain, call
+from numabench.workloads.cache import filling, folder_for
 from numabench.workloads.inputs.pool import Pool
 from numabench.workloads.spec import LogProgress, Workload
 from numabench.workloads.tensorflow import internals
@@ -39,7 +39,10 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         raise NumabenchError("XLA has no strings")
     constant = internals.freeze(workload.function)
     graph = capture.as_one([constant.graph.as_graph_def()])
-    tensors, wrapper = _pool_arrays(workload.pool), Path(__file__).with_name("model.cc").read_bytes()
+    tensors, wrapper = (
+        _pool_arrays(workload.pool),
+        Path(__file__).with_name("model.cc").read_bytes(),
+    )
     arrays = (array.tobytes() for array in tensors.values())
     folder = folder_for(toolchain.folder, [wrapper, fingerprint(graph).encode(), *arrays])
     if folder.exists():

@@ -48,6 +48,7 @@ class OnnxRuntime(Runtime):
             output_names=[tensor.name for tensor in frozen.outputs],
             tensors_to_rename=dict(zip(inputs, names)),
             opset=_OPSET,
+            custom_op_handlers={"Erfc": (_convert_erfc, [])},
             output_path=str(path),
         )
         for record in log.buffer:
@@ -60,3 +61,17 @@ class OnnxRuntime(Runtime):
     def read_back(self, model: Any, threads_started: int) -> Controls:
         options = model.get_session_options()
         return Controls(options.intra_op_num_threads, options.inter_op_num_threads, "float32")
+
+
+def _convert_erfc(graph: Any, node: Any, name: str, _: object) -> None:
+    """TensorFlow's GELU uses `erfc(x)`, which tf2onnx lacks. It is `1 - erf(x)`."""
+    import numpy as np
+    from tf2onnx.utils import map_onnx_to_numpy_type
+
+    dtype = map_onnx_to_numpy_type(graph.get_dtype(node.input[0]))
+    one, erf = (
+        graph.make_const(f"{name}_one", np.ones((), dtype)),
+        graph.make_node("Erf", node.input),
+    )
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], erf.output[0]])

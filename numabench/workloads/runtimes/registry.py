@@ -50,6 +50,7 @@ def runtimes_to_try(source: Source) -> list[str]:
     return [
         name
         for name, runtime in RUNTIMES.items()
-        if name != OWN_RUNTIME.get(source) and (source in runtime.reads or source not in OWN_RUNTIME)
+        if name != OWN_RUNTIME.get(source)
+        and (source in runtime.reads or source not in OWN_RUNTIME)
         if not install_advice(name, source)
     ]
