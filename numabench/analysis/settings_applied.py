@@ -90,7 +90,7 @@ def _without_tensorflow(variant: Planned, effect: Effect | None) -> Iterator[_Fa
 def _not_granted(settings: Settings, instance: Instance, actual: RuntimeEffect) -> Iterator[_Fault]:
     asked = {"intra_op": instance.intra_op, "inter_op": instance.inter_op}
     for key, wanted in (asked | {"precision": settings.precision}).items():
-        if (found := getattr(actual, key)) != wanted:
+        if (found := getattr(actual, key)) not in (wanted, None):
             message = f"'{key}' was set to {wanted}, but {actual.name} ran with {found}"
             yield _Fault(key, "overridden", f"{message}, which is all that it grants on these CPUs")
 

@@ -20,15 +20,18 @@ from numabench.scenario.settings import Settings
 from numabench.store.records import FORMAT, Header
 from numabench.store.run import Run
 from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.runtimes.registry import RUNTIMES
 
 
 def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
     commit, uncommitted = describe_tree(scenario.directory)
+    runtimes = {variant.settings.runtime for variant in plan.variants}
+    modules = [runtime.module for name, runtime in RUNTIMES.items() if name in runtimes]
     return Header(
         format=FORMAT,
         name=scenario.name,
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
-        host=describe_host(topology),
+        host=describe_host(topology, modules),
         inherited_memory=own_memory_policy(),
         measure=scenario.measure,
         goal=scenario.goal,

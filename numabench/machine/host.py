@@ -3,7 +3,7 @@
 import os
 import platform
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -53,7 +53,7 @@ class Host:
     topology: Topology
 
 
-def describe_host(topology: Topology) -> Host:
+def describe_host(topology: Topology, more_libraries: Iterable[str] = ()) -> Host:
     cpu = _cpu_info()
     return Host(
         cpu=cpu.get("brand_raw") or platform.machine(),
@@ -62,7 +62,7 @@ def describe_host(topology: Topology) -> Host:
         python=platform.python_version(),
         libraries={
             name: found.version
-            for name in _LIBRARIES
+            for name in (*_LIBRARIES, *more_libraries)
             for found in metadata.distributions(name=name)
         },
         memory_mib=psutil.virtual_memory().total // 2**20,

@@ -12,6 +12,8 @@ from numabench.scenario.changes import spell
 from numabench.scenario.placeholders import fill_in
 from numabench.scenario.settings import Settings
 from numabench.scenario.values.grappler import PASSES, Pass, Passes
+from numabench.workloads.runtimes.registry import RUNTIMES
+from numabench.workloads.runtimes.runtime import INTERFACE_FILE
 from numabench.workloads.tensorflow.internals import CALL_OPTIONS_CODE
 
 _IMPORT = "import tensorflow as tf"
@@ -57,6 +59,10 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
 def _loading_lines(variant: Planned, folder: Path) -> str:
     path = str(folder / variant.kept_model if variant.kept_model else variant.settings.model)
     lines = [f"model, step = load_model({path!r})", "# outputs = step({input name: array})"]
+    if variant.kept_model:
+        lines.append(f"# {INTERFACE_FILE} in that folder lists the inputs and the outputs.")
+    if variant.settings.batching and not RUNTIMES[variant.settings.runtime].serves_any_size():
+        lines.append("# Load it once for each size of batch, as the trials did.")
     if len(set(threads := [instance.intra_op for instance in variant.instances])) > 1:
         lines.append(f"# This is for the first instance. Their threads are {spell(threads)}.")
     return "\n".join(lines)

@@ -78,7 +78,7 @@ class RuntimeEffect:
     version: str
     intra_op: int
     inter_op: int
-    precision: str
+    precision: str | None
 
 
 @dataclass(frozen=True)

@@ -198,3 +198,9 @@ def test_real_rows_are_never_changed_or_paired_wrongly(load, tmp_path, arrays, m
     np.savez(tmp_path / "rows.npz", **arrays)
     with pytest.raises(NumabenchError, match=message):
         load("ragged", inputs=str(tmp_path / "rows.npz"))
+
+
+def test_made_up_inputs_do_not_depend_on_the_order_of_a_signature():
+    spec = InputSpec((None, 3), "float32")
+    one, other = (made_up_pool(dict.fromkeys(names, spec), {}, 1) for names in ("ab", "ba"))
+    assert np.array_equal(one.batch(0)["a"], other.batch(0)["a"])

@@ -57,7 +57,7 @@ def assert_alike(bench):
         variant = found[f"runtime={runtime}"]
         assert variant["output"]["check"] == "passed", variant["reason"] or variant["output"]
         assert (variant["effect"]["tensorflow"], variant["no_effect"]) == (None, [])
-        assert variant["effect"]["runtime"]["precision"] == "float32"
+        assert variant["effect"]["runtime"]["precision"] == {"openvino": "float32"}.get(runtime)
     assert not warnings_of(bench.summary(), "misplaced")
 
 
@@ -86,6 +86,11 @@ def test_recipes_run_without_tensorflow_and_agree(two_by_two):
     answers = []
     for runtime in RUNTIMES:
         code = by_name(two_by_two.summary())[f"runtime={runtime}"]["recipe"]["python"]
+        interface = (
+            Path(re.search(r"load_model\('(.*)'", code)[1]).with_name("model.txt").read_text()
+        )
+        assert "rows_x (the model's Rows.x): float32 (2, 4)" in interface
+        assert "{'z': 1, 'a': 0}" in interface
         assert str(two_by_two.out / "models") in code
         script = f"{before}\n{code}\nprint(np.array(step({inputs})).tolist())"
         answers.append(json.loads(subprocess.check_output([sys.executable, "-c", script])))
@@ -141,6 +146,19 @@ def test_a_published_onnx_model_runs_on_ids_from_its_whole_vocabulary(bench):
     base = {"model": path, "inputs": {name: {"shape": [16]} for name in inputs}}
     found = by_name(bench.run(base=base, vary={"runtime": ["openvino"]}, measure=ONCE))
     assert found["runtime=openvino"]["output"]["check"] == "passed"
+
+
+def test_the_cache_tells_apart_models_that_differ_only_in_their_wiring():
+    import tensorflow as tf
+
+    from numabench.workloads.tensorflow.graphs.capture import exact_content
+
+    steps = [lambda a, b: a - b, lambda a, b: a - b, lambda a, b: b - a]
+    functions = [
+        tf.function(step).get_concrete_function(*[tf.TensorSpec([2])] * 2) for step in steps
+    ]
+    one, same, flipped = (list(exact_content(function)) for function in functions)
+    assert one == same != flipped
 
 
 def test_a_conversion_that_is_killed_leaves_nothing_under_its_name(tmp_path):

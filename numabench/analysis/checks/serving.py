@@ -32,6 +32,8 @@ def over_limit_message(evidence: Evidence, name: str) -> str | None:
     quantile, limit_s = max(alone, key=lambda limit: alone[limit] / limit[1])
     alone_ms, percentile = 1e3 * alone[quantile, limit_s], f"p{100 * quantile:.0f}"
     wanted = f"the limit of {1e3 * limit_s:g} ms"
+    if (batching := evidence.run.variants[name].settings.merging).size > 1 and batching.wait_s:
+        percentile += f", counting the {1e3 * batching.wait_s:g} ms of 'batching.wait'"
     if alone_ms > 1e3 * limit_s:
         return f"one request alone takes {alone_ms:.3g} ms at {percentile}, which is over {wanted}"
     return (

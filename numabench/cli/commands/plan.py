@@ -5,7 +5,15 @@ from typing import Any
 
 import typer
 
-from numabench.cli.options import Json, Only, Overrides, ScenarioArgument, ScriptArguments, Sysroot
+from numabench.cli.options import (
+    P99,
+    Json,
+    Only,
+    Overrides,
+    ScenarioArgument,
+    ScriptArguments,
+    Sysroot,
+)
 from numabench.cli.output.console import FAILED, print_json, print_line, warn
 from numabench.machine.files import ROOT
 from numabench.machine.sysfs import read_topology
@@ -13,7 +21,7 @@ from numabench.machine.tools import LocalTools, Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Planned
-from numabench.scenario.starter import read_source, with_arguments
+from numabench.scenario.starter import read_source, with_arguments, with_p99
 
 
 def plan(
@@ -23,11 +31,12 @@ def plan(
     only: Only = None,
     sysroot: Sysroot = None,
     json: Json = False,
+    p99: P99 = None,
 ) -> None:
     """Show each variant and its command line, without running any."""
     topology = read_topology(sysroot or ROOT)
     tools = Tools() if sysroot else LocalTools(topology)
-    overrides = with_arguments(scenario, arguments, overrides)
+    overrides = with_p99(p99, with_arguments(scenario, arguments, overrides))
     made = make_plan(read_source(scenario, topology, overrides), topology, tools, only or ())
     if json:
         warnings = [vars(notice) for notice in made.warnings]

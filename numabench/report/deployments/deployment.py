@@ -72,12 +72,17 @@ class Deployment:
         settings = self.planned.settings
         if settings.rate and len(self.planned.instances) > 1:
             yield "Not expressed here: a load balancer must deal requests to the instances in turn."
+        capacity = self.measured.requests and self.measured.requests.capacity_per_s
+        if capacity and capacity.low:
+            yield f"For the limit on latency, offer it at most {capacity.low:.0f} requests a second."
         if settings.model and settings.batch != 1:
             unit = "request" if settings.rate else "step"
             yield f"It was measured with {settings.batch} items in each {unit}."
 
     def left_to_the_image(self) -> Iterator[str]:
         yield f"Replace {IMAGE} with the image that holds your program."
+        if kept := self.planned.kept_model:
+            yield f"Copy {self.folder / kept.parent} into the image, and load the model from there."
         if preload := self.planned.env.get("LD_PRELOAD"):
             yield f"The image must hold {preload}."
 

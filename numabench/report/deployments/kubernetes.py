@@ -79,4 +79,4 @@ def _kubelet_notes(deployment: Deployment) -> Iterator[str]:
         yield "Not expressed here: 'smt: false'. The kubelet hands out both threads of a core."
     if planned.gpus and len(planned.instances) > 1:
         yield "Not expressed here: the instances shared their cards, and each pod asks for its own."
-    yield f"The memory is {_MEMORY_HEADROOM} times the peak that was measured."
+    yield f"The memory is {_MEMORY_HEADROOM} times the model's peak; add what your server takes."

@@ -74,7 +74,15 @@ def _service(winner: VariantSummary, summary: Summary) -> str:
     if requests and requests.capacity_per_s:
         limits = summary.goal.latency_limits.items()
         kept = " and ".join(f"p{100 * share:.0f} within {1e3 * s:g} ms" for share, s in limits)
-        return f"It serves {words.figure(requests.capacity_per_s)} requests a second with {kept}."
+        capacity = f"{words.figure(requests.capacity_per_s)} requests a second with {kept}"
+        key = f"p{100 * max(limits)[0]:.0f}"
+        if (real_ms := getattr(requests.latency_ms, key)) is None:
+            return f"It is predicted to serve {capacity}; too few arrived to confirm that."
+        offered = words.number(requests.offered_per_s)
+        return (
+            f"Its capacity is {capacity}; real arrivals at {offered} a second had a {key} of "
+            f"{words.number(real_ms)} ms."
+        )
     if requests and (p99 := winner.intervals.get("p99_ms")):
         return f"At {winner.settings.rate} requests a second, its p99 is {words.figure(p99)} ms."
     return ""

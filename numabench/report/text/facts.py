@@ -71,7 +71,8 @@ def variant_facts(variant: VariantSummary) -> Iterator[Fact]:
         yield "Grappler", passes or "defaults"
     if variant.effect and (runtime := variant.effect.runtime):
         pools = f"{runtime.intra_op} intra-op and {runtime.inter_op} inter-op threads"
-        yield "Runtime", f"{runtime.name} {runtime.version}, {pools}, {runtime.precision}"
+        precision = runtime.precision or "in the model's own types"
+        yield "Runtime", f"{runtime.name} {runtime.version}, {pools}, {precision}"
     if variant.batch_limit:
         yield "Largest batch", f"{variant.settings.batch}: {variant.batch_limit}"
     if variant.output.reason:

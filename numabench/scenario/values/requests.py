@@ -57,7 +57,10 @@ def read_ms(value: Any) -> float:
         return 0
     if not as_word(value).endswith("s"):
         raise ValueError(f"'{value}' needs a unit; write a time such as 2ms or 0.5s")
-    return round(1e3 * float(DURATION.read(value)), 6)
+    try:
+        return round(1e3 * float(DURATION.read(value)), 6)
+    except ValueError:
+        raise ValueError(f"'{value}' is not a time; write one such as 20ms or 0.5ms") from None
 
 
 _OPTIONS = {

@@ -11,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from numabench.errors import NumabenchError
-from numabench.graph.diff import fingerprint
 from numabench.workloads.aot.backend import LIBRARY, TENSORS
 from numabench.workloads.aot.toolchain import Toolchain, call
 from numabench.workloads.cache import filling, folder_for
@@ -44,7 +43,7 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         Path(__file__).with_name("model.cc").read_bytes(),
     )
     arrays = (array.tobytes() for array in tensors.values())
-    folder = folder_for(toolchain.folder, [wrapper, fingerprint(graph).encode(), *arrays])
+    folder = folder_for(toolchain.folder, [wrapper, *capture.exact_content(constant), *arrays])
     if folder.exists():
         return folder
 

@@ -29,11 +29,12 @@ _MOST_REDRAWS = 20
 
 
 def made_up_pool(inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batch: int) -> Pool:
+    """Inputs draw in the order of their names, since a signature's order varies by process."""
     shapes = resolve_shapes(inputs, given, batch)
     random = np.random.default_rng(SEED)
     makers = {
         name: _Maker(random, name, spec, shapes[name], (given.get(name) or {}).get("range"))
-        for name, spec in inputs.items()
+        for name, spec in sorted(inputs.items())
     }
     lengths = len(_LENGTHS) if any(maker.varies_in_length for maker in makers.values()) else 1
     most_for_ids = _MOST_ID_BATCHES // max(1, sum(bool(m.table_rows) for m in makers.values()))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pickle
 import re
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,10 @@ import numpy as np
 import tensorflow as tf
 
 from numabench.errors import NumabenchError
-from numabench.graph.diff import fingerprint
 from numabench.workloads.cache import filling, folder_for
 from numabench.workloads.inputs.pool import Pool
 from numabench.workloads.runtimes.backend import POOLS_FILE
-from numabench.workloads.runtimes.runtime import Runtime
+from numabench.workloads.runtimes.runtime import INTERFACE_FILE, Runtime
 from numabench.workloads.spec import LogProgress, Spec, Workload
 from numabench.workloads.tensorflow import internals
 from numabench.workloads.tensorflow.function_step import TensorFlowModel
@@ -40,15 +40,27 @@ def convert(
 
     log_progress("freezing the model")
     frozen = internals.freeze(_with_flat_ends(workload.function, types, names))
-    graph, inputs = capture.as_one([frozen.graph.as_graph_def()]), pickle.dumps(pools)
+    inputs, interface = pickle.dumps(pools), _interface(workload.function, types, names)
     versions = f"{runtime.converter} {_version_of(runtime.converter)} {tf.__version__}"
-    folder = folder_for(cache, [versions.encode(), fingerprint(graph).encode(), inputs])
+    key = [f"{versions} {interface}".encode(), inputs]
+    folder = folder_for(cache, chain(key, capture.exact_content(frozen)))
     if not folder.exists():
         log_progress(f"converting the model for {runtime.title}")
         with filling(folder) as ready:
             runtime.convert(frozen, list(names.values()), ready / runtime.file_name)
             (ready / POOLS_FILE).write_bytes(inputs)
+            (ready / INTERFACE_FILE).write_text(interface, encoding="utf-8")
     return folder
+
+
+def _interface(function: Any, types: dict[str, Any], names: dict[str, str]) -> str:
+    outputs = function.structured_outputs
+    positions = tf.nest.pack_sequence_as(outputs, list(range(len(tf.nest.flatten(outputs)))))
+    lines = [
+        f"input {plain} (the model's {name}): {types[name].dtype.name} {types[name].shape}\n"
+        for name, plain in names.items()
+    ]
+    return "".join([*lines, f"the place of each output in the step's list: {positions}\n"])
 
 
 def _version_of(module: str) -> str:

@@ -38,7 +38,6 @@ def load_model(path):
 class LiteRt(Runtime):
     title, extra, module, converter = "LiteRT", "litert", "ai_edge_litert", "tensorflow"
     file_name, reads = "model.tflite", (Source.TFLITE,)
-    has_inter_op = False
 
     def code(self, controls: Controls) -> str:
         return _CODE.format(intra_op=controls.intra_op)
@@ -58,7 +57,7 @@ class LiteRt(Runtime):
 
     def read_back(self, model: Any, threads_started: int) -> Controls:
         """It cannot be asked for its threads. The calling thread is one of its pool."""
-        return Controls(threads_started + 1, 1, "float32")
+        return Controls(threads_started + 1, 1, None)
 
     def serves_any_size(self) -> bool:
         return False

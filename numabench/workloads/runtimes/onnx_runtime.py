@@ -30,6 +30,7 @@ def load_model(path):
 class OnnxRuntime(Runtime):
     title, extra, module, converter = "ONNX Runtime", "onnx", "onnxruntime", "tf2onnx"
     file_name, reads = "model.onnx", (Source.ONNX,)
+    has_inter_op = True
 
     def code(self, controls: Controls) -> str:
         mode = "ORT_PARALLEL" if controls.inter_op > 1 else "ORT_SEQUENTIAL"
@@ -60,7 +61,7 @@ class OnnxRuntime(Runtime):
 
     def read_back(self, model: Any, threads_started: int) -> Controls:
         options = model.get_session_options()
-        return Controls(options.intra_op_num_threads, options.inter_op_num_threads, "float32")
+        return Controls(options.intra_op_num_threads, options.inter_op_num_threads, None)
 
 
 def _convert_erfc(graph: Any, node: Any, name: str, _: object) -> None:

@@ -17,7 +17,7 @@ _LOAD = """\
 def load_model(path):
     model = openvino.Core().compile_model(path, 'CPU', {{
         'INFERENCE_NUM_THREADS': {threads},
-        'NUM_STREAMS': {streams},
+        'NUM_STREAMS': 1,
         'ENABLE_HYPER_THREADING': True,  # Or it may start fewer threads than are asked for.
         'ENABLE_CPU_PINNING': False,
         'INFERENCE_PRECISION_HINT': '{precision}',  # Its default is the lowest that the CPU has.
@@ -32,9 +32,9 @@ class OpenVino(Runtime):
     precisions = ("float32", "bfloat16")
 
     def code(self, controls: Controls) -> str:
-        """A stream is its unit of work side by side, and its threads are those of all streams."""
-        threads, precision = controls.intra_op * controls.inter_op, _TYPES[controls.precision]
-        load = _LOAD.format(threads=threads, streams=controls.inter_op, precision=precision)
+        """Further streams would stay idle, since a step is one request."""
+        precision = _TYPES[controls.precision or "float32"]
+        load = _LOAD.format(threads=controls.intra_op, precision=precision)
         return f"{_IMPORT}\n\n{load}"
 
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:
@@ -57,4 +57,4 @@ class OpenVino(Runtime):
             model.get_property, ("INFERENCE_NUM_THREADS", "NUM_STREAMS", "INFERENCE_PRECISION_HINT")
         )
         names = {short: name for name, short in _TYPES.items()}
-        return Controls(threads // int(streams), int(streams), names[precision.get_type_name()])
+        return Controls(threads, int(streams), names[precision.get_type_name()])

@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 from numabench.workloads.catalog import Source
 
+INTERFACE_FILE = "model.txt"
+"""Beside a converted model, this lists its inputs and outputs."""
+
 
 class Controls(NamedTuple):
     """What a runtime is asked for, and what is read back from it."""
 
     intra_op: int
     inter_op: int
-    precision: str
+    precision: str | None
+    """A runtime that always computes in the file's own types has none to read back."""
 
 
 class Runtime(ABC):
@@ -29,7 +33,7 @@ class Runtime(ABC):
     reads: tuple[Source, ...]
     """The files that it runs as they are."""
     precisions: tuple[str, ...] = ("float32",)
-    has_inter_op = True
+    has_inter_op = False
 
     @abstractmethod
     def code(self, controls: Controls) -> str:

@@ -41,6 +41,22 @@ def joined(partitions: Any) -> Any:
     return whole
 
 
+def exact_content(frozen: Any) -> Iterator[bytes]:
+    """All that a frozen function computes. Unlike a fingerprint, it tells `a - b` from `b - a`."""
+    graph_def = frozen.graph.as_graph_def()
+    yield repr([tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]).encode()
+    for node in sorted(graph_def.node, key=lambda node: node.name):
+        node.input[:] = sorted(node.input, key=_control_inputs_last)
+        node.ClearField("experimental_debug_info")
+        yield node.SerializeToString(deterministic=True)
+    yield graph_def.library.SerializeToString(deterministic=True)
+
+
+def _control_inputs_last(name: str) -> str:
+    """Their order means nothing, and differs from one process to the next."""
+    return name if name.startswith("^") else ""
+
+
 def as_one(graph_defs: list[Any], *, weights: bool = False) -> Graph:
     """Several functions go side by side, each in a scope of its own."""
     graphs = [from_graph_def(one if weights else _without_weights(one)) for one in graph_defs]

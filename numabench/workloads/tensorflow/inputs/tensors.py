@@ -28,7 +28,7 @@ def make_pool(
     types: Mapping[str, Any], read_uses: ReadUses, spec: Spec, saved: Choice | None
 ) -> Pool:
     """`types` has a `tf.TypeSpec` for each input of the model."""
-    inputs = {name: _describe(one) for name, one in types.items()}
+    inputs = {name: _describe(types[name]) for name in sorted(types)}
     try:
         pool = _pool_of_arrays(inputs, types, read_uses, spec, saved)
     except NumabenchError as error:
