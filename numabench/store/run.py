@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from numabench.plan.records import Notice
 from numabench.store import records
 from numabench.store.records import Choice, Failure, Group, Header, Proposal, Series
-from numabench.store.steps import Seconds, read_steps
+from numabench.store.steps import Seconds, read_request_values, read_steps
 
 
 @dataclass
@@ -109,3 +111,8 @@ class Run:
     def steps(self, series: Series) -> Seconds:
         """The time of every step of an instance, in order."""
         return read_steps(self.folder, series)
+
+    def stored_values(self, series: Series) -> Seconds:
+        """All that the file of steps holds of an instance: its steps, and then any requests."""
+        requests = [read_request_values(self.folder, series)] if series.requests else []
+        return np.concatenate([self.steps(series), *requests])

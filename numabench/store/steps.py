@@ -25,14 +25,14 @@ def read_steps(folder: Path, series: Series) -> Seconds:
     return _read(folder, series.offset, series.total_steps)
 
 
-def read_stored(folder: Path, series: Series) -> Seconds:
-    """All that the file holds of an instance: its steps, and then its requests."""
-    return _read(folder, series.offset, series.total_steps + series.request_values)
+def read_request_values(folder: Path, series: Series) -> Seconds:
+    """What follows an instance's steps in the file, if it served requests."""
+    return _read(folder, series.offset + series.total_steps, series.request_values)
 
 
 def read_requests(folder: Path, series: Series, first_turn: int = 0) -> RequestTimes:
     assert series.requests
-    values = _read(folder, series.offset + series.total_steps, series.request_values)
+    values = read_request_values(folder, series)
     sizes, delays, latencies = np.split(values, [sum(series.steps), 2 * sum(series.steps)])
     steps, requests = sum(series.steps[:first_turn]), sum(series.requests.served[:first_turn])
     return RequestTimes(sizes[steps:].astype(np.int64), delays[steps:], latencies[requests:])

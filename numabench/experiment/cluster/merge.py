@@ -20,7 +20,6 @@ from numabench.store.job_files import OTHER_MACHINES, merged_folders
 from numabench.store.reading import RECORDS_FILE, read_run
 from numabench.store.records import Group, RoundEnd, Stopped, Trial
 from numabench.store.run import Run
-from numabench.store.steps import read_stored
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class MergedRun:
                     copy.parent.mkdir(exist_ok=True)
                     shutil.copyfile(origin, copy)
         instances = [
-            replace(series, offset=self.writer.append_steps(read_stored(source.folder, series)))
+            replace(series, offset=self.writer.append_steps(source.stored_values(series)))
             for series in trial.instances
         ]
         return replace(trial, instances=instances)
