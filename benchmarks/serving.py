@@ -103,7 +103,7 @@ def tuner():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "s.yaml").write_text(json.dumps(CAPACITY | {"vary": space}))
-        timed([*NUMABENCH, "tune", folder / "s.yaml", "--budget", "150s", "-o", folder / "out"])
+        timed([*NUMABENCH, "tune", folder / "s.yaml", "--budget", "4m", "-o", folder / "out"])
         summary = json.loads((folder / "out/summary.json").read_text())
         best = yaml.safe_load((folder / "out/best.yaml").read_text())["base"]
     winner = next(one for one in summary["variants"] if one["name"] == summary["winner"])

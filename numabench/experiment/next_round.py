@@ -30,6 +30,8 @@ class Question:
     to_stop: Callable[[Evidence], list[str]] = variants_to_stop
     deciding: Callable[[Evidence], list[str]] = deciding_variants
     """The variants that still need a long trial beside their baseline before there is an answer."""
+    closing_share: float = 1
+    """The most that long and confirming rounds get of the time that is left at the start."""
 
 
 def rounds_of_a_run(
@@ -47,7 +49,7 @@ def _open_rounds(
     writer: Writer, evidence: Evidence, clock: Clock, question: Question
 ) -> Iterator[RoundPlan]:
     """Plan rounds until every variant is to stop, or the rounds or the budget end."""
-    run = writer.run
+    run, most_kept_s = writer.run, question.closing_share * clock.left_s
     while not run.halted and run.rounds < most_rounds(run):
         stalling = [n for n in question.deciding(evidence) if _has_stalled(evidence, n)]
         if round_plan := long_round(evidence, stalling, clock):
@@ -55,7 +57,7 @@ def _open_rounds(
             continue
         going, finished = still_open(evidence), question.to_stop(evidence)
         variants = [variant for variant in going if variant.name not in finished]
-        kept_s = closing_reserve_s(evidence, question)
+        kept_s = min(closing_reserve_s(evidence, question), most_kept_s)
         round_plan = main_round(evidence, variants or going, clock, kept_s)
         if round_plan is None:
             return  # The budget has ended, so nothing stops early, which would widen its interval.

@@ -45,6 +45,8 @@ BEST_FILE = "best.yaml"
 RECIPE_FILE = "recipe.txt"
 _LEAST_S, _LEAST_WITH_TENSORFLOW_S = 20, 60
 _LOOKED_AT = 500
+_CLOSING_SHARE = 0.4
+"""A long trial's usual part of the whole budget would leave the proof no time for rounds."""
 _SPACE = ("sweep", "vary", "variants", "exclude")
 
 
@@ -95,7 +97,8 @@ class Tuner:
             return searched
         names = (BASELINE, *searched.search.finalists)
         plan = plan_of(tuple(searched.variants[name] for name in names), self._topology)
-        proof = Experiment(plan, partial(rounds_of_a_run, question=Question(_unless_winning)))
+        question = Question(_unless_winning, closing_share=_CLOSING_SHARE)
+        proof = Experiment(plan, partial(rounds_of_a_run, question=question))
         own = replace(options, output=folder, resume=(folder / HEADER_FILE).exists(), searched=True)
         if not own.resume:
             own = replace(own, began=min(own.began, time.monotonic() - searched.elapsed_s))
