@@ -74,7 +74,7 @@ class Deployment:
             yield "Not expressed here: a load balancer must deal requests to the instances in turn."
         capacity = self.measured.requests and self.measured.requests.capacity_per_s
         if capacity and capacity.low:
-            yield f"To keep its latency, offer it at most {capacity.low:.0f} requests a second."
+            yield f"To keep its latency, stay well below {capacity.low:.0f} requests a second."
         if settings.model and settings.batch != 1:
             unit = "request" if settings.rate else "step"
             yield f"It was measured with {settings.batch} items in each {unit}."
