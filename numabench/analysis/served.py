@@ -89,10 +89,8 @@ def _steady(run: Run, trial: Trial, series: Series) -> tuple[Seconds, RequestTim
 
 def _turn_slowdowns(run: Run, trial: Trial, series: Series) -> np.ndarray:
     assert series.requests
-    batching, sizes = (
-        run.variants[trial.variant].settings.merging,
-        _steady(run, trial, series)[1].sizes,
-    )
+    batching = run.variants[trial.variant].settings.merging
+    sizes = read_requests(run.folder, series, trial.steady_from).sizes
     usual_s = prepared_times(batching, series.requests.prepared_s, sizes)
     starts = np.cumsum([0, *series.steps[trial.steady_from : -1]])
     slowdowns: np.ndarray = series.seconds[trial.steady_from :] / np.add.reduceat(usual_s, starts)

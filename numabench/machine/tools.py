@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from numabench.machine.topology import Topology
+from numabench.workloads.runtimes.registry import is_installed
 
 # The library's name for the linker, its usual file, and its Debian package.
 ALLOCATORS = {
@@ -67,7 +68,7 @@ class LocalTools(Tools):
         return shutil.which(program, path=path) is not None
 
     def has_module(self, module: str) -> bool:
-        return importlib.util.find_spec(module) is not None
+        return is_installed(module)
 
     def tensorflow_has_cuda(self) -> bool:
         """Read the file behind `tf.sysconfig.get_build_info`, since the import takes seconds."""

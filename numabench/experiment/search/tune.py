@@ -122,9 +122,8 @@ class Tuner:
         conversions: Conversions = {}
 
         def ready(variant: Planned) -> Planned:
-            return prepare([variant], scenario.directory, topology, progress.prepare, conversions)[
-                0
-            ]
+            [done] = prepare([variant], scenario.directory, topology, progress.prepare, conversions)
+            return done
 
         stored = folder / SCENARIO_FILE
         if (

@@ -7,7 +7,7 @@ import yaml
 
 from numabench.machine.ids import format_list
 from numabench.plan.records import Instance
-from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments
+from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments, literal
 
 
 def export(deployment: Deployment) -> Files:
@@ -23,20 +23,16 @@ def export(deployment: Deployment) -> Files:
 def _service(deployment: Deployment, instance: Instance, program: list[str]) -> dict[str, Any]:
     service: dict[str, Any] = {
         "image": IMAGE,
-        "command": [_literal(word) for word in program],
+        "command": [literal(word) for word in program],
         "cpuset": format_list(instance.cpus),
     }
     if env := deployment.container_env(instance):
-        service["environment"] = {name: _literal(value) for name, value in env.items()}
+        service["environment"] = {name: literal(value) for name, value in env.items()}
     if gpus := deployment.planned.gpus:
         ids = [gpu.uuid or str(number) for number, gpu in enumerate(gpus)]
         cards = {"driver": "nvidia", "device_ids": ids, "capabilities": ["gpu"]}
         service["deploy"] = {"resources": {"reservations": {"devices": [cards]}}}
     return service | {"restart": "on-failure"}
-
-
-def _literal(text: str) -> str:
-    return text.replace("$", "$$")
 
 
 def _memory_notes(deployment: Deployment) -> Iterator[str]:

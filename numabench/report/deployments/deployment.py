@@ -98,6 +98,11 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
     return Deployment(summary.name, run.folder.resolve(), run.variants[name], measured[name])
 
 
+def literal(text: str) -> str:
+    """systemd, Compose and Kubernetes all expand variables, and all read `$$` as `$`."""
+    return text.replace("$", "$$")
+
+
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:
     """All forms take `#` for a comment. No line may end in a backslash, which would join two."""
     faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments
+from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments, literal
 
 _MEMORY_HEADROOM = 1.25
 
@@ -33,15 +33,10 @@ def _containers(deployment: Deployment) -> Iterator[dict[str, Any]]:
         yield {
             "name": "model",
             "image": IMAGE,
-            "command": [_literal(word) for word in program],
-            "env": [{"name": name, "value": _literal(value)} for name, value in env.items()],
+            "command": [literal(word) for word in program],
+            "env": [{"name": name, "value": literal(value)} for name, value in env.items()],
             "resources": {"requests": resources, "limits": {**resources}},
         }
-
-
-def _literal(text: str) -> str:
-    """Kubernetes expands `$(NAME)`, and reads `$$` as `$`."""
-    return text.replace("$", "$$")
 
 
 def _manifest(name: str, container: dict[str, Any], replicas: int) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from numabench.machine.ids import format_list
 from numabench.plan.records import Instance
-from numabench.report.deployments.deployment import Deployment, Files, comments
+from numabench.report.deployments.deployment import Deployment, Files, comments, literal
 
 
 def export(deployment: Deployment) -> Files:
@@ -28,7 +28,7 @@ def _is_settable(name: str) -> bool:
 
 def _unit(deployment: Deployment, instance: Instance, program: list[str]) -> Iterator[str]:
     yield from ("[Unit]", f"Description={_escape(deployment.title)}", "", "[Service]")
-    words = (_quote(word).replace("$", "$$") for word in program)
+    words = (literal(_quote(word)) for word in program)
     yield f"ExecStart=/usr/bin/env {' '.join(words)}"
     for name, value in deployment.env(instance).items():
         if _is_settable(name):

@@ -15,9 +15,8 @@ _REPLAY_EFFORT = 2
 
 
 def _serving(summary: Summary, most: int) -> list[VariantSummary]:
-    return [variant for variant in leading(summary, len(summary.variants)) if variant.requests][
-        :most
-    ]
+    ranked = leading(summary, len(summary.variants))
+    return [variant for variant in ranked if variant.requests][:most]
 
 
 def against_load(summary: Summary, evidence: Evidence) -> Figure | None:

@@ -150,8 +150,11 @@ class TrialProcess:
             fix = "try a smaller batch, or 'batch: max'"
             return GpuMemoryError(f"ran out of GPU memory; {fix}\n  It {error}")
         spec = self._setup.spec
-        is_model = spec is not None and Source(spec["source"]) is not Source.FUNCTION
-        made_up = spec and is_model and not isinstance(spec["inputs"], str)
+        made_up = (
+            spec is not None
+            and Source(spec["source"]) is not Source.FUNCTION
+            and not isinstance(spec["inputs"], str)
+        )
         if made_up and failures.says_input_is_invalid(last_words):
             return TrialError(
                 f"{error}\n  The inputs that numabench made up may not suit this model; give real "

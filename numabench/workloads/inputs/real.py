@@ -54,7 +54,8 @@ def refuse_lossy_cast(name: str, array: Any, dtype: str) -> None:
     """Floats may be rounded, but text never stands for numbers, and no integer may change."""
     if (array.dtype.kind in "OSU") != (dtype == "string"):
         raise NumabenchError(f"input '{name}' takes {dtype}, not {array.dtype}; correct 'inputs'")
-    if dtype.startswith(("int", "uint")) and not np.array_equal(array.astype(dtype), array):
+    becomes_integers = dtype.startswith(("int", "uint")) and array.dtype != dtype
+    if becomes_integers and not np.array_equal(array.astype(dtype), array):
         raise NumabenchError(
             f"input '{name}' takes {dtype}, which cannot hold these {array.dtype} values (from "
             f"{array.min()} to {array.max()}); correct 'inputs'"
