@@ -69,6 +69,7 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
         yield from _not_granted(settings, instance, effect.runtime)
     elif effect and effect.tensorflow and effect.tensorflow.ran_ops:
         yield from _overridden(settings, instance, effect.tensorflow)
+        yield from _data_not_applied(settings, effect.tensorflow)
     else:
         yield from _without_tensorflow(variant, effect)
 
@@ -93,6 +94,20 @@ def _not_granted(settings: Settings, instance: Instance, actual: RuntimeEffect) 
         if (found := getattr(actual, key)) not in (wanted, None):
             message = f"'{key}' was set to {wanted}, but {actual.name} ran with {found}"
             yield _Fault(key, "overridden", f"{message}, which is all that it grants on these CPUs")
+
+
+def _data_not_applied(settings: Settings, actual: TensorFlowEffect) -> Iterator[_Fault]:
+    for name, wanted in settings.data.items():
+        key, found = f"data.{name}", actual.data.get(name) if actual.data else None
+        if found is None:
+            why = (
+                "its pipeline has no map" if actual.data else "it iterated over no tf.data dataset"
+            )
+            yield _Fault(key, "unreached", f"'{key}' has no effect, since {why}")
+        elif found != wanted:
+            yield _Fault(
+                key, "overridden", f"'{key}' was set to {wanted}, but {found} was in effect"
+            )
 
 
 def _overridden(

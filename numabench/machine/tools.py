@@ -8,6 +8,7 @@ import subprocess
 from functools import cached_property
 from pathlib import Path
 
+from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.workloads.runtimes.registry import is_installed
 
@@ -47,6 +48,10 @@ class Tools:
     def cpu_has_bfloat16(self) -> bool:
         return True
 
+    def private_network_fault(self) -> str | None:
+        """Why no network namespace can be created here."""
+        return None
+
 
 class LocalTools(Tools):
     def __init__(self, topology: Topology) -> None:
@@ -80,6 +85,17 @@ class LocalTools(Tools):
 
     def cpu_has_bfloat16(self) -> bool:
         return not _BFLOAT16_FLAGS.isdisjoint(Path("/proc/cpuinfo").read_text().split())
+
+    def private_network_fault(self) -> str | None:
+        return self._network_fault
+
+    @cached_property
+    def _network_fault(self) -> str | None:
+        try:
+            PrivateNetwork().close()
+        except NetworkDeniedError as denied:
+            return str(denied)
+        return None
 
     @cached_property
     def _cpu_fault(self) -> str | None:

@@ -9,6 +9,7 @@ from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
 from numabench.plan.launch import missing_tool, plan_env, plan_instances
+from numabench.plan.ranks import single_rank_warnings, with_ranks
 from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
 from numabench.plan.runtimes import for_its_runtime
 from numabench.plan.unsupported_steps import refuse_uncompilable
@@ -31,11 +32,17 @@ def make_plan(
     directory = scenario.directory
     planned: dict[str, Planned] = {}
     launches: dict[Hashable, str] = {}
-    for variant in _select(expand(scenario, topology), only):
+    variants = _select(expand(scenario, topology), only)
+    for variant in variants:
         baseline = planned.get(variant.baseline)
         planned[variant.name] = _plan(variant, directory, topology, tools, baseline, launches)
     plan = plan_of(tuple(planned.values()), topology)
-    return replace(plan, warnings=(*_versions_taken(plan.variants, directory), *plan.warnings))
+    warnings = (
+        *_versions_taken(plan.variants, directory),
+        *single_rank_warnings([variant.settings for variant in variants], plan.variants),
+        *plan.warnings,
+    )
+    return replace(plan, warnings=warnings)
 
 
 def plan_of(variants: tuple[Planned, ...], topology: Topology) -> Plan:
@@ -67,6 +74,7 @@ def _plan(
         settings = for_its_runtime(settings, variant.changed, tools)
         gpus = select_gpus(settings, topology)
         instances = plan_instances(settings, topology)
+        settings = with_ranks(settings, instances, tools)
         refuse_uncompilable(settings, tools)
         refuse_unplaceable(settings, tools)
     except ImpossibleError as reason:
@@ -77,8 +85,10 @@ def _plan(
     env = plan_env(settings, topology, tools)
     planned = replace(planned, settings=settings, instances=instances, env=env, gpus=gpus)
     launch = launch_key(planned, topology)
-    if variant.generated and (twin := launches.get(launch)):
+    lone_rank = variant.settings.sync and not settings.sync
+    if (variant.generated or lone_rank) and (twin := launches.get(launch)):
         reason_text = f"the same launch as {twin} on this machine"
+        reason_text += ", where it has only one rank" if lone_rank else ""
         return replace(planned, status="skipped", reason=reason_text, same_as=twin)
     if fault := missing_tool(settings, instances, directory, tools):
         return replace(planned, status="failed", reason=fault)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from numabench.plan.data_recipe import data_lines
+from numabench.plan.ranks import in_its_network, rank_env, usual_ports
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import printed_step_code
 from numabench.scenario.changes import spell
@@ -41,12 +43,13 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
     alike = pools_in_python and len({(i.intra_op, i.inter_op) for i in variant.instances}) == 1
     lines = [
         shell_line(
-            variant.env if alike else env_with_pools(variant, instance),
+            (variant.env if alike else env_with_pools(variant, instance))
+            | rank_env(variant, index, usual_ports(variant)),
             [*instance.command, *program_of(variant, index)],
         )
         for index, instance in enumerate(variant.instances)
     ]
-    shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
+    shell = in_its_network(variant, " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0])
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
     parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
     if any(parts[1:]) and not parts[0] and not variant.settings.is_converted:
@@ -140,6 +143,7 @@ def setup_lines(settings: Settings, instance: Instance) -> str:
         lines.append(f"tf.config.optimizer.set_experimental_options({public!r})")
     if private := {name: value for name, value in options.items() if name not in public}:
         lines += _rewriter_lines(private)
+    lines += data_lines(settings.data)
     return "\n".join([_IMPORT, *lines]) if lines else ""
 
 

@@ -88,6 +88,16 @@ class Planned:
         return Path(MODELS_FOLDER, folder, RUNTIMES[settings.runtime].file_name)
 
     @property
+    def ranks(self) -> int:
+        """How many processes make up one training job."""
+        return len(self.instances) if self.settings.sync else 1
+
+    @property
+    def trains_independently(self) -> bool:
+        """Whether its instances each train a model of their own."""
+        return self.settings.mode == "training" and len(self.instances) > self.ranks
+
+    @property
     def is_baseline(self) -> bool:
         return self.name == self.baseline
 

@@ -36,6 +36,10 @@ def wrap_optimizer(optimizer):
 _REPLICATE = """\
 strategy = tf.distribute.MirroredStrategy({devices})
 # Build the model under strategy.scope(). Each replica takes a batch of {batch}."""
+_JOIN_RANKS = """\
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+# Build the model under strategy.scope(), and call the step through strategy.run in a loop of your
+# own. Each rank takes other inputs, in batches of {batch}."""
 _AHEAD_OF_TIME = """\
 # Export the model with static shapes: model.export("saved", input_signature=[...]). Then run
 #   saved_model_cli aot_compile_cpu --dir saved --tag_set serve \\
@@ -60,6 +64,8 @@ def step_code(settings: Settings, instance: Instance) -> list[str]:
         # The trial sees only its own cards, in the order in which they were named.
         devices = [f"{settings.device[:3].upper()}:{n}" for n in range(settings.replicas)]
         blocks.append(_REPLICATE.format(devices=devices, batch=settings.batch))
+    if settings.sync:
+        blocks.append(_JOIN_RANKS.format(batch=settings.batch))
     return blocks
 
 

@@ -95,6 +95,7 @@ class LiveGroup:
         self._noise = Noise()
         self._clocks: list[float] = []
         self._records: list[Trial] = []
+        self._ran_unbroken = False
 
     def start(self, variants: list[Planned]) -> None:
         """Start as many at a time as there are CPUs, and leave each paused after its first step."""
@@ -138,15 +139,21 @@ class LiveGroup:
         """Let the live trials take their turns, record them, and end them."""
         before = read_noise(self._cpus)
         trials = list(self.live)
-        self._each(self._warm_up)
-        if self.live:
-            self._fit_length_to_start()
-            take_turns(self.live, self._each, self._length, self._after_cycle, self._random)
+        self._fit_length_to_start()
+        # A pause would let a pipeline's reads finish for free, so such trials run unbroken.
+        if len(trials) > 1 and any(trial.may_wait_for_input for trial in trials):
+            self._ran_unbroken = True
+            for trial in self._random.sample(trials, len(trials)):
+                self._take_turns([trial])
+                trial.pause()
+        else:
+            self._take_turns(list(trials))
         noise = read_noise(self._cpus) - before
         self._read_from_outside()  # First, since reading back is not the workload's CPU time.
         self._each(LiveTrial.read_back)
         if len(trials) == len(self.live):  # The CPU time of a failed trial is not known.
             self._noise += noise.with_own(sum(trial.cpu_s for trial in trials))
+        self._each(LiveTrial.profile_steps)
         self._each(LiveTrial.read_answers)
         self._each(self._load_cards)
         self._each(self._capture_graph)
@@ -154,8 +161,17 @@ class LiveGroup:
         self._modules.update(name for trial in self.live for name in trial.instances[0].modules)
         self.close()
 
+    def _take_turns(self, trials: list[LiveTrial]) -> None:
+        def each(action: Callable[[LiveTrial], None]) -> None:
+            self._each(action, among=trials)
+            trials[:] = [trial for trial in trials if trial in self.live]
+
+        each(self._warm_up)
+        if trials:
+            take_turns(trials, each, self._length, self._after_cycle, self._random)
+
     def _fit_length_to_start(self) -> None:
-        if fitting_s := self._length.once_started:
+        if self.live and (fitting_s := self._length.once_started):
             start_s = min(trial.instances[0].restart_s for trial in self.live)
             trial_s = max(self._length.trial_s, fitting_s(start_s))
             self._length = replace(self._length, trial_s=trial_s, once_started=None)
@@ -195,8 +211,11 @@ class LiveGroup:
             self._clocks += filter(None, [read_clock_mhz(self._cpus)])
             self._observer.tick()
 
-    def _each(self, action: Callable[[LiveTrial], None]) -> None:
-        for trial in self._random.sample(self.live, len(self.live)):
+    def _each(
+        self, action: Callable[[LiveTrial], None], among: list[LiveTrial] | None = None
+    ) -> None:
+        trials = self.live if among is None else among
+        for trial in self._random.sample(trials, len(trials)):
             with self._failing(trial.variant):
                 action(trial)
 
@@ -205,7 +224,9 @@ class LiveGroup:
         """A trial fails alone, unless it is the baseline's."""
         try:
             yield
-        except TrialError as error:
+        except TrialError as noticed:
+            own = [trial for trial in self.live if trial.variant is variant]
+            error = own[0].cause_of(noticed) if own else noticed
             folder = self._writer.run.folder
             if shutil.disk_usage(folder).free <= _DISK_FULL_BYTES:  # Not the variant's fault.
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder)) from None
@@ -214,7 +235,7 @@ class LiveGroup:
                 raise CrowdedError(variant.name) from None
             skipped = isinstance(error, TooSlowError | UnavailableError)
             self._writer.append(Failure(variant.name, str(error), error.bad_input, skipped))
-            for trial in [trial for trial in self.live if trial.variant is variant]:
+            for trial in own:
                 self.live.remove(trial)
                 trial.close()
             if variant.is_baseline:
@@ -223,7 +244,7 @@ class LiveGroup:
     def record(self, schedule: str) -> Group:
         return Group(
             round=self._round_plan.number,
-            schedule=schedule,
+            schedule="exclusive" if self._ran_unbroken else schedule,
             confirming=self._round_plan.confirming,
             long=bool(self._length.least_steps),
             trial_s=self._length.trial_s,

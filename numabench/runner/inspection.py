@@ -18,14 +18,17 @@ from numabench.runner.trials.trial import LiveTrial
 def resident(
     variants: list[Planned], directory: Path, topology: Topology
 ) -> Iterator[list[LiveTrial]]:
-    """The first instance of each variant, paused after its first step. May raise `TrialError`."""
+    """Each variant's first instance, or all its ranks, paused after the first step.
+
+    This may raise `TrialError`.
+    """
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="numabench-"))
         launcher = Launcher(directory, Path(folder), topology)
         stack.callback(launcher.parents.close)
         trials = []
         for variant in variants:
-            first = replace(variant, instances=variant.instances[:1])
+            first = replace(variant, instances=variant.instances[: variant.ranks])
             trials.append(launcher.start(first, Timeouts(math.inf, math.inf), alone=False))
             stack.callback(trials[-1].close)
         for trial in trials:

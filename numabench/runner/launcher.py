@@ -1,13 +1,16 @@
 """Starting trials, with what earlier trials have shown about each variant."""
 
 import contextlib
+import socket
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
 from numabench.machine.git import check_out
+from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
+from numabench.plan.ranks import rank_env, usual_ports
 from numabench.plan.recipe import command_line, setup_lines
 from numabench.plan.records import Planned
 from numabench.plan.step_recipe import step_code
@@ -16,6 +19,7 @@ from numabench.runner.processes.failures import TrialError, describe_overflow
 from numabench.runner.processes.parents import Parents
 from numabench.runner.processes.trial_process import Timeouts, TrialProcess
 from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.steady_state import is_waiting
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.folder import file_name
@@ -34,6 +38,7 @@ class Launcher:
         self._topology = topology
         self._forkable: set[tuple[str, bool]] = set()
         self._whole_s: dict[str, float] = {}
+        self._keeps_up: dict[str, bool] = {}
         self._warmup_steps: dict[str, list[int]] = defaultdict(list)
         self._folders: list[Path] = []
 
@@ -51,12 +56,18 @@ class Launcher:
         meters = [GpuMeter(gpu, alone=alone) for gpu in variant.gpus]
         folder = self._new_folder(variant)
         preload = self._preloads(variant)
+        network, ports = _network_for(variant)
         instances = []
         for index, instance in enumerate(variant.instances):
             setup = self._setup(
                 variant, index, folder / f"{index}" if len(variant.instances) > 1 else folder
             )
-            setup = replace(setup, limit_mib=limit_mib)
+            setup = replace(
+                setup,
+                limit_mib=limit_mib,
+                rank_env=rank_env(variant, index, ports),
+                network_holder=network.holder_pid if network else None,
+            )
             try:
                 parent = self.parents.get(variant, instance, preload, self._trials / "parents.log")
             except (FileNotFoundError, PermissionError) as error:
@@ -64,7 +75,9 @@ class Launcher:
             overflow = describe_overflow(instance.memory, self._topology)
             process = TrialProcess(parent, setup, timeouts, overflow, on_gpu=bool(meters))
             instances.append(LiveInstance(process, is_command=bool(setup.command)))
-        return LiveTrial(variant, instances, alone and setup.whole_s is None, meters)
+        trial = LiveTrial(variant, instances, alone and setup.whole_s is None, meters, network)
+        trial.has_kept_up = self._keeps_up.get(variant.name, False)
+        return trial
 
     def learn_from_start(self, trial: LiveTrial) -> None:
         first = trial.instances[0]
@@ -79,6 +92,8 @@ class Launcher:
         series, start = trial.instances[0], trial.steady_from
         steps = series.warmup_steps + sum(series.aside[:start]) + sum(series.steps[:start])
         self._warmup_steps[trial.variant].append(steps)
+        waited = any(is_waiting(one.wait_share(start), 1) for one in trial.instances)
+        self._keeps_up[trial.variant] = self._keeps_up.get(trial.variant, True) and not waited
 
     def trials_of(self, variant: Planned) -> int:
         """How many have been recorded."""
@@ -137,12 +152,34 @@ class Launcher:
         return [str(checkout.repository), str(checkout.root)]
 
 
+def _network_for(variant: Planned) -> tuple[PrivateNetwork | None, list[int]]:
+    """The private network of a trial's ranks, if they get one, and a port for each."""
+    if not variant.settings.sync:
+        return None, []
+    if variant.settings.network == "host":
+        return None, _free_ports(variant.ranks)
+    try:
+        return PrivateNetwork(), usual_ports(variant)
+    except NetworkDeniedError as denied:
+        raise TrialError(f"cannot create a private network for its ranks: {denied}") from None
+
+
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for one in sockets:
+            one.bind(("127.0.0.1", 0))
+        return [one.getsockname()[1] for one in sockets]
+
+
 def spec_of(variant: Planned, index: int = 0) -> Fields:
     """The fields of the `workloads.spec.Spec` for one instance."""
     settings = variant.settings
     return settings.model_dump(mode="json") | {
         "source": source_of(settings.model or "").value,
         "replicas": settings.replicas,
+        "ranks": variant.ranks,
+        "rank": index if settings.sync else 0,
         "step_code": "\n".join(step_code(settings, variant.instances[index])),
         "converted": variant.compiled,
         "prepared_sizes": settings.merging.prepared_sizes,

@@ -73,8 +73,9 @@ def take_turns(
         after_cycle()
     for trial in trials:
         trial.find_steady_state()
-        if trial.steady_from > 0.7 * trial.turns:
-            trial.steady_from, trial.settled = trial.turns // 2, False
+        turns = trial.turns - trial.drained_from
+        if trial.steady_from - trial.drained_from > 0.7 * turns:
+            trial.steady_from, trial.settled = trial.drained_from + turns // 2, False
 
 
 def _turn(trial: LiveTrial, counts: StepCounts, shared: bool) -> None:
@@ -106,11 +107,12 @@ def _enough(trials: list[LiveTrial], cycles: int, wanted: int, length: TrialLeng
         return True
     if length.least_steps:
         return all(trial.steps >= length.least_steps for trial in live)
-    if cycles < wanted:
+    if cycles < wanted or any(trial.may_be_living_off_buffer() for trial in live):
         return False
     for trial in live:
         trial.find_steady_state()
     if any(trial.steady_s < length.least_s for trial in live):
         return False
     warming = max(trial.steady_from for trial in live)
-    return cycles - warming >= 0.75 * wanted or cycles >= _PATIENCE * wanted
+    draining = max(trial.drained_from for trial in live)
+    return cycles - warming >= 0.75 * wanted or cycles - draining >= _PATIENCE * wanted

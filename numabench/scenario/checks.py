@@ -98,6 +98,8 @@ class Checker:
             yield "args", "a saved model has no builder to take 'args'; remove them"
         if settings.mode == "training" and source in (Source.FROZEN, Source.TRIAD):
             yield "mode", f"{model} has no weights to train; use 'mode: inference'"
+        if settings.sync and settings.mode != "training":
+            yield "sync", "'sync' averages gradients, and inference has none; add 'mode: training'"
         if source is Source.TRIAD and settings.batch != 1:
             yield "batch", "triad has no batch; 'args.mib' sets the size of its arrays"
 

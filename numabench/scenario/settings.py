@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict
 
 from numabench.scenario.values.bindings import CPUS, MEMORY
+from numabench.scenario.values.data import DATA
 from numabench.scenario.values.devices import DEVICE
 from numabench.scenario.values.grappler import GRAPPLER, Passes
 from numabench.scenario.values.kinds import (
@@ -63,6 +64,8 @@ _DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
 _SAVED = frozenset({Source.KERAS, Source.SAVED_MODEL, Source.FROZEN})
 _SAVED_MODEL = frozenset({Source.SAVED_MODEL})
 _WITH_INPUTS = frozenset(Source) - {Source.TRIAD}
+_USERS_CODE = frozenset({Source.FUNCTION, None})
+"""`None` stands for a command."""
 
 
 class Section(BaseModel):
@@ -102,7 +105,8 @@ class Settings(Section):
     mode: Annotated[str, choice("inference", "training"), Scope.MODEL | Scope.ANSWER] = "inference"
     """`inference` or `training`."""
     batch: Annotated[int | Literal["max"], _BATCH, Scope.MODEL | Scope.ANSWER] = 1
-    """Items in each step (of each replica), or `max`: the largest batch that completes steps."""
+    """Items in each step (of each replica or rank), or `max`: the largest batch that completes
+    steps."""
     rate: Annotated[int | float | Literal["max"] | None, RATE, Scope.TRAFFIC] = None
     """Requests a second for the whole variant, or `max`: the most at which the goal's limits hold.
     By default, steps run back to back. See [serving](serving.md)."""
@@ -146,8 +150,18 @@ class Settings(Section):
     memory: Annotated[str, MEMORY, Scope.PLACEMENT] = "default"
     """`default`, `local`, `remote`, `interleave`, `node:1`, `node:*` or `preferred:1`."""
     instances: Annotated[int | str, _INSTANCES, Scope.PLACEMENT] = 1
-    """Independent copies that share out `cpus` and run together: a number, `per-socket`,
+    """Copies that share out `cpus` and run together: a number, `per-socket`,
     `per-node`, `per-l3`, or `fill` (as many of `cores` each as fit)."""
+    sync: Annotated[bool, SWITCH, Scope.MODEL | Scope.ANSWER | Scope.TENSORFLOW] = False
+    """`true` makes the `instances` the ranks of one training job, which average their gradients in
+    every step. See [training](training.md#ranks)."""
+    network: Annotated[str, choice("private", "host"), Scope.PROCESS] = "private"
+    """Where ranks talk to each other: `private` (a network namespace of the trial's own), or
+    `host`, where **other hosts can reach them**."""
+    data: Annotated[dict[str, Any], DATA, Scope.RUNTIME | Scope.ANSWER, _USERS_CODE] = {}
+    """Options for the tf.data pipelines of a script or function: `data.threads`,
+    `data.deterministic`, `data.autotune`, `data.parallel_maps` and `data.prefetch`. See
+    [training](training.md#input-pipelines)."""
     intra_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that share one op: `auto` (TensorFlow's choice), a number, or `cores` (the physical
     cores of the instance, or its share of a CPU quota if that is less)."""

@@ -32,9 +32,19 @@ def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) 
         return read_file(Path(source), overrides)
     root = document.parse(starter_text(source, topology), source, lines=False)
     scenario = read_tree(root, "", Path(), overrides)
-    if not merge(scenario.base).get("rate"):
-        return scenario
-    return read_tree(root, "", Path(), [*_SERVING_SWEEP, *overrides])
+    base = merge(scenario.base)
+    if base.get("rate"):
+        return read_tree(root, "", Path(), [*_SERVING_SWEEP, *overrides])
+    if base.get("mode") == "training":
+        return read_tree(root, "", Path(), [*_training_sweep(scenario), *overrides])
+    return scenario
+
+
+def _training_sweep(scenario: Scenario) -> list[str]:
+    """Instances become the ranks of one job, and what is only for inference makes way."""
+    several = [name for name, changes in scenario.variants.items() if "instances" in merge(changes)]
+    ranks = [f"variants.{name}.sync=true" for name in several]
+    return [*ranks, "vary.freeze=null", "vary.runtime=null"]
 
 
 def read_bare(source: str, overrides: Sequence[str] = ()) -> Scenario:

@@ -68,6 +68,8 @@ class TensorFlowEffect:
     """The fields of `RewriterConfig` that are not at their defaults."""
     gpu_fault: str | None = None
     """Why it can use no GPU, though it was shown one."""
+    data: dict[str, bool | int | str | None] | None = None
+    """The options of the longest tf.data pipeline that a user's code iterated over."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,17 @@ class Requests:
 
 
 @dataclass(frozen=True)
+class StepProfile:
+    """What TensorFlow's profiler showed of a few steps after the last turn."""
+
+    steps_s: float
+    exchange_s: float
+    """The part of `steps_s` spent in collective ops, or in waiting for a rank to join them."""
+    slowest_stage: str | None
+    """TensorFlow's name for a stage of the input pipeline, such as `ParallelMapV2`."""
+
+
+@dataclass(frozen=True)
 class Series:
     """One instance of a trial. The lists have an entry for each turn.
 
@@ -159,6 +172,11 @@ class Series:
     placement: Placement | None
     effect: Effect | None
     requests: Requests | None = None
+    profile: StepProfile | None = None
+
+    def wait_share(self, first_turn: int) -> float:
+        """The part of its steps that it spent waiting for input."""
+        return min(1, sum(self.waited_s[first_turn:]) / sum(self.seconds[first_turn:]))
 
     @property
     def total_steps(self) -> int:

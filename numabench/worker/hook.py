@@ -11,20 +11,53 @@ from numabench.worker import revision
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from types import ModuleType
 
 SETUP = "NUMABENCH_SETUP"
 EFFECT_FILE = "NUMABENCH_EFFECT_FILE"
+RANK = "NUMABENCH_RANK"
+"""This variable is set if the process is one rank of a training job."""
 
 
 def install() -> None:
-    if EFFECT_FILE in os.environ:
-        revision.install()
-        sys.meta_path.insert(0, _AfterImport())
+    if EFFECT_FILE not in os.environ:
+        return
+    revision.install()
+    watch_users_code()
+    after_tensorflow(_apply_settings)
+
+
+def watch_users_code() -> None:
+    """Prepare to time its input pipelines, and to find out where a rank of it hangs."""
+    after_tensorflow(_watch_pipelines)
+    watch_rank()
+
+
+def watch_rank() -> None:
+    if RANK in os.environ:
+        from numabench.worker import rank
+        from numabench.workloads.tensorflow import internals
+
+        rank.log_stack_on_request()
+        # Ranks are stopped while other trials run, which TensorFlow would take for their death.
+        after_tensorflow(internals.lengthen_heartbeat_timeout)
+
+
+def after_tensorflow(action: Callable[[], None]) -> None:
+    """Do something as soon as TensorFlow has been imported, if it ever is."""
+    if "tensorflow" in sys.modules:
+        action()
+        return
+    if not _AFTER_IMPORT.actions:
+        sys.meta_path.insert(0, _AFTER_IMPORT)
+    _AFTER_IMPORT.actions.append(action)
 
 
 class _AfterImport:
+    def __init__(self) -> None:
+        self.actions: list[Callable[[], None]] = []
+
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
@@ -32,13 +65,28 @@ class _AfterImport:
         if spec and spec.loader:
             load = spec.loader.exec_module
 
-            def load_and_set_up(module: ModuleType) -> None:
+            def load_and_act(module: ModuleType) -> None:
                 load(module)
-                exec(os.environ.get(SETUP, ""), {})
-                atexit.register(_save_effect, os.environ[EFFECT_FILE])
+                for action in self.actions:
+                    action()
 
-            spec.loader.exec_module = load_and_set_up  # type: ignore[method-assign]
+            spec.loader.exec_module = load_and_act  # type: ignore[method-assign]
         return spec
+
+
+_AFTER_IMPORT = _AfterImport()
+
+
+def _watch_pipelines() -> None:
+    from numabench.workloads.tensorflow.pipelines import read_back, waiting
+
+    read_back.watch()
+    waiting.watch()
+
+
+def _apply_settings() -> None:
+    exec(os.environ.get(SETUP, ""), {})
+    atexit.register(_save_effect, os.environ[EFFECT_FILE])
 
 
 def _save_effect(path: str) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import select
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 Fields = dict[str, Any]
@@ -35,6 +35,10 @@ class TrialSetup(Message):
     """The repository, and the folder that holds another revision of it."""
     limit_mib: float | None = None
     """How much more memory each of its processes may ask for."""
+    rank_env: dict[str, str] = field(default_factory=dict)
+    """The variables of one rank, which are set after the fork so that ranks can share a parent."""
+    network_holder: int | None = None
+    """The process whose private network the ranks enter."""
 
 
 @dataclass
@@ -58,6 +62,8 @@ class Ready(Message):
     """Whether each step is a whole process."""
     forkable: bool = False
     """Whether a parent that has imported TensorFlow could have started it."""
+    has_pipeline: bool = False
+    """Whether other threads or processes may be preparing its input."""
     items: float | None = None
     unit: str = "items"
     unused: tuple[str, ...] = ()
@@ -152,6 +158,16 @@ class Profile(Message):
 
 
 @dataclass
+class StartProfile(Message):
+    """Profile the steps that the next orders ask for. A script's own loop has to run them."""
+
+
+@dataclass
+class StopProfile(Message):
+    """The result has the fields of a `store.records.StepProfile`."""
+
+
+@dataclass
 class Convert(Message):
     cache: str
     runtime: str
@@ -161,7 +177,7 @@ class Convert(Message):
 
 @dataclass
 class Inspected(Message):
-    """The reply to `CaptureGraph`, `Profile` and `Convert`."""
+    """The reply to `CaptureGraph`, `Convert` and the orders about profiles."""
 
     result: Any = None
     error: str | None = None

@@ -37,6 +37,15 @@ def effect() -> dict[str, Any]:
     }
 
 
+def take_input_wait_ns() -> int:
+    """How long this thread has waited for tf.data since the last call."""
+    if "tensorflow" not in sys.modules:
+        return 0
+    from numabench.workloads.tensorflow.pipelines import waiting
+
+    return waiting.take_waited_ns()
+
+
 def traced_s() -> float:
     """The time that this process has spent tracing `tf.function`s."""
     return internals.traced_s() if "tensorflow" in sys.modules else 0

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Iterator
+    from collections.abc import Iterable, Iterator
     from typing import Any, TypeVar
 
     from numabench.worker.gpus import Wait
@@ -42,9 +43,8 @@ def keras_callback() -> Any:
 
 
 class _TimedLoop:
-    def __init__(self, turns: Turns, traced_s: Callable[[], float]) -> None:
-        self._traced_s = traced_s
-        self._traced_on_leaving_s: float | None = None
+    def __init__(self, turns: Turns) -> None:
+        self.enter, self.leave = turns.enter_steps, turns.leave_steps
         self._turns = turns
         self._record = turns.times_ns.append
         self._left = 0
@@ -72,7 +72,7 @@ class _TimedLoop:
         if self._wait:
             time_ns += self._wait_ns(self._wait)
             gpus.forget_peaks()
-        self._turns.announce(Ready(time.monotonic(), time_ns / 1e9))
+        self._turns.announce(Ready(time.monotonic(), time_ns / 1e9, has_pipeline=_has_helpers()))
         self._left = self._turns.next()
 
     @staticmethod
@@ -80,15 +80,6 @@ class _TimedLoop:
         began = time.perf_counter_ns()
         wait(None)
         return time.perf_counter_ns() - began
-
-    def leave(self) -> None:
-        """What happens until `enter`, such as validating after an epoch, is not part of a step."""
-        self._traced_on_leaving_s = self._traced_s()
-
-    def enter(self) -> None:
-        if self._traced_on_leaving_s is not None:
-            self._turns.untimed_trace_s += self._traced_s() - self._traced_on_leaving_s
-        self._traced_on_leaving_s = None
 
     def _end(self) -> None:
         if self._left and os.getpid() == self._pid:
@@ -116,6 +107,13 @@ class _Steps:
         self._loop.leave()
 
 
+def _has_helpers() -> bool:
+    """Whether other threads or processes may be preparing the script's input."""
+    threading, multiprocessing = map(sys.modules.get, ("threading", "multiprocessing"))
+    has_threads = threading and threading.active_count() > 1
+    return bool(has_threads or (multiprocessing and multiprocessing.active_children()))
+
+
 def _connect() -> _TimedLoop | None:
     global _loop
     offer = os.environ.pop(CHANNEL, None)
@@ -140,7 +138,5 @@ def _connect() -> _TimedLoop | None:
     from numabench.worker.messages import Channel
     from numabench.worker.turns import Turns
 
-    _loop = _TimedLoop(
-        Turns(Channel(socket.socket(fileno=int(descriptor))), readback.effect), readback.traced_s
-    )
+    _loop = _TimedLoop(Turns(Channel(socket.socket(fileno=int(descriptor))), readback.effect))
     return _loop

@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.worker import gpus, readback, revision
+from numabench.worker import gpus, hook, rank, readback, revision
 from numabench.worker.command import run_command
 from numabench.worker.messages import (
     Answer,
@@ -36,6 +36,7 @@ from numabench.worker.messages import (
 from numabench.worker.requests import Server, Step
 from numabench.worker.turns import Turns
 from numabench.workloads import backends
+from numabench.workloads.catalog import Source
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
 
 # Read once, when a library loads. A workload that sets one cannot be forked from a parent that
@@ -50,6 +51,10 @@ def main(channel: Channel) -> None:
     assert isinstance(setup, TrialSetup)
     _prepare(setup)
     try:
+        if setup.network_holder:
+            rank.join_network(setup.network_holder)
+        if setup.rank_env:
+            os.environ.update(setup.rank_env, **{hook.RANK: "1"})
         if setup.checkout:
             revision.enter(*setup.checkout)
             spec, command = revision.with_moved_paths([setup.spec, setup.command])
@@ -110,6 +115,10 @@ def _limit_memory(mib: float) -> None:
 
 def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     variables = _import_variables()
+    if Source(spec.source) is Source.FUNCTION:
+        hook.watch_users_code()
+    else:
+        hook.watch_rank()
     try:
         exec(setup.runtime_code, {})
         workload = backends.backend_for(spec).load(spec)
@@ -121,6 +130,7 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
         ) from error
     if setup.answer:
         workload.prepare_answer()
+    readback.take_input_wait_ns()  # Loading may have read a dataset, which is no step's doing.
     began = time.perf_counter()
     first = workload.step()
     if wait := gpus.waiter():

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from itertools import repeat
+from typing import Any
 
 from numabench.worker import readback
 from numabench.worker.messages import (
@@ -18,7 +19,9 @@ from numabench.worker.messages import (
     ReadBackDone,
     Ready,
     RunSteps,
+    StartProfile,
     StepsDone,
+    StopProfile,
 )
 
 
@@ -28,15 +31,35 @@ class Turns:
     def __init__(self, channel: Channel, effect: Callable[[], Fields | None]) -> None:
         self.times_ns: list[int] = []
         self.waited_ns = 0
-        self.untimed_trace_s = 0.0
+        """The time that a loop in `numabench.steps` has spent fetching its items."""
         self.reply_to: Callable[[Message], Message] = lambda order: Inspected()
         self._channel = channel
         self._effect = effect
         self._owes_reply = False
         self._spinning = False
+        self._waited_for_tf_data_ns = 0
+        self._untimed_trace_s = 0.0
+        self._traced_on_leaving_s: float | None = None
+        self._profiler: Any = None
+
+    def leave_steps(self) -> None:
+        """What happens until `enter_steps`, such as validating after an epoch, is not timed."""
+        self._add_tf_data_wait()
+        self._traced_on_leaving_s = readback.traced_s()
+
+    def enter_steps(self) -> None:
+        readback.take_input_wait_ns()
+        if self._traced_on_leaving_s is not None:
+            self._untimed_trace_s += readback.traced_s() - self._traced_on_leaving_s
+        self._traced_on_leaving_s = None
+
+    def _add_tf_data_wait(self) -> None:
+        self._waited_for_tf_data_ns += readback.take_input_wait_ns()
 
     def announce(self, ready: Ready) -> None:
         ready.traced_s, ready.effect = readback.traced_s(), self._effect()
+        self._add_tf_data_wait()
+        ready.has_pipeline |= self._waited_for_tf_data_ns > 0
         self._channel.send(ready)
 
     def serve(self, step: Callable[[], object]) -> None:
@@ -57,19 +80,36 @@ class Turns:
             if isinstance(order, RunSteps):
                 self._owes_reply, self._spinning = True, order.keep_running
                 if order.count:
+                    readback.take_input_wait_ns()  # What inspections waited belongs to no turn.
                     return order.count
             elif isinstance(order, ReadBack):
                 children_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
                 self._channel.send(ReadBackDone(self._effect(), children_kib))
+            elif isinstance(order, (StartProfile, StopProfile)):
+                self._channel.send(self._profile(order))
             else:
                 self._channel.send(self.reply_to(order))
+
+    def _profile(self, order: Message) -> Inspected:
+        from numabench.workloads.tensorflow.profiles.step_profile import StepProfiler
+
+        try:
+            if isinstance(order, StopProfile):
+                return Inspected(self._profiler.stop())
+            self._profiler = StepProfiler()
+            return Inspected()
+        except Exception as error:  # The script may be running a profile of its own.
+            return Inspected(error=repr(error))
 
     def report(self, last: bool) -> None:
         if self._owes_reply or last:
             sys.stdout.flush()
             times_ns = self.times_ns if self._owes_reply else []
-            traced_s = readback.traced_s() - self.untimed_trace_s
-            self._channel.send(StepsDone(times_ns, self.waited_ns, traced_s, last))
+            traced_s = readback.traced_s() - self._untimed_trace_s
+            self._add_tf_data_wait()
+            # A loop over a dataset shows the same wait in both.
+            waited_ns = max(self.waited_ns, self._waited_for_tf_data_ns)
+            self._channel.send(StepsDone(times_ns, waited_ns, traced_s, last))
         self._owes_reply = False
         self.times_ns.clear()
-        self.waited_ns = 0
+        self.waited_ns = self._waited_for_tf_data_ns = 0

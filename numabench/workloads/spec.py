@@ -23,6 +23,9 @@ class Spec(SimpleNamespace):
 
     source: str
     replicas: int
+    ranks: int
+    rank: int
+    """This process's number among the `ranks` of one training job."""
     step_code: str
     """This defines `compile_step`, or `load_model` for another runtime, as the recipe prints it."""
     converted: str | None

@@ -80,6 +80,10 @@ def load(spec: Spec) -> Workload:
     if not callable(function):
         own = [key for key, value in vars(module).items() if inspect.isfunction(value)]
         raise NumabenchError(f"{path}: {unknown('function', name, own)}")
+    if spec.sync and tensorflow_on_import and not internals.ran_ops():
+        from numabench.workloads.tensorflow.function_step import run_step_code
+
+        run_step_code(spec.step_code)  # Ranks have to connect before the function runs any op.
     workload = _call(function, f"{path}: {name}", spec)
     workload.tensorflow_on_import = tensorflow_on_import
     return workload
@@ -102,7 +106,8 @@ def _call(function: Callable[..., Any], title: str, spec: Spec) -> Workload:
     if any(cls.__name__ == "Model" and "keras" in cls.__module__ for cls in type(made).__mro__):
         from numabench.workloads.tensorflow import backend
 
-        if spec.replicas > 1:  # Only now is it known to be a model, which has to be built mirrored.
+        # Only now is it known to be a model, which has to be built under the strategy.
+        if spec.replicas > 1 or spec.sync:
             del made
             return backend.from_keras(make, spec)
         return backend.from_keras(lambda: made, spec)

@@ -13,6 +13,8 @@ from tests.support.bench import by_name, require, warnings_of
 pytestmark = pytest.mark.rig
 MEASURE = {"rounds": 1, "min_time": 0.1, "confirm": False, "timeout": "10m"}
 HELD_MIB = 32
+RANKS = {"model": "plain.py:ranked", "mode": "training", "sync": True}
+"""They use no TensorFlow, which takes the guest five minutes to import."""
 
 
 @pytest.fixture
@@ -67,6 +69,7 @@ def test_two_sockets(bench, guest):
             "interleave": {"cpus": "socket:0", "memory": "interleave"},
             "preferred": {"cores": 1, "smt": False, "memory": "preferred:1"},
             "per-node": {"instances": "per-node", "memory": "local"},
+            "ranks": RANKS | {"instances": "per-socket", "memory": "local", "args.mib": HELD_MIB},
             "moves-cpus": {"cpus": "socket:0", "args.rebind": 5},
             "moves-pages": {"cpus": "socket:0", "memory": "local", "args.mempolicy": 1},
         },
@@ -78,6 +81,9 @@ def test_two_sockets(bench, guest):
     assert_placed(bench, results["preferred"], [0], [1])
     assert_placed(bench, results["per-node"], [0, 1, 2, 3], [0], instance=0)
     assert_placed(bench, results["per-node"], [4, 5, 6, 7], [1], instance=1)
+    assert results["ranks"]["ranks"]["count"] == 2
+    assert_placed(bench, results["ranks"], [0, 1, 2, 3], [0], instance=0)
+    assert_placed(bench, results["ranks"], [4, 5, 6, 7], [1], instance=1)
     shares = [
         results[name]["placement"]["local_share"]
         for name in ("local", "remote", "interleave", "per-node")

@@ -1,5 +1,6 @@
 """Workloads without TensorFlow. Most keep a clock of their own, so no test depends on speed."""
 
+import contextlib
 import ctypes
 import itertools
 import json
@@ -211,3 +212,41 @@ def serving_one_size():
 
 
 _SERVING_CLOCK = [0]
+
+
+def ranked(how=None, name="", mib=1):
+    """Two ranks that swap a byte in each step, at the addresses in TF_CONFIG. Rank 1 may fail."""
+    import socket
+
+    step = placed(name, mib)
+    if "TF_CONFIG" not in os.environ:
+        return step
+    config = json.loads(os.environ["TF_CONFIG"])
+    rank, (host, port) = config["task"]["index"], config["cluster"]["worker"][0].split(":")
+    seen = {"pid": os.getpid(), "network": str(Path("/proc/self/ns/net").readlink())}
+    seen["routes"] = Path("/proc/self/net/route").read_text().splitlines()[1:]
+    Path(f"rank-{name or how}-{rank}.json").write_text(json.dumps(seen))
+    if rank == 0:
+        peer = socket.create_server((host, int(port))).accept()[0]
+    else:
+        peer = socket.socket()
+        while peer.connect_ex((host, int(port))):
+            time.sleep(0.01)
+    indices = itertools.count()
+
+    def exchange():
+        if rank == 1 and how and next(indices) == (0 if how == "raise" else 3):
+            print("last words of rank 1")
+            {"raise": lambda: 1 / 0, "kill": lambda: os.kill(os.getpid(), 9)}.get(how, _hang)()
+        # A rank that has lost its peer waits for ever, as one in a collective may.
+        with contextlib.suppress(ConnectionError):
+            peer.sendall(b".")
+            if peer.recv(1):
+                return step()
+        return _hang()
+
+    return exchange
+
+
+def _hang():
+    threading.Event().wait()

@@ -1,11 +1,9 @@
-"""What a variant did on its cards, and how well its replicas scale."""
+"""What a variant did on its cards."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.metrics import THROUGHPUT
 from numabench.analysis.samples import Sample
 from numabench.errors import abridged
 from numabench.machine.gpus.nvml import mean_of_known
@@ -76,31 +74,6 @@ def _peak_mib(sample: Sample, gpu: Gpu) -> float | None:
     effects = (series.effect and series.effect.on(gpu) for series in sample.trial.instances)
     peaks = [effect.peak_mib for effect in effects if effect and effect.peak_mib is not None]
     return sum(peaks) if peaks else None
-
-
-def scaling_efficiency(variant: Planned, evidence: Evidence) -> float | None:
-    """Throughput per replica, over that of the same variant on one of its devices."""
-    if variant.settings.replicas == 1:
-        return None
-    singles = [
-        other
-        for other in evidence.run.variants.values()
-        if other.settings.replicas == 1 and _but_for_device(other) == _but_for_device(variant)
-        if evidence.samples[other.name] and evidence.run.is_ok(other.name)
-    ]
-    singles = [one for one in singles if set(one.gpus) <= set(variant.gpus)] or singles
-    if not singles:
-        return None
-    single = fmean(
-        THROUGHPUT.estimate(evidence, evidence.samples[one.name]).value for one in singles
-    )
-    return THROUGHPUT.estimate(evidence, evidence.samples[variant.name]).value / (
-        variant.settings.replicas * single
-    )
-
-
-def _but_for_device(variant: Planned) -> tuple[bool, str]:
-    return variant.settings.on_gpu, variant.asked.model_dump_json(exclude={"device"})
 
 
 def gpu_warnings(variant: Planned, evidence: Evidence) -> Iterator[Notice]:

@@ -7,6 +7,7 @@ from numabench.analysis.checks.placement import judge_placement
 from numabench.analysis.checks.serving import over_limit_message, overload_message
 from numabench.analysis.checks.trends import slowing_beside_baseline
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.training.ranks import unsynced_message
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
         faults.append(Fault("misplaced", "misplaced", message))
     if output.check == "failed" and not output.changed:
         faults.append(Fault("wrong-output", "wrong", f"a wrong answer: {output.reason}"))
+    if unsynced := unsynced_message(evidence.run.variants[name], evidence.samples[name]):
+        faults.append(Fault("not-synced", "not synced", unsynced))
     if rise := slowing_beside_baseline(evidence, name):
         message = (
             f"its steps get {rise - 1:.0%} slower within a trial while its baseline's do not, so "

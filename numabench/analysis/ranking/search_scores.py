@@ -12,6 +12,7 @@ from numabench.analysis.ranking.standings import Standing, standings
 from numabench.analysis.samples import Pair
 from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import RISK, Estimate, Interval, ratio_of_means
+from numabench.analysis.training.ranks import summarise_ranks
 from numabench.scenario.expand import BASELINE
 from numabench.store.records import Stage
 
@@ -69,6 +70,10 @@ class Scores:
         trial = self._evidence.samples[standing.name][-1].trial
         if standing.faults:
             return standing.faults[0].message
+        ranks = summarise_ranks(variant, self._evidence.samples[standing.name])
+        is_unproved = ranks and ranks.exchange_share is None
+        if is_unproved and "sync" in variant.changed:
+            return "nothing shows that its ranks exchange their gradients"
         idle = {
             *without_effect(variant, trial),
             *(standing.graph.no_effect if standing.graph else ()),

@@ -11,6 +11,8 @@ from numabench.analysis.checks.graph_changes import GraphSummary
 from numabench.analysis.checks.placement import PlacementSummary
 from numabench.analysis.checks.trust import Fault
 from numabench.analysis.stats.intervals import Interval, Verdict
+from numabench.analysis.training.input_wait import InputSummary
+from numabench.analysis.training.ranks import RankSummary
 from numabench.plan.recipe import Recipe
 from numabench.plan.records import Notice, Status
 from numabench.scenario.settings import Goal, Settings
@@ -86,8 +88,16 @@ class ResourceUse:
     steady_rss_mib: float | None = None
     peak_gpu_mib: float | None = None
     gpus: list[GpuSummary] = field(default_factory=list)
-    scaling_efficiency: float | None = None
     instances: tuple[InstanceSummary, ...] = ()
+
+
+@dataclass(frozen=True)
+class Training:
+    global_batch: int | None = None
+    ranks: RankSummary | None = None
+    scaling_efficiency: float | None = None
+    scaling_references: tuple[str, ...] = ()
+    input: InputSummary | None = None
 
 
 @dataclass(frozen=True)
@@ -114,7 +124,7 @@ class Verification:
 
 
 @dataclass(frozen=True)
-class VariantSummary(Verification, Comparison, ResourceUse, Timing, Identity):
+class VariantSummary(Verification, Comparison, Training, ResourceUse, Timing, Identity):
     """The parts are worked out apart, and lie side by side in the file."""
 
     @property

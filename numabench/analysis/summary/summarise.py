@@ -17,6 +17,8 @@ from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import RISK, Interval
 from numabench.analysis.summary.fields import Confirmation, NoiseSummary, Summary, VariantSummary
 from numabench.analysis.summary.variant import summarise_variant
+from numabench.analysis.training.input_wait import input_warnings
+from numabench.analysis.training.ranks import independent_job_warnings
 from numabench.machine.noise import Noise
 from numabench.plan.records import Notice
 from numabench.store.records import FORMAT
@@ -103,6 +105,8 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
             yield from surprise_warnings(variant, evidence)
             yield from gpu_warnings(variant, evidence)
             yield from generator_warnings(evidence, summary.name)
+            yield from independent_job_warnings(variant)
+            yield from input_warnings(summary.name, summary.input)
         for fault in summary.faults:
             consequence = "" if run.header.check else "it cannot win; "
             yield Notice(fault.code, summary.name, consequence + fault.message)

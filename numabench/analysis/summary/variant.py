@@ -4,7 +4,7 @@ from statistics import fmean, harmonic_mean, median
 
 from numabench.analysis.capacity import at_steady_rate, capacity, is_overloaded
 from numabench.analysis.checks.answers import check_output
-from numabench.analysis.checks.gpu_usage import scaling_efficiency, summarise_gpus
+from numabench.analysis.checks.gpu_usage import summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
@@ -21,9 +21,13 @@ from numabench.analysis.summary.fields import (
     ResourceUse,
     StepTimes,
     Timing,
+    Training,
     VariantSummary,
     Verification,
 )
+from numabench.analysis.training.input_wait import summarise_input
+from numabench.analysis.training.ranks import global_batch, summarise_ranks
+from numabench.analysis.training.scaling import scaling_efficiency, scaling_references
 from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Planned
 from numabench.store.run import Run
@@ -43,6 +47,7 @@ def summarise_variant(
         **vars(identity),
         **vars(_timing(variant.name, evidence, intervals, standing.risk)),
         **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value)),
+        **vars(_training(variant, evidence)),
         **vars(_comparison(standing, decision, run.measure.threshold, round_s)),
         **vars(_verification(variant, evidence, standing)),
     )
@@ -129,8 +134,18 @@ def _resource_use(variant: Planned, evidence: Evidence, peak_rss_mib: float) -> 
         steady_rss_mib=fmean(sample.total_mib("steady_rss_mib") for sample in samples) or None,
         peak_gpu_mib=max(filter(None, (gpu.peak_mib for gpu in gpus)), default=None),
         gpus=gpus,
-        scaling_efficiency=scaling_efficiency(variant, evidence),
         instances=tuple(_instance(variant, samples, n, run) for n in range(len(variant.instances))),
+    )
+
+
+def _training(variant: Planned, evidence: Evidence) -> Training:
+    samples = evidence.representative(variant.name)
+    return Training(
+        global_batch=global_batch(variant, samples),
+        ranks=summarise_ranks(variant, samples),
+        scaling_efficiency=scaling_efficiency(variant, evidence),
+        scaling_references=tuple(one.name for one in scaling_references(variant, evidence)),
+        input=summarise_input(samples),
     )
 
 

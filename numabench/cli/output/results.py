@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from textwrap import indent
 
 from rich.text import Text
 
@@ -41,7 +40,7 @@ def show_results(
 
 def _show_recipe(winner: VariantSummary, summary: Summary) -> None:
     assert winner.recipe
-    print_line(f"To launch {plain(winner.name)}:\n\n{indent(winner.recipe.shell, '  ')}\n")
+    print_line(f"To launch {plain(winner.name)}:\n\n{winner.recipe.shell}\n")
     if changes := words.workload_changes(winner, summary):
         print_line(f"with the model at {changes}\n")
     if winner.recipe.python:

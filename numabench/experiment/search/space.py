@@ -12,7 +12,7 @@ from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import launch_key, make_plan
 from numabench.plan.records import Planned
-from numabench.scenario.changes import Changes, name_of, settings_from
+from numabench.scenario.changes import Change, Changes, name_of, settings_from
 from numabench.scenario.expand import BASELINE, expand_axis
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings
@@ -45,6 +45,8 @@ def default_space(topology: Topology, base: Settings, *, lower_precision: bool) 
         "allocator": ["tcmalloc", "jemalloc"],
         "grappler.remapping": [False],
     }
+    if base.command and not base.sync:  # Copies of a script would not share its work.
+        del axes["instances"]
     chosen = [f"vary.{key}={json.dumps(values)}" for key, values in axes.items() if values]
     return [*precisions(topology), *chosen] if lower_precision else chosen
 
@@ -84,7 +86,14 @@ class Space:
         return [[(), *axes[keys].values()] for keys in ordered]
 
     def changes(self, choice: Choice) -> Changes:
-        return tuple(chain(*(axis[number] for axis, number in zip(self.axes, choice, strict=True))))
+        """Instances are a faster way to train one model only as ranks, so they come with `sync`."""
+        changes = tuple(chain(*(axis[n] for axis, n in zip(self.axes, choice, strict=True))))
+        keys, base = {change.key: change for change in changes}, self.baseline.settings
+        if base.mode == "training" and "instances" in keys and "sync" not in keys:
+            is_one_job = not self.baseline.trains_independently
+            if is_one_job and not settings_from(self._scenario.base).sync:
+                return (*changes, Change(("sync",), True, keys["instances"].where))
+        return changes
 
     def _plan(self, choice: Choice) -> Planned | None:
         """`None` if it is excluded, makes no sense, or cannot run here."""
@@ -98,6 +107,9 @@ class Space:
             return None
         if planned.same_as:
             return self.baseline
+        if planned.trains_independently and not self.baseline.trains_independently:
+            self.refusal = f"{planned.name}: independent jobs do not train one model any faster"
+            return None
         if planned.status != "ok":
             self.refusal = f"{planned.name}: {planned.reason}"
         return planned if planned.status == "ok" and planned.name != BASELINE else None

@@ -95,6 +95,11 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
         raise NumabenchError(f"{run.folder}: the run has no winner to deploy{choices}")
     if name not in measured:
         raise NumabenchError(f"--variant: {unknown('measured variant', name, measured)}")
+    if run.variants[name].settings.sync:
+        raise NumabenchError(
+            f"{name} is a training job whose ranks start and end together, which these forms do "
+            f"not express; launch it with its recipe, which 'numabench report {run.folder}' shows"
+        )
     return Deployment(summary.name, run.folder.resolve(), run.variants[name], measured[name])
 
 

@@ -32,6 +32,7 @@ _LOOKS = {
     "no effect": (VERDICT_COLOURS["unclear"], "s"),
     "misplaced": ("#E69F00", "P"),
     "slowing": ("#E69F00", "v"),
+    "not synced": ("#E69F00", "^"),
     "wrong": ("#CC79A7", "X"),
     "overloaded": ("#CC79A7", "^"),
     "over limit": ("#CC79A7", "v"),

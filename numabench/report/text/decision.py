@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from numabench.analysis.stats.intervals import Interval
 from numabench.analysis.summary.fields import Summary, VariantSummary
-from numabench.report.text import words
+from numabench.report.text import training, words
 from numabench.report.text.names import listed
 from numabench.scenario.values.kinds import duration
 from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER
@@ -36,7 +36,8 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
         else:
             winner = by_name[name]
             choice = _choice(winner, by_name[baseline], title, summary)
-            parts = [choice, _service(winner, summary), _regret(winner, family)]
+            job = training.changes_to_the_job(winner, by_name[baseline])
+            parts = [choice, job, _service(winner, summary), _regret(winner, family)]
             yield " ".join(filter(None, parts)), winner
 
 

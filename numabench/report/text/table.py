@@ -47,16 +47,15 @@ def columns(summary: Summary) -> list[Column]:
 
     several_nodes = len(summary.machine["topology"]["nodes"]) > 1
     on_gpu = any(variant.peak_gpu_mib for variant in summary.measured)
-    replicas = any(variant.scaling_efficiency for variant in summary.measured)
     return [
         Column("variant", lambda v: v.name, numeric=False),
         Column("ms", lambda v: number(v.step_ms.mean)),
         percentile("p50"),
         percentile("p99"),
         *_rate_columns(summary, unit),
+        *_training_columns(summary),
         Column("MiB", lambda v: number(v.peak_rss_mib)),
         *([Column("GPU MiB", lambda v: number(v.peak_gpu_mib))] if on_gpu else []),
-        *([Column("scaling", _efficiency, essential=False)] if replicas else []),
         Column("CPUs", lambda v: f"{v.cpu_use or 0:.1f}", essential=False),
         Column("start s", lambda v: number(v.startup_s), essential=False),
         *([Column("local", _local_share)] if several_nodes else []),
@@ -84,6 +83,22 @@ def _rate_columns(summary: Summary, unit: str) -> list[Column]:
     return [column for column, wanted in candidates.items() if wanted]
 
 
+def _training_columns(summary: Summary) -> list[Column]:
+    variants = summary.measured
+    batches = {variant.global_batch for variant in variants} - {None}
+    candidates = {
+        Column("global batch", lambda v: str(v.global_batch or v.settings.batch)): len(batches) > 1
+        or any(variant.ranks for variant in variants),
+        Column("input wait", lambda v: _share(v.input.share if v.input else None)): any(
+            variant.input for variant in variants
+        ),
+        Column("scaling", lambda v: _share(v.scaling_efficiency), essential=False): any(
+            variant.scaling_efficiency for variant in variants
+        ),
+    }
+    return [column for column, wanted in candidates.items() if wanted]
+
+
 def _capacity(requests: RequestSummary) -> str:
     return words.figure(requests.capacity_per_s) if requests.capacity_per_s else "none"
 
@@ -101,10 +116,9 @@ def _over_winner(variant: VariantSummary) -> str:
     return f"≤ {words.percent_up(bound)}" if bound > 0 else "no better"
 
 
-def _efficiency(variant: VariantSummary) -> str:
-    return UNKNOWN if variant.scaling_efficiency is None else f"{variant.scaling_efficiency:.0%}"
-
-
 def _local_share(variant: VariantSummary) -> str:
-    share = variant.placement.local_share if variant.placement else None
+    return _share(variant.placement.local_share if variant.placement else None)
+
+
+def _share(share: float | None) -> str:
     return UNKNOWN if share is None else f"{share:.0%}"

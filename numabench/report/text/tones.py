@@ -12,6 +12,7 @@ TONES: dict[str, Tone] = {
     "overloaded": "bad",
     "over limit": "bad",
     "misplaced": "doubtful",
+    "not synced": "doubtful",
     "slowing": "doubtful",
     "unclear": "faint",
     "no gain": "faint",

@@ -9,6 +9,7 @@ from numabench.analysis.stats.intervals import Interval, steps_needed
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.plan.records import Notice
+from numabench.report.text import training
 from numabench.report.text.names import listed, plain
 from numabench.scenario.changes import spell
 
@@ -162,9 +163,7 @@ def remarks(summary: Summary) -> Iterator[str]:
     for variant in summary.measured:
         if variant.batch_limit:
             yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."
-        if (share := (variant.input_wait_ms or 0) / (variant.step_ms.mean or 1)) >= 0.01:
-            wait = f"{number(variant.input_wait_ms)} ms"
-            yield f"{variant.name} waits {wait} for its input in each step ({share:.0%} of it)."
+    yield from training.remarks(summary)
     yield from _output_remarks(summary)
     yield from _reach_remarks(summary)
     notes = {

@@ -36,6 +36,10 @@ class TrialError(Exception):
         self.bad_input = bad_input
 
 
+class HangError(TrialError):
+    """The trial has made no progress for longer than its timeout."""
+
+
 class TooSlowError(TrialError):
     """The trial works, but measuring it would leave the other variants no time."""
 
@@ -82,13 +86,17 @@ def describe_overflow(memory: Memory, topology: Topology) -> str:
     )
 
 
-def log_tail(log: Path) -> list[str]:
-    """The last lines of a log of any size, without stack frames or control characters."""
+def read_end(log: Path) -> str:
     if not log.exists():
-        return []
+        return ""
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        lines = _STACK.sub("", file.read().decode(errors="replace")).splitlines()
+        return file.read().decode(errors="replace")
+
+
+def log_tail(log: Path) -> list[str]:
+    """The last lines of a log of any size, without stack frames or control characters."""
+    lines = _STACK.sub("", read_end(log)).splitlines()
     kept = ["".join(filter(str.isprintable, line[:_LINE_WIDTH])) for line in lines if line.strip()]
     return kept[-_TAIL_LINES:]
 

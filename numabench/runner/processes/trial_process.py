@@ -5,6 +5,7 @@ import math
 import os
 import signal
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,18 +17,28 @@ from numabench.machine.noise import read_oom_kills
 from numabench.runner.processes import failures
 from numabench.runner.processes.failures import (
     GpuMemoryError,
+    HangError,
     OutOfTimeError,
     TrialError,
     UnavailableError,
 )
 from numabench.runner.processes.parents import Parent
 from numabench.runner.processes.procfs import each
-from numabench.worker.messages import Exited, Failed, Message, Progressed, Started, TrialSetup
+from numabench.worker.messages import (
+    Exited,
+    Failed,
+    Message,
+    Progressed,
+    Started,
+    StepsDone,
+    TrialSetup,
+)
 from numabench.workloads.catalog import Source
 
 LEAST_WAIT_S = 10
 _WATCH_FIRST_S = 0.01
 _WATCH_SLOWEST_S = 0.5
+_WATCH_RANKS_S = 0.2
 _EXIT_WAIT_S = 30
 _STOP_WAIT_S = 0.05
 _AWAKE = frozenset({psutil.STATUS_RUNNING, psutil.STATUS_SLEEPING})
@@ -67,7 +78,13 @@ class TrialProcess:
         self.started: Started | None = None
         self.doing = ""
         """What a long inspection last reported that it is doing."""
+        self.other_ranks: list[TrialProcess] = []
+        """If one of these fails, this one may wait for it for ever."""
+        self.log = Path(setup.log)
         self._setup = setup
+        self._replies: deque[Message] = deque()
+        self._failure: TrialError | None = None
+        self._loop_has_ended = self._has_exited = False
         self.timeouts = timeouts
         self._overflow = overflow
         self._on_gpu = on_gpu
@@ -88,62 +105,81 @@ class TrialProcess:
         watch: Callable[[], None] | None = None,
     ) -> Reply:
         """Wait for a reply, calling `watch` now and then. Anything else is a failure."""
-        give_up = time.monotonic() + self._timeout_s + expected_s
-        while True:
-            self._wait(give_up, watch)
-            match message := self._next_message():
-                case Started(pid=pid):
-                    self.started = message
-                    give_up = time.monotonic() + self._timeout_s + expected_s
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        self._process = psutil.Process(pid)
-                case Progressed(doing=doing):
-                    self.doing = doing
-                case Failed(reason=reason, unsupported=True):
-                    raise UnavailableError(reason)
-                case Failed(reason=reason, bad_input=bad_input):
-                    raise self._named(self._error(reason, bad_input=bad_input), reason)
-                case Exited(status=status) if status or reply_type is not Exited:
-                    raise self._exit_error(status)
-                case _:
-                    assert isinstance(message, reply_type)
-                    return message
+        while not self._replies:
+            if self._failure:
+                raise self._failure
+            self._wait(expected_s, watch)
+            self._read_message()
+        reply = self._replies.popleft()
+        assert isinstance(reply, reply_type)
+        return reply
+
+    def failure(self) -> TrialError | None:
+        """How it has failed, as far as its messages so far tell."""
+        while not self._failure and not self._has_exited and self._channel.waiting():
+            self._read_message()
+        return self._failure
+
+    def _read_message(self) -> None:
+        try:
+            message = self._channel.receive()
+        except ConnectionError:
+            self._failure = self._lost_parent_error()
+            return
+        match message:
+            case Started(pid=pid):
+                self.started = message
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    self._process = psutil.Process(pid)
+            case Progressed(doing=doing):
+                self.doing = doing
+            case Failed(reason=reason, unsupported=True):
+                self._failure = UnavailableError(reason)
+            case Failed(reason=reason, bad_input=bad_input):
+                self._failure = self._named(self.error(reason, bad_input=bad_input), reason)
+            case Exited(status=status) if status or not self._loop_has_ended:
+                self._failure = self._exit_error(status)
+            case _:
+                self._loop_has_ended |= isinstance(message, StepsDone) and message.last
+                self._has_exited = isinstance(message, Exited)
+                self._replies.append(message)
 
     @property
     def _timeout_s(self) -> float:
         return self.timeouts.once_forked_s if self.started else self.timeouts.timeout_s
 
-    def _wait(self, give_up: float, watch: Callable[[], None] | None) -> None:
-        pause_s = _WATCH_FIRST_S if watch else 60
+    def _wait(self, expected_s: float, watch: Callable[[], None] | None) -> None:
+        give_up = time.monotonic() + self._timeout_s + expected_s
+        pause_s = _WATCH_FIRST_S if watch else _WATCH_RANKS_S if self.other_ranks else 60
         end = min(give_up, self.timeouts.deadline)
         while not self._channel.waiting(min(pause_s, end - time.monotonic())):
+            for failure in filter(None, map(TrialProcess.failure, self.other_ranks)):
+                raise failure
             if time.monotonic() >= give_up:
-                raise self._error(
+                reason = (
                     f"made no progress for {self._timeout_s:.4g} s; if it needs longer, "
                     "raise 'measure.timeout'"
                 )
+                raise HangError(str(self.error(reason)))
             if time.monotonic() >= end:
                 raise OutOfTimeError
             if watch:
                 watch()
                 pause_s = min(1.3 * pause_s, _WATCH_SLOWEST_S)
 
-    def _next_message(self) -> Message:
-        try:
-            return self._channel.receive()
-        except ConnectionError:
-            status = self.parent.process.wait()
-            if self.started:
-                raise self._exit_error(status) from None
-            said = failures.log_tail(self.parent.log)
-            reason = [f"did not start: its launch command {failures.describe_exit(status)}", *said]
-            raise TrialError("\n  ".join(reason)) from None
+    def _lost_parent_error(self) -> TrialError:
+        status = self.parent.process.wait()
+        if self.started:
+            return self._exit_error(status)
+        said = failures.log_tail(self.parent.log)
+        reason = [f"did not start: its launch command {failures.describe_exit(status)}", *said]
+        return TrialError("\n  ".join(reason))
 
     def _exit_error(self, status: int) -> TrialError:
         if failures.was_killed(status) and read_oom_kills() > self._oom_kills:
-            return self._error(self._overflow)
-        last_words = "\n".join(failures.log_tail(Path(self._setup.log)))
-        return self._named(self._error(failures.describe_exit(status)), last_words)
+            return self.error(self._overflow)
+        last_words = "\n".join(failures.log_tail(self.log))
+        return self._named(self.error(failures.describe_exit(status)), last_words)
 
     def _named(self, error: TrialError, last_words: str) -> TrialError:
         if self._on_gpu and failures.says_gpu_is_full(last_words):
@@ -162,9 +198,10 @@ class TrialProcess:
             )
         return error
 
-    def _error(self, reason: str, *, bad_input: bool = False) -> TrialError:
+    def error(self, reason: str, *, bad_input: bool = False) -> TrialError:
+        """The reason, followed by the end of this process's log."""
         log = self._setup.log
-        tail = [] if bad_input else failures.lines_that_add_to(reason, Path(log))
+        tail = [] if bad_input else failures.lines_that_add_to(reason, self.log)
         name = log[log.rindex("/trials/") + 1 :]
         lines = [f"{reason}\nThe end of {name}:", *tail] if tail else [reason]
         return TrialError("\n  ".join(lines), bad_input=bad_input)
@@ -181,7 +218,7 @@ class TrialProcess:
 
     def pause(self) -> None:
         """A process stops only when it next runs, and until then its threads go on working."""
-        self._signal(signal.SIGSTOP)
+        self.send_signal(signal.SIGSTOP)
         give_up = time.monotonic() + _STOP_WAIT_S
         while _AWAKE.intersection(each(self._groups.values(), psutil.Process.status)):
             if time.monotonic() > give_up:
@@ -189,9 +226,9 @@ class TrialProcess:
             os.sched_yield()
 
     def resume(self) -> None:
-        self._signal(signal.SIGCONT)
+        self.send_signal(signal.SIGCONT)
 
-    def _signal(self, number: int) -> None:
+    def send_signal(self, number: int) -> None:
         """The trial leads a session, so each group under it holds only its descendants."""
         for group, member in self._groups.items():
             if member.is_running():  # Or else the group's id may have passed to a stranger.
@@ -200,9 +237,11 @@ class TrialProcess:
 
     def close(self) -> None:
         """Returns once the process is gone, so that its memory is free for the next."""
+        if not self.started and self._channel.waiting():  # Another instance failed first.
+            self._read_message()
         if self._process and self._process.is_running():
             self.processes()
-            self._signal(signal.SIGKILL)
+            self.send_signal(signal.SIGKILL)
             with contextlib.suppress(ConnectionError):
                 while self._channel.waiting(_EXIT_WAIT_S):
                     if isinstance(self._channel.receive(), Exited):

@@ -10,13 +10,13 @@ from numabench.runner.processes import procfs
 from numabench.runner.processes.failures import TooSlowError
 from numabench.runner.processes.sampling import Sampler
 from numabench.runner.processes.trial_process import Reply, TrialProcess
+from numabench.runner.trials import steady_state
 from numabench.runner.trials.request_log import RequestLog, as_seconds
-from numabench.store.records import Effect, Series, Span, Startup
+from numabench.store.records import Effect, Series, Span, Startup, StepProfile
 from numabench.store.steps import Seconds
 from numabench.worker.messages import (
     Exited,
     Fields,
-    Inspected,
     Message,
     ReadBack,
     ReadBackDone,
@@ -28,6 +28,8 @@ from numabench.worker.messages import (
 )
 
 _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
+_LARGEST_BUFFER = 1000
+"""A pipeline is taken to hold no more batches than this."""
 
 
 class LiveInstance:
@@ -50,6 +52,7 @@ class LiveInstance:
         self.modules: list[str] = []
         """The files of the user's own modules that it has imported."""
         self.running_s = 0.0
+        self.profile: StepProfile | None = None
         self._asked, self._asked_at = 0, 0.0
 
     @property
@@ -138,6 +141,28 @@ class LiveInstance:
         if not self.exhausted:
             self.sampler.after_turn()
 
+    def drained_from(self) -> int | None:
+        """The first turn that its pipeline's buffer did not help, if the pipeline is behind."""
+        steps = list(map(len, self.counted))
+        waits_s, steps_s = (np.divide(times, steps) for times in (self._waited_s, self.seconds))
+        return steady_state.drained_from(waits_s.tolist(), steps_s.tolist())
+
+    def may_be_living_off_buffer(self) -> bool:
+        """A buffer fills while its process starts, and may take as long again to use up."""
+        if self.drained_from() is not None:
+            return False
+        has_begun_to_wait = steady_state.is_waiting(self._waited_s[-1], self.seconds[-1])
+        has_outlasted = self.running_s > self.start_s or self.steps > _LARGEST_BUFFER
+        return not has_outlasted or (has_begun_to_wait and self.running_s < 2 * self.start_s)
+
+    @property
+    def waits_for_input(self) -> bool:
+        return steady_state.is_waiting(sum(self._waited_s), sum(self.seconds))
+
+    @property
+    def steps(self) -> int:
+        return sum(map(len, self.counted))
+
     def add_served(self, reply: RequestsServed, offered_per_s: float) -> None:
         assert self.requests
         self.requests.add_turn(reply, offered_per_s)
@@ -157,10 +182,6 @@ class LiveInstance:
         self._keep_effect(reply.effect)
         if self.whole:
             self.sampler.peak_mib = max(self.sampler.peak_mib, reply.children_kib / 1024)
-
-    def inspect(self, order: Message, watch: Callable[[], None] | None) -> Inspected:
-        self.process.send(order)
-        return self.process.receive(Inspected, watch=watch)
 
     def read_from_outside(self) -> None:
         if not self.exhausted:
@@ -206,4 +227,5 @@ class LiveInstance:
             placement=self.sampler.placement,
             effect=self.effect,
             requests=self.requests.record() if self.requests else None,
+            profile=self.profile,
         )

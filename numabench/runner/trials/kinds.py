@@ -25,13 +25,19 @@ class TrialKind(Protocol):
         """Run one turn, and add it to each instance."""
 
 
-def back_to_back(instances: list[LiveInstance]) -> TrialKind:
+def back_to_back(instances: list[LiveInstance], *, sync: bool) -> TrialKind:
     """Whether a command times its own steps is known only once its instances are ready."""
-    kind = OneProcess(instances) if len(instances) == 1 else IndependentInstances(instances)
+    kind = InLockstep(instances) if sync or len(instances) == 1 else IndependentInstances(instances)
     return WholeCommand(kind) if instances[0].whole else kind
 
 
-class OneProcess:
+class InLockstep:
+    """One process, or the ranks of one job.
+
+    All ranks get the same number of steps and take no others, since a step that one of them took
+    alone would wait for the rest for ever.
+    """
+
     def __init__(self, instances: list[LiveInstance]) -> None:
         self._instances = instances
 
@@ -51,11 +57,11 @@ class OneProcess:
             count = max(1, min(4 * count, wanted, MOST_STEPS_IN_TURN))
 
     def take_turn(self, counts: StepCounts) -> None:
-        [instance] = self._instances
-        aside, counted = counts(instance.step_s)
-        [(times, reply)] = self._run([aside + counted])
-        if len(times) > aside:
-            instance.add_turn(times[:aside], times[aside:], reply)
+        aside, counted = counts(self.pace_s)
+        replies = self._run([aside + counted] * len(self._instances))
+        if all(len(times) > aside for times, _ in replies):
+            for instance, (times, reply) in zip(self._instances, replies, strict=True):
+                instance.add_turn(times[:aside], times[aside:], reply)
 
     @property
     def _ran_out(self) -> bool:
@@ -69,7 +75,7 @@ class OneProcess:
         return [instance.collect() for instance in self._instances]
 
 
-class IndependentInstances(OneProcess):
+class IndependentInstances(InLockstep):
     """Each keeps stepping between orders, so that no step counts unless all are running."""
 
     def take_turn(self, counts: StepCounts) -> None:

@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from numabench.queueing.capacity import Limits, capacity_of, load_curve
 from numabench.runner.trials.instance import LiveInstance
-from numabench.runner.trials.kinds import OneProcess, StepCounts
+from numabench.runner.trials.kinds import InLockstep, StepCounts
 from numabench.runner.trials.request_log import RequestLog, as_seconds
 from numabench.scenario.values.requests import Batching
 from numabench.worker.messages import RequestsServed, ServeRequests, StepsDone, TimeSizes
@@ -43,7 +43,7 @@ class ArrivingRequests:
         return len(self._instances) / min(self._rate_per_s, self._saturation_per_s)
 
     def warm_up(self, least_s: float, least_steps: int) -> None:
-        OneProcess(self._instances).warm_up(least_s, least_steps)
+        InLockstep(self._instances).warm_up(least_s, least_steps)
         for instance in self._instances:
             instance.process.send(TimeSizes())
         for instance in self._instances:

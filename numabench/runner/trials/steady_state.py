@@ -9,6 +9,7 @@ from statistics import median
 _LEAST_TURNS = 4
 _LEAST_EXCESS = 0.15
 _LEAST_TREND = 0.1
+_LEAST_WAIT_SHARE = 0.05
 
 
 def steady_from(levels: Sequence[float]) -> int:
@@ -33,3 +34,21 @@ def trend(levels: Sequence[float]) -> float:
     steps = (middle / first - 1, (last - middle) / first)
     steadily = abs(change) > _LEAST_TREND and all(step / change > 0.15 for step in steps)
     return last / first if steadily else 1
+
+
+def drained_from(waits_s: Sequence[float], steps_s: Sequence[float]) -> int | None:
+    """The first turn after a pipeline that cannot keep up has used up the batches in its buffer.
+
+    Both lists hold a mean for each turn. The result is `None` unless the last turns all waited.
+    """
+    tail = slice(-max(2, len(waits_s) // 4), None)
+    if len(waits_s) < 2 or not all(map(is_waiting, waits_s[tail], steps_s[tail])):
+        return None
+    level_s = median(waits_s[tail])
+    # The turn in which the waiting began still had some of its batches for free.
+    first = next(turn for turn, wait_s in enumerate(waits_s) if wait_s >= level_s / 2)
+    return min(first + 1, len(waits_s) - 1)
+
+
+def is_waiting(waited_s: float, step_s: float) -> bool:
+    return waited_s > _LEAST_WAIT_SHARE * step_s

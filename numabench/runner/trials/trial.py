@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,18 +12,22 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from numabench.machine.private_network import PrivateNetwork
 from numabench.plan.records import Planned
 from numabench.runner.gpus import telemetry, usage_checks
 from numabench.runner.gpus.telemetry import GpuMeter
-from numabench.runner.processes.failures import InspectionError, TrialError
+from numabench.runner.processes.failures import HangError, InspectionError, TrialError
+from numabench.runner.processes.rank_failures import blame_rank
+from numabench.runner.processes.trial_process import Reply
 from numabench.runner.trials import steady_state
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.kinds import StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
+from numabench.runner.trials.step_profile import profile_steps
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import GraphFacts, Output, Span, Trial
 from numabench.store.steps import Seconds
-from numabench.worker.messages import Answer, Answered, CaptureGraph, Message
+from numabench.worker.messages import Answer, Answered, CaptureGraph, Inspected, Message
 
 _OUTPUTS: TypeAdapter[dict[str, Output] | None] = TypeAdapter(dict[str, Output] | None)
 
@@ -34,13 +39,23 @@ class LiveTrial:
         instances: list[LiveInstance],
         alone: bool,
         meters: Sequence[GpuMeter] = (),
+        network: PrivateNetwork | None = None,
     ) -> None:
         self.variant = variant
         self.instances = instances
+        self.drained_from = 0
+        """The turns before this one took their input from a buffer that had filled beforehand."""
         self.steady_from = 0
         self.settled = True
         self.meters = meters
         self.traffic: Traffic | None = None
+        self.has_kept_up = False
+        """Whether an earlier trial has shown that its input pipeline keeps up with its steps."""
+        self._network = network
+        self._ranks = [instance.process for instance in instances[: variant.ranks]]
+        """The processes that take each step together. Independent instances have only the first."""
+        for rank in self._ranks:
+            rank.other_ranks = [other for other in self._ranks if other is not rank]
         self._alone = alone
         self._cpu_use = 0.0
         self._spans: list[Span] = []
@@ -70,7 +85,7 @@ class LiveTrial:
 
     @property
     def steps(self) -> int:
-        return min(sum(map(len, instance.counted)) for instance in self.instances)
+        return min(instance.steps for instance in self.instances)
 
     @property
     def steady_s(self) -> float:
@@ -104,15 +119,28 @@ class LiveTrial:
     def kind(self) -> TrialKind:
         if self.traffic:
             return ArrivingRequests(self.instances, self.traffic)
-        return back_to_back(self.instances)
+        return back_to_back(self.instances, sync=self.variant.settings.sync)
 
     def take_turn(self, counts: StepCounts) -> None:
         self.kind.take_turn(counts)
         for meter in self.meters:
             meter.after_turn()
 
+    @property
+    def may_wait_for_input(self) -> bool:
+        return not self.has_kept_up and any(one.ready.has_pipeline for one in self.instances)
+
+    def may_be_living_off_buffer(self) -> bool:
+        looks = (instance.may_be_living_off_buffer() for instance in self.instances)
+        return self.may_wait_for_input and any(looks)
+
     def find_steady_state(self) -> None:
-        self.steady_from = max(steady_state.steady_from(one.medians) for one in self.instances)
+        if self.may_wait_for_input:
+            self.drained_from = max(instance.drained_from() or 0 for instance in self.instances)
+        warming = (
+            steady_state.steady_from(one.medians[self.drained_from :]) for one in self.instances
+        )
+        self.steady_from = self.drained_from + max(warming)
 
     def read_back(self) -> None:
         """Read back what took effect. No turn is under way."""
@@ -130,10 +158,27 @@ class LiveTrial:
 
     def read_answers(self) -> None:
         if self.variant.settings.model:
-            process = self.instances[0].process
             with self.awake("answer"):
-                process.send(Answer())
-                self._answered = process.receive(Answered, self.step_s)
+                self._answered = self._ask_ranks([Answer()] * len(self._ranks), Answered)
+
+    def _ask_ranks(
+        self,
+        orders: Sequence[Message],
+        reply_type: type[Reply],
+        watch: Callable[[], None] | None = None,
+    ) -> Reply:
+        """The first rank's reply. All get an order, since it may take steps to carry one out."""
+        for rank, order in zip(self._ranks, orders, strict=True):
+            rank.send(order)
+        replies = [rank.receive(reply_type, self.step_s, watch) for rank in self._ranks]
+        return replies[0]
+
+    def profile_steps(self) -> None:
+        """Only a trial that waits, for its ranks or for its input, has anything to explain."""
+        waits_for_input = any(instance.waits_for_input for instance in self.instances)
+        if self.variant.settings.sync or (self.may_wait_for_input and waits_for_input):
+            with self.awake("profile"):
+                profile_steps(self.instances)
 
     def load_cards(self) -> None:
         """Keep the cards busy for long enough that the driver's averages are of this trial."""
@@ -141,7 +186,7 @@ class LiveTrial:
             return
         with self.awake("telemetry"), telemetry.sampling(self.meters) as samples:
             for instance in self.instances:
-                instance.order(math.ceil(telemetry.STRETCH_S / instance.step_s))
+                instance.order(math.ceil(telemetry.STRETCH_S / self.step_s))
             stretches = [instance.collect()[0] for instance in self.instances]
         if all(map(len, stretches)):
             steps_per_s = sum(len(times) / float(times.sum()) for times in stretches)
@@ -149,8 +194,11 @@ class LiveTrial:
                 meter.load = telemetry.load_of(own, steps_per_s, whole=self.instances[0].whole)
 
     def inspect(self, order: Message, watch: Callable[[], None] | None = None) -> Any:
+        # Only the first rank's graph is kept.
+        of_others = replace(order, paths=[]) if isinstance(order, CaptureGraph) else order
         with self.awake("graph"):
-            reply = self.instances[0].inspect(order, watch)
+            orders = [order, *[of_others] * (len(self._ranks) - 1)]
+            reply = self._ask_ranks(orders, Inspected, watch)
         if reply.error:
             raise InspectionError(reply.error)
         return reply.result
@@ -196,6 +244,20 @@ class LiveTrial:
             ),
         )
 
+    def cause_of(self, error: TrialError) -> TrialError:
+        """The error of whichever process caused this one. Ask before closing the trial."""
+        if self.variant.settings.sync:
+            return blame_rank(self._ranks, error)
+        if (
+            isinstance(error, HangError)
+            and self.variant.settings.command
+            and len(self.instances) > 1
+        ):
+            return TrialError(f"{error}\nIf its instances wait for each other, set 'sync: true'.")
+        return error
+
     def close(self) -> None:
         for instance in self.instances:
             instance.process.close()
+        if self._network:
+            self._network.close()

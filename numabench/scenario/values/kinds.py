@@ -141,22 +141,29 @@ def list_of(kind: ValueKind) -> ValueKind:
     )
 
 
-def switch_or_options(options: dict[str, ValueKind]) -> ValueKind:
-    """`true`, `false`, or a mapping of options, which also means that it is on."""
-
-    def read(value: Any) -> bool | dict[str, Any]:
+def options_by_name(options: dict[str, ValueKind]) -> ValueKind:
+    def read(value: Any) -> dict[str, Any]:
         if not isinstance(value, dict):
-            return as_switch(value)
+            raise ValueError(f"expected options by name, from {', '.join(options)}")
         for name in value.keys() - options.keys():
             raise ValueError(unknown("option", name, options))
         items = sorted(value.items())
-        return {n: None if item is None else options[n].read(item) for n, item in items} or True
+        return {name: None if item is None else options[name].read(item) for name, item in items}
 
     properties = {name: kind.schema for name, kind in options.items()}
     return ValueKind(
-        read,
-        {"type": ["boolean", "object"], "properties": properties, "additionalProperties": False},
+        read, {"type": ["object"], "properties": properties, "additionalProperties": False}
     )
+
+
+def switch_or_options(options: dict[str, ValueKind]) -> ValueKind:
+    """`true`, `false`, or a mapping of options, which also means that it is on."""
+    by_name = options_by_name(options)
+
+    def read(value: Any) -> bool | dict[str, Any]:
+        return by_name.read(value) or True if isinstance(value, dict) else as_switch(value)
+
+    return ValueKind(read, by_name.schema | {"type": ["boolean", "object"]})
 
 
 TEXT = ValueKind(as_text, {"type": "string"})

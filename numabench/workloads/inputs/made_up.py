@@ -28,10 +28,12 @@ _MOST_NONZEROS_IN_ROW = 16
 _MOST_REDRAWS = 20
 
 
-def made_up_pool(inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batch: int) -> Pool:
+def made_up_pool(
+    inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batch: int, rank: int = 0
+) -> Pool:
     """Inputs draw in the order of their names, since a signature's order varies by process."""
     shapes = resolve_shapes(inputs, given, batch)
-    random = np.random.default_rng(SEED)
+    random = np.random.default_rng(SEED + rank)
     makers = {
         name: _Maker(random, name, spec, shapes[name], (given.get(name) or {}).get("range"))
         for name, spec in sorted(inputs.items())

@@ -47,6 +47,16 @@ class Pool:
     def one_of_each_shape(self) -> list[int]:
         return sorted(set(self.first_alike))
 
+    def share_of(self, rank: int, ranks: int) -> Pool:
+        """The batches are dealt to the ranks in turn, so each step joins neighbouring ones."""
+        dealt = [(first + rank) % len(self) for first in range(0, len(self), ranks)]
+        firsts: dict[int, int] = {}
+        first_alike = [
+            firsts.setdefault(self.first_alike[old], new) for new, old in enumerate(dealt)
+        ]
+        values = {name: [many[i % len(many)] for i in dealt] for name, many in self.values.items()}
+        return replace(self, values=values, first_alike=first_alike)
+
     def converted(self, convert: Callable[[str, Any], Any]) -> Pool:
         values = {name: [convert(name, one) for one in many] for name, many in self.values.items()}
         contrast = self.contrast and {name: convert(name, x) for name, x in self.contrast.items()}

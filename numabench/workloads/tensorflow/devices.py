@@ -1,4 +1,4 @@
-"""Where a model's step runs: on one device or as replicas, with its inputs there or on the host."""
+"""Where a model's step runs, alone or under a strategy, and where its inputs lie."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Devices:
 
         def replicated(*shares: Any) -> Any:
             arguments = strategy.experimental_distribute_values_from_function(
-                lambda replica: shares[replica.replica_id_in_sync_group]
+                lambda replica: shares[replica.replica_id_in_sync_group % len(shares)]
             )
             result = strategy.run(python, arguments)
             if summed:
@@ -56,7 +56,7 @@ class Devices:
         return lambda: self._place(_copy_to(HOST, [next(on_host)]))[0]
 
     def _place(self, batches: list[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-        if self._names == [HOST]:
+        if self._names == [HOST] and not self._strategy:
             return batches
         copies = [_copy_to(name, batches) for name in self._names]
         return list(zip(*copies)) if self._strategy else list(copies[0])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import tensorflow as tf
 
+from numabench.errors import NumabenchError
 from numabench.graph import Graph
 from numabench.workloads.answer import outputs_of
 from numabench.workloads.spec import Fields, Spec, UnsupportedError
@@ -23,12 +24,27 @@ from numabench.workloads.tensorflow.training_answer import TrainingAnswer
 Arguments = tuple[Any, ...]
 
 
+@cache
+def run_step_code(code: str) -> dict[str, Any]:
+    """The names that the recipe defines. It runs once, since a process joins its ranks once."""
+    names: dict[str, Any] = {"tf": tf}
+    try:
+        exec(code, names)
+    except RuntimeError as error:
+        if "must be configured at program startup" not in str(error):
+            raise
+        raise NumabenchError(
+            "TensorFlow ran an op before the ranks could connect; import it at the top of the "
+            "file, and create tensors and models only inside the function"
+        ) from error
+    return names
+
+
 class TensorFlowModel(TensorFlowStep):
     def __init__(self, load_network: Callable[[], Network], spec: Spec) -> None:
         if spec.device.startswith("gpu") and (fault := state.gpu_fault()):
             raise UnsupportedError(fault)
-        recipe: dict[str, Any] = {"tf": tf}
-        exec(spec.step_code, recipe)
+        recipe = run_step_code(spec.step_code)
         self._spec, self._devices = spec, Devices(spec, recipe.get("strategy"))
         with self._devices.scope():
             self._network = network = load_network()
@@ -69,7 +85,9 @@ class TensorFlowModel(TensorFlowStep):
             return self._devices.replicate(infer, summed=False), [(one,) for one in inputs], None
         targets = {
             index: training.random_targets(
-                network.owner, forward.get_concrete_function(inputs[index]).structured_outputs
+                network.owner,
+                forward.get_concrete_function(inputs[index]).structured_outputs,
+                spec.rank,
             )
             for index in pool.one_of_each_shape
         }

@@ -6,6 +6,7 @@ without numabench, so the interfaces that they use are here as lines of code.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -58,6 +59,49 @@ def traced_s() -> float:
     from tensorflow.python.eager.polymorphic_function import tracing_compilation
 
     return float(tracing_compilation._graph_building_time_counter.get_cell().value() / 1e6)
+
+
+def lengthen_heartbeat_timeout() -> None:
+    """Make the strategies that are created from now on wait a day for a silent rank."""
+    context = _context()
+    context.configure_coordination_service = functools.partial(
+        context.configure_coordination_service, heartbeat_timeout_in_ms=86_400_000
+    )
+
+
+def iterator_fetches() -> tuple[type, tuple[str, ...]]:
+    """The class of tf.data's iterators, and the methods through which every batch is fetched."""
+    from tensorflow.python.data.ops.iterator_ops import OwnedIterator
+
+    return OwnedIterator, ("_next_internal", "get_next_as_optional")
+
+
+def graphs_may_read_the_clock() -> bool:
+    """`tf.timestamp` raises once a program has asked for deterministic ops."""
+    from tensorflow.python.framework.config import is_op_determinism_enabled
+
+    return not is_op_determinism_enabled()
+
+
+def stages_of(dataset: Any) -> list[tuple[str, Any]]:
+    """The kind of each stage from the last on, with a map's parallel calls or a buffer's size."""
+    stages, waiting = [], [dataset]
+    while waiting:
+        stage = waiting.pop()
+        waiting += stage._inputs()
+        kinds = {
+            "_MapDataset": ("map", 1),
+            "_ParallelMapDataset": ("map", getattr(stage, "_num_parallel_calls", None)),
+            "_PrefetchDataset": ("prefetch", getattr(stage, "_buffer_size", None)),
+            "_OptionsDataset": ("options", None),
+        }
+        stages.append(kinds.get(type(stage).__name__, ("other", None)))
+    return stages
+
+
+def options_of(dataset: Any) -> Any:
+    """Unlike `dataset.options()`, this runs no op, and so also works while tracing."""
+    return dataset._options_attr
 
 
 def freeze(function: Any) -> Any:

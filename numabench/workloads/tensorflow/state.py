@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from numabench.workloads.catalog import NO_CUDA_BUILD
 from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.pipelines import read_back
 
 
 def describe() -> dict[str, Any]:
@@ -23,6 +24,7 @@ def describe() -> dict[str, Any]:
         "intra_op": _pool(threading.get_intra_op_parallelism_threads(), "TF_NUM_INTRAOP_THREADS"),
         "inter_op": _pool(threading.get_inter_op_parallelism_threads(), "TF_NUM_INTEROP_THREADS"),
         "onednn": internals.onednn_enabled(),
+        "data": read_back.options_in_effect(),
         "grappler": {
             field.name: field.enum_type.values_by_number[value].name if field.enum_type else value
             for field, value in config.graph_options.rewrite_options.ListFields()

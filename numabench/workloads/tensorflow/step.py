@@ -6,7 +6,8 @@ from typing import Any
 
 from numabench.graph import Graph
 from numabench.workloads.spec import Fields, Workload
-from numabench.workloads.tensorflow.graphs import capture, profiler
+from numabench.workloads.tensorflow.graphs import capture
+from numabench.workloads.tensorflow.profiles import ops
 
 
 class TensorFlowStep(Workload):
@@ -27,4 +28,4 @@ class TensorFlowStep(Workload):
 
     def profile(self, steps: int) -> list[tuple[str, str, float]]:
         self.step()  # The first step after a pause has cold caches.
-        return profiler.time_ops(self.step, steps)
+        return ops.time_ops(self.step, steps)

@@ -30,8 +30,8 @@ def train_step(network: Network, spec: Spec, wrap_optimizer: Any) -> tuple[Any, 
             if own_loss:
                 loss = owner.compute_loss(None, targets, predicted)
             else:
-                # The replicas' gradients are summed. Keras scales its own losses for that.
-                loss = _squared_error(targets, predicted) / spec.replicas
+                # Replicas and ranks sum their gradients. Keras scales its own losses for that.
+                loss = _squared_error(targets, predicted) / (spec.replicas * spec.ranks)
             scaled = optimizer.scale_loss(loss) if wrap_optimizer else loss
         variables = list(owner.trainable_variables)
         updates = [
@@ -55,10 +55,12 @@ def train_step(network: Network, spec: Spec, wrap_optimizer: Any) -> tuple[Any, 
     return train, optimizer, note
 
 
-def random_targets(owner: Any, outputs: Any) -> Any:
+def random_targets(owner: Any, outputs: Any, rank: int) -> Any:
+    """A rank's targets follow those of the ranks before it, as they would in a joined batch."""
     losses = _loss_of_each_output(owner, outputs, getattr(owner, "loss", None))
     random = np.random.default_rng(SEED)
-    targets = [_target(random, *pair) for pair in zip(tf.nest.flatten(outputs), losses)]
+    for _ in range(rank + 1):
+        targets = [_target(random, *pair) for pair in zip(tf.nest.flatten(outputs), losses)]
     return tf.nest.pack_sequence_as(outputs, targets)
 
 

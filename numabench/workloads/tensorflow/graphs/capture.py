@@ -14,7 +14,7 @@ from numabench.graph import Graph, Node, parse_name_scope
 from numabench.graph.diff import count_ops, fingerprint
 from numabench.graph.proto import from_graph_def, to_graph_def
 from numabench.workloads.tensorflow import internals
-from numabench.workloads.tensorflow.graphs import profiler
+from numabench.workloads.tensorflow.profiles import ops
 
 _WEIGHT_BYTES = 64
 _CHECKSUM = "_weights_crc32"
@@ -103,7 +103,7 @@ def kernels_of(hlo: bytes) -> Graph:
 
 
 def count_xla_kernels(step: Callable[[], object]) -> int:
-    return sum(op == profiler.XLA_KERNEL for _, op, _ in profiler.time_ops(step, 1))
+    return sum(op == ops.XLA_KERNEL for _, op, _ in ops.time_ops(step, 1))
 
 
 def save(before: Graph, after: Graph, paths: list[str], xla_kernels: int | None) -> dict[str, Any]:

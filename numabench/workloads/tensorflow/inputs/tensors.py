@@ -39,12 +39,15 @@ def make_pool(
 def _pool_of_arrays(
     inputs: Inputs, types: Mapping[str, Any], read_uses: ReadUses, spec: Spec, saved: Choice | None
 ) -> Pool:
+    def dealt(rows: list[Batch], origin: str) -> Pool:
+        return real_pool(rows, inputs, spec.batch, origin).share_of(spec.rank, spec.ranks)
+
     signature = saved.signature if saved else DEFAULT_SIGNATURE
     if isinstance(spec.inputs, str):
         if any(one.dtype == "string" for one in inputs.values()):
             read_uses(inputs, dict(types))
         rows = _read_rows(Path(spec.inputs).expanduser(), inputs, signature)
-        return real_pool(rows, inputs, spec.batch, Path(spec.inputs).name)
+        return dealt(rows, Path(spec.inputs).name)
     dense = all(one.layout == "dense" for one in inputs.values())
     warmup = saved.folder / WARMUP_FILE if saved and dense and not spec.inputs else None
     if (
@@ -52,11 +55,11 @@ def _pool_of_arrays(
         and warmup.exists()
         and (rows := list(records.request_rows(warmup, inputs, signature)))
     ):
-        return real_pool(rows, inputs, spec.batch, "the model's warm-up requests")
+        return dealt(rows, "the model's warm-up requests")
     shapes = resolve_shapes(inputs, spec.inputs, spec.batch)
     if any(_may_be_looked_up(inputs[name], len(sizes)) for name, sizes in shapes.items()):
         read_uses(inputs, {name: _with_sizes(types[name], shapes[name]) for name in inputs})
-    return made_up_pool(inputs, spec.inputs, spec.batch)
+    return made_up_pool(inputs, spec.inputs, spec.batch, spec.rank)
 
 
 def _read_rows(path: Path, inputs: Inputs, signature: str) -> list[Batch]:

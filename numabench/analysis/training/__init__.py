@@ -1,0 +1,1 @@
+"""What is particular to training: ranks, scaling, and the wait for input."""

@@ -1,0 +1,71 @@
+"""The ranks of one training job: when a variant has them, and how they find each other."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from numabench.machine.tools import Tools
+from numabench.plan.records import ImpossibleError, Instance, Notice, Planned
+from numabench.scenario.settings import Settings
+
+_FIRST_PORT = 23456
+_IN_PRIVATE_NETWORK = """\
+unshare --user --map-root-user --net sh <<'RANKS'
+ip link set lo up
+{launch}
+RANKS"""
+
+
+def with_ranks(settings: Settings, instances: Sequence[Instance], tools: Tools) -> Settings:
+    """A single instance has nobody to average with, and so runs as a plain process."""
+    if not settings.sync or len(instances) == 1:
+        return settings.reset("sync", "network")
+    faults = {
+        "a rank has one device, not several replicas": settings.model and settings.replicas > 1,
+        "XLA cannot compile a whole step with its exchange; try 'xla: auto'": settings.xla == "jit",
+        "'swap' rewrites the step of a single process": settings.swap,
+    }
+    for reason in filter(faults.get, faults):
+        raise ImpossibleError(f"cannot run as ranks: {reason}")
+    if settings.network == "private" and (fault := tools.private_network_fault()):
+        raise ImpossibleError(
+            f"ranks need a network namespace of their own, which this system denies ({fault}). "
+            "Without one, TensorFlow accepts connections from any host, unauthenticated; if a "
+            "firewall covers this machine, allow that with --set base.network=host"
+        )
+    return settings
+
+
+def single_rank_warnings(asked: Sequence[Settings], plan: Sequence[Planned]) -> Iterator[Notice]:
+    """A baseline may state `sync` only for its variants to inherit."""
+    some_have_ranks = any(variant.settings.sync for variant in plan)
+    for settings, variant in zip(asked, plan, strict=True):
+        lost = settings.sync and not variant.settings.sync and variant.status == "ok"
+        if lost and ("sync" in variant.changed or (variant.is_baseline and not some_have_ranks)):
+            yield Notice(
+                "single-rank",
+                variant.name,
+                "'sync' has no effect, since it has only one instance on this machine; for ranks, "
+                "add 'instances: 2'",
+            )
+
+
+def usual_ports(variant: Planned) -> list[int]:
+    """Any port is free in a private network."""
+    return [_FIRST_PORT + rank for rank in range(len(variant.instances))]
+
+
+def rank_env(variant: Planned, rank: int, ports: Sequence[int]) -> dict[str, str]:
+    """The variables that tell one rank who it is. Without `sync`, there are none."""
+    if not variant.settings.sync:
+        return {}
+    cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
+    return {
+        "TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": rank}}),
+        "no_grpc_proxy": "127.0.0.1",  # gRPC would otherwise follow a user's http_proxy.
+    }
+
+
+def in_its_network(variant: Planned, launch: str) -> str:
+    """The shell lines of `launch`, inside a private network if the variant runs in one."""
+    private = variant.settings.sync and variant.settings.network == "private"
+    return _IN_PRIVATE_NETWORK.format(launch=launch) if private else launch

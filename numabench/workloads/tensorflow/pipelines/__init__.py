@@ -1,0 +1,1 @@
+"""Watching the tf.data pipelines of a user's own code."""

@@ -1,0 +1,56 @@
+"""The `data` options that are in effect, read from the longest pipeline that a workload uses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tensorflow as tf
+
+from numabench.workloads.tensorflow import internals
+
+_longest: dict[str, Any] = {}
+
+
+def watch() -> None:
+    """Call this before the recipe's lines, so that it sees each dataset as they hand it on."""
+    strategy = tf.distribute.Strategy
+    iterate = tf.data.Dataset.__iter__
+    distribute = strategy.experimental_distribute_dataset
+    from_function = strategy.distribute_datasets_from_function
+    tf.data.Dataset.__iter__ = lambda dataset: iterate(_noted(dataset))
+    strategy.experimental_distribute_dataset = lambda self, dataset, options=None: distribute(
+        self, _noted(dataset), options
+    )
+    strategy.distribute_datasets_from_function = lambda self, dataset_fn, options=None: (
+        from_function(self, lambda context: _noted(dataset_fn(context)), options)
+    )
+
+
+def options_in_effect() -> dict[str, Any] | None:
+    return _longest.get("options")
+
+
+def _noted(dataset: Any) -> Any:
+    if isinstance(dataset, tf.data.Dataset):
+        stages = internals.stages_of(dataset)
+        if len(stages) > _longest.get("stages", 0):
+            _longest.update(stages=len(stages), options=_describe(dataset, stages))
+    return dataset
+
+
+def _describe(dataset: Any, stages: list[tuple[str, Any]]) -> dict[str, Any]:
+    options = internals.options_of(dataset)
+    calls = [_size(size) for kind, size in stages if kind == "map"]
+    last_kind, last_size = next(stage for stage in stages if stage[0] != "options")
+    return {
+        "threads": options.threading.private_threadpool_size,
+        "deterministic": options.deterministic,
+        "autotune": options.autotune.enabled,
+        "parallel_maps": min(calls, key=lambda size: (size == "auto", size), default=None),
+        "prefetch": _size(last_size) if last_kind == "prefetch" else None,
+    }
+
+
+def _size(tensor: Any) -> int | str:
+    size = int(tf.get_static_value(tensor))
+    return "auto" if size == tf.data.AUTOTUNE else size

@@ -1,0 +1,1 @@
+"""What TensorFlow's profiler shows of steps that are not timed."""

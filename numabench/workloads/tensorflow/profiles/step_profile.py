@@ -1,0 +1,64 @@
+"""Where a training step waits: for the other ranks, and for a stage of its input pipeline."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from numabench.workloads.spec import Fields
+from numabench.workloads.tensorflow.profiles.recording import Event, Recording
+
+Stage = tuple[str, ...]
+"""A stage of a pipeline, named by all the stages from the consumer down to it."""
+
+
+class StepProfiler:
+    def __init__(self) -> None:
+        self._recording = Recording()
+
+    def stop(self) -> Fields:
+        """The fields of a `store.records.StepProfile` that only the profile can give."""
+        events = self._recording.stop()
+        return {"exchange_s": exchange_s(events), "slowest_stage": slowest_stage(events)}
+
+
+def exchange_s(events: Iterable[Event]) -> float:
+    """The time during which at least one collective op was under way, or waiting for a rank."""
+    total_s, reached_s = 0.0, -math.inf
+    collectives = (event for event in events if event.op.startswith("Collective"))
+    for event in sorted(collectives, key=lambda event: event.start_s):
+        end_s = event.start_s + event.duration_s
+        total_s += max(0, end_s - max(event.start_s, reached_s))
+        reached_s = max(reached_s, end_s)
+    return total_s
+
+
+def slowest_stage(events: Iterable[Event]) -> str | None:
+    """Follow the consumer's wait down the pipeline, to the stage that adds the most to it.
+
+    A stage's time includes that of its inputs, or its wait for them if they have threads of their
+    own. What its inputs do not explain is its own work.
+    """
+    total_s = _seconds_by_stage(events)
+    own_s: dict[Stage, float] = {}
+    stage: Stage = ()
+    waited_s = math.inf
+    while True:
+        inputs = {other: total_s[other] for other in total_s if other[:-1] == stage}
+        if stage:
+            own_s[stage] = waited_s - min(waited_s, sum(inputs.values()))
+        if not inputs:
+            return max(own_s, key=own_s.__getitem__)[-1] if own_s else None
+        stage = max(inputs, key=inputs.__getitem__)
+        waited_s = min(waited_s, inputs[stage])
+
+
+def _seconds_by_stage(events: Iterable[Event]) -> dict[Stage, float]:
+    """Events are named like `Iterator::Root::Prefetch::Interleave[2]::Map`."""
+    total_s: dict[Stage, float] = defaultdict(float)
+    for event in events:
+        if event.name.startswith("Iterator::Root::"):
+            total_s[tuple(re.sub(r"\[\d+]", "", event.name).split("::")[2:])] += event.duration_s
+    return total_s

@@ -1,0 +1,111 @@
+"""The wait for input: measured, explained, and never hidden by a buffer."""
+
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from numabench.runner.trials.steady_state import drained_from
+from numabench.workloads.inputs.pool import Pool
+from tests.support.bench import BRIEF, REPOSITORY, by_name, warnings_of
+
+BUFFERED = """
+    import itertools, os, pathlib, sys, threading, time
+    import numabench
+
+    now_ns, buffered, latest = 0, 100, pathlib.Path("latest")
+    time.perf_counter_ns = lambda: now_ns
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+
+    def batches(wait_ms):
+        global now_ns, buffered
+        while True:
+            if latest.exists() and latest.read_text() != str(os.getpid()):
+                buffered = 100  # It has filled up while another trial ran.
+            latest.write_text(str(os.getpid()))
+            now_ns += 1000 if buffered else 1000 + wait_ms * 10**6
+            buffered = max(0, buffered - 1)
+            yield
+
+    for batch in numabench.steps(batches(int(sys.argv[1]))):
+        now_ns += 2 * 10**6
+"""
+
+
+@pytest.mark.parametrize("schedule", ["interleaved", "exclusive"])
+def test_a_buffer_that_fills_while_others_run_does_not_flatter_its_pipeline(bench, schedule):
+    bench.write("train.py", BUFFERED)
+    summary = bench.run(
+        base={"command": [sys.executable, "train.py", "{args.wait_ms}"], "args.wait_ms": 0},
+        variants={"behind": {"args.wait_ms": 8}},
+        measure=BRIEF | {"schedule": schedule, "min_time": 0.5},
+    )
+    keeping_up, behind = summary["variants"]
+    assert behind["speedup"]["value"] == pytest.approx(0.2, rel=0.01)
+    assert behind["input"]["share"] == pytest.approx(0.8, rel=0.01)
+    assert keeping_up["input"] == {
+        "share": pytest.approx(5e-4, rel=0.01),
+        "slowest_stage": None,
+        "advice": "",
+    }
+    assert [warning["variant"] for warning in warnings_of(summary, "input-bound")] == ["behind"]
+
+
+@given(st.integers(0, 30), st.floats(0, 1), st.integers(20, 40))
+def test_the_turns_that_a_buffer_fed_are_left_out(free, partly, waiting):
+    waits = [0] * free + [partly] + [1] * waiting
+    assert free < drained_from(waits, [1 + wait for wait in waits]) <= free + 2
+    at_each_epoch = [1, 0, 0] * waiting
+    assert drained_from(at_each_epoch, [1 + wait for wait in at_each_epoch]) is None
+
+
+@given(st.integers(1, 8), st.integers(1, 9))
+def test_ranks_share_out_the_batches(ranks, each):
+    pool = Pool({"x": list(range(ranks * each))}, [0] * (ranks * each))
+    shares = [pool.share_of(rank, ranks).values["x"] for rank in range(ranks)]
+    assert [batch for step in zip(*shares, strict=True) for batch in step] == pool.values["x"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "slowest"),
+    [
+        ({"Prefetch": 9, "Prefetch::Batch": 9, "Prefetch::Batch::Map": 8}, "Map"),
+        ({"Batch": 10, "Batch::Map": 6, "Batch::Map::TFRecord": 3}, "Batch"),
+        # A stage that runs ahead of its consumer costs no more than the consumer waited.
+        ({"Map": 10, "Map::Prefetch": 1, "Map::Prefetch::Filter": 10}, "Map"),
+        ({"Interleave": 5, "Interleave[0]::TFRecord": 4, "Interleave[1]::TFRecord": 4}, "TFRecord"),
+        ({}, None),
+    ],
+)
+def test_the_slowest_stage_is_the_one_that_adds_most_to_the_wait(seconds, slowest):
+    from numabench.workloads.tensorflow.profiles.recording import Event
+    from numabench.workloads.tensorflow.profiles.step_profile import slowest_stage
+
+    events = [Event(f"Iterator::Root::{name}", "", 0, s, {}, False) for name, s in seconds.items()]
+    assert slowest_stage(events) == slowest
+
+
+def test_the_shipped_fit_script_names_its_slow_map_and_takes_every_option(bench):
+    """A batch takes 160 ms to read, which is far more than any machine needs for its step."""
+    data = {"threads": 16, "deterministic": False, "autotune": False}
+    data |= {"parallel_maps": 16, "prefetch": "auto"}
+    script = REPOSITORY / "scenarios/input-pipeline/train.py"
+    command = [sys.executable, str(script), "--batch-size", "4", "--latency-ms", "40"]
+    summary = bench.run(
+        base={"command": command}, variants={"cured": {"data": data}}, measure=BRIEF | {"rounds": 1}
+    )
+    slow, cured = by_name(summary).values()
+    assert slow["input"]["slowest_stage"] == "map"
+    assert "data.parallel_maps" in warnings_of(summary, "input-bound")[0]["message"]
+    assert slow["effect"]["tensorflow"]["data"]["parallel_maps"] == 1
+    assert (cured["effect"]["tensorflow"]["data"], cured["no_effect"]) == (data, [])
+
+
+def test_an_option_that_reaches_no_dataset_is_flagged(bench):
+    bench.write("own.py", "import tensorflow as tf\nbuild = lambda: lambda: tf.ones(2) + 1")
+    summary = bench.run(
+        base={"model": "own.py:build", "data.prefetch": 2}, measure=BRIEF | {"rounds": 1}
+    )
+    assert summary["variants"][0]["no_effect"] == ["data.prefetch"]
+    assert "iterated over no tf.data dataset" in warnings_of(summary, "unreached")[0]["message"]
