@@ -25,7 +25,7 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.support.generated_docs
 
-# What the slow tests need besides: a multi-node kernel, other allocators, an older TensorFlow.
+# What the slow tests need besides: a multi-node kernel, other allocators, the oldest dependencies.
 rigs: $(OLD_VENV)/.installed .venv-lint/bin/actionlint
 	@.ci/need lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
 		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git \
@@ -50,9 +50,11 @@ $(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ $(VENV)/.installed
 
-$(OLD_VENV)/.installed: | $(BIN)/pip
+# The oldest release of every dependency, beside another build of TensorFlow, without numabench.
+$(OLD_VENV)/.installed: requirements-without-tensorflow.txt | $(BIN)/pip
 	$(PYTHON) -m venv $(OLD_VENV)
-	$(OLD_VENV)/bin/pip install --quiet 'tensorflow-cpu==2.16.*'
+	sed 's/>=/==/' $< >$(OLD_VENV)/lower-bounds.txt
+	$(OLD_VENV)/bin/pip install --quiet 'tensorflow-cpu==2.16.1' -r $(OLD_VENV)/lower-bounds.txt
 	touch $@
 
 .venv-lint/bin/actionlint:

@@ -7,6 +7,7 @@ base:
   mode: training
   device: "gpu:0"
   batch: 4
+  grappler.memory_optimization: false  # Or Grappler would swap for the unswapped variants.
 
 sweep:
   model: [resnet50, unet3d]

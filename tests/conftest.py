@@ -45,11 +45,11 @@ def checkout(tmp_path_factory):
 def install(tmp_path_factory):
     """Installs a requirement into a new environment that borrows only the dependencies."""
 
-    def install(requirement):
+    def install(requirement, beside=None):
         folder = tmp_path_factory.mktemp("installed")
         venv.create(folder)
         [packages] = folder.glob("lib/*/site-packages")
-        (packages / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
+        (packages / "dependencies.pth").write_text(str(beside or Path(pytest.__file__).parents[1]))
         flags = ["--no-deps", "--no-build-isolation", "--ignore-installed", "--quiet"]
         subprocess.run(
             [folder / "bin/python", "-m", "pip", "install", *flags, requirement], check=True
@@ -60,8 +60,13 @@ def install(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def from_wheel(checkout, install, tmp_path_factory):
+def wheel(checkout, tmp_path_factory):
     dist = tmp_path_factory.mktemp("dist")
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", dist]
     subprocess.run(build, cwd=checkout, check=True, capture_output=True)
-    return install(next(dist.glob("*.whl")))
+    return next(dist.glob("*.whl"))
+
+
+@pytest.fixture(scope="session")
+def from_wheel(wheel, install):
+    return install(wheel)

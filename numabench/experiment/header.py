@@ -68,7 +68,13 @@ def _file_names(settings: Settings) -> Iterator[str]:
 def pooling_aspects(header: Header) -> dict[str, object]:
     """What must be equal for the rounds of two headers to be pooled."""
     statuses = {variant.name: variant.status for variant in header.variants}
-    return _machine(header) | {"what can run": statuses, "commit": header.commit, **header.files}
+    batches = {f"the batch of {v.name}": v.settings.batch for v in header.variants if v.largest}
+    of_workload = {"what can run": statuses, "commit": header.commit, **batches, **header.files}
+    return _machine(header) | of_workload
+
+
+def is_same_machine(one: Header, other: Header) -> bool:
+    return _machine(one) == _machine(other)
 
 
 def pooling_key(header: Header) -> str:

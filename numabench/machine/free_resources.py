@@ -1,4 +1,4 @@
-"""How much memory and how many threads are left for trials."""
+"""How much memory, and how many threads and open files, are left for trials."""
 
 import math
 import resource
@@ -9,6 +9,7 @@ from pathlib import Path
 from numabench.machine.cgroup import Cgroup
 from numabench.machine.files import ROOT, numbered, read_counters
 from numabench.machine.gpus.nvml import Card
+from numabench.machine.open_files import files_left
 from numabench.machine.topology import Gpu
 
 _RECLAIMABLE = ("MemFree", "Active(file)", "Inactive(file)", "SReclaimable")
@@ -19,6 +20,7 @@ class FreeResources:
     memory_mib: float
     node_mib: dict[int, float]
     threads: float
+    files: float = math.inf
 
 
 def read_free_resources(root: Path = ROOT) -> FreeResources:
@@ -36,6 +38,7 @@ def read_free_resources(root: Path = ROOT) -> FreeResources:
             for number, info in nodes.items()
         },
         threads=_least(cgroup.free_tasks(), own_limit if own_limit > 0 else None),
+        files=files_left(),
     )
 
 

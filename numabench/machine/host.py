@@ -15,6 +15,7 @@ import psutil
 from numabench.machine.cgroup import Cgroup
 from numabench.machine.files import ROOT, read_int, read_text
 from numabench.machine.topology import Topology
+from numabench.workloads.tensorflow.installation import installed_builds
 
 _LIBRARIES = ("numabench", "tensorflow", "keras", "numpy")
 _VECTOR_FLAGS = ("avx", "amx", "fma", "f16c", "asimd", "sve", "bf16")
@@ -64,7 +65,8 @@ def describe_host(topology: Topology, more_libraries: Iterable[str] = ()) -> Hos
             name: found.version
             for name in (*_LIBRARIES, *more_libraries)
             for found in metadata.distributions(name=name)
-        },
+        }
+        | installed_builds(),
         memory_mib=psutil.virtual_memory().total // 2**20,
         env=performance_variables(os.environ),
         tuning=read_tuning(topology),

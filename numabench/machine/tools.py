@@ -11,6 +11,7 @@ from pathlib import Path
 from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.workloads.runtimes.registry import is_installed
+from numabench.workloads.tensorflow.installation import installed_builds
 
 # The library's name for the linker, its usual file, and its Debian package.
 ALLOCATORS = {
@@ -41,6 +42,9 @@ class Tools:
 
     def has_module(self, module: str) -> bool:
         return True
+
+    def tensorflow_builds(self) -> dict[str, str]:
+        return {}
 
     def tensorflow_has_cuda(self) -> bool:
         return True
@@ -74,6 +78,9 @@ class LocalTools(Tools):
 
     def has_module(self, module: str) -> bool:
         return is_installed(module)
+
+    def tensorflow_builds(self) -> dict[str, str]:
+        return installed_builds()
 
     def tensorflow_has_cuda(self) -> bool:
         """Read the file behind `tf.sysconfig.get_build_info`, since the import takes seconds."""

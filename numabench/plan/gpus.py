@@ -8,7 +8,8 @@ from numabench.machine.tools import Tools
 from numabench.machine.topology import Gpu, Topology
 from numabench.plan.records import ImpossibleError, Notice, Planned
 from numabench.scenario.settings import Settings
-from numabench.workloads.catalog import NO_CUDA_BUILD, Source, source_of
+from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.tensorflow.installation import gpu_advice
 
 # Left alone, TensorFlow and JAX reserve most of a card, and no second trial could be resident.
 _GROWTH = {"TF_FORCE_GPU_ALLOW_GROWTH": "true", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
@@ -59,7 +60,7 @@ def refuse_unplaceable(settings: Settings, tools: Tools) -> None:
             raise ImpossibleError("replicas cannot be frozen or compiled whole; try 'xla: auto'")
     ours = source not in (None, Source.FUNCTION) and not settings.python
     if settings.on_gpu and ours and not tools.tensorflow_has_cuda():
-        raise ImpossibleError(NO_CUDA_BUILD)
+        raise ImpossibleError(gpu_advice(built_with_cuda=False))
 
 
 def gpu_env(settings: Settings, topology: Topology) -> dict[str, str]:
@@ -72,6 +73,8 @@ def gpu_env(settings: Settings, topology: Topology) -> dict[str, str]:
         addresses = sorted(gpu.pci for gpu in topology.gpus)
         numbers = ",".join(str(addresses.index(gpu.pci)) for gpu in gpus)
         env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": numbers}
+    if settings.swap:  # TensorFlow's own cap on pinned memory may be far below what the host has.
+        env["TF_GPU_HOST_MEM_LIMIT_IN_MB"] = str(sum(node.memory_mib for node in topology.nodes))
     # The largest batch has its card to itself, and memory that grew in pieces would hold less.
     return env if settings.batch == "max" and settings.instances == 1 else env | _GROWTH
 

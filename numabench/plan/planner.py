@@ -38,6 +38,7 @@ def make_plan(
         planned[variant.name] = _plan(variant, directory, topology, tools, baseline, launches)
     plan = plan_of(tuple(planned.values()), topology)
     warnings = (
+        *_several_builds(tools),
         *_versions_taken(plan.variants, directory),
         *single_rank_warnings([variant.settings for variant in variants], plan.variants),
         *plan.warnings,
@@ -125,6 +126,19 @@ def _size_triad(settings: Settings, topology: Topology) -> Settings:
     sizes = [topology.node[number].memory_mib for number in topology.allowed_nodes]
     mib = min(12 * max(topology.l3_mib, 32), min(sizes, default=4096) / 4)
     return settings.model_copy(update={"args": {"mib": int(mib)}})
+
+
+def _several_builds(tools: Tools) -> Iterator[Notice]:
+    builds = tools.tensorflow_builds()
+    if len(builds) > 1:
+        listed = " and ".join(f"{name} {version}" for name, version in builds.items())
+        yield Notice(
+            "several-tensorflows",
+            None,
+            f"{listed} are installed in one environment and have overwritten each other's files, "
+            f"so it is not known which is measured; run 'pip uninstall {' '.join(builds)}', and "
+            "then install only the one that you want",
+        )
 
 
 def _versions_taken(variants: Sequence[Planned], directory: Path) -> Iterator[Notice]:

@@ -21,6 +21,9 @@ _LOWER_PRECISION = f"""\
 for layer in {ALL_LAYERS_CODE}:
     if layer is not model.layers[-1]:  # A softmax loses most to rounding.
         layer.dtype_policy = 'mixed_{{precision}}'"""
+_WITHOUT_XLA = """\
+if isinstance(model, tf.keras.Model):  # On a GPU, fit and predict would compile with XLA.
+    model.jit_compile = False  # Pass that to model.compile too."""
 _FREEZE = f"""\
 {IMPORT_FREEZING_CODE}
 traced = tf.function(step).get_concrete_function(*specs)
@@ -83,6 +86,8 @@ def _compile_step(settings: Settings) -> str:
         '"""`step(*example)` calls `model` on tensors. Returns what to call in its place."""',
         *_lowering(settings),
     ]
+    if settings.on_gpu and settings.xla != "jit":
+        body.append(_WITHOUT_XLA)
     if settings.swap:
         options = settings.swap if isinstance(settings.swap, dict) else {}
         # The card's size bears only on the prediction.

@@ -108,8 +108,11 @@ class LiveGroup:
         for variant in [*slow, *(variant for variant in variants if variant not in slow)]:
             if sum(len(trial.instances) for trial in starting) >= len(self._cpus):
                 self._await_earliest(starting)
-            baseline_s = self._launcher.start_s.get(variant.baseline, math.inf)
-            timeouts = self._round_plan.timeouts.tightened(baseline_s)
+            # cuDNN times its algorithms in the first step and keeps its choice, so a trial must
+            # have its cards to itself until then.
+            while any(set(trial.variant.gpus) & set(variant.gpus) for trial in starting):
+                self._await_earliest(starting)
+            timeouts = self._round_plan.timeouts.tightened(self._baseline_start_s(variant))
             with self._failing(variant):
                 trial = self._launcher.start(variant, timeouts, alone=len(variants) <= 1)
                 self.live.append(trial)
@@ -117,10 +120,16 @@ class LiveGroup:
         while starting:
             self._await_earliest(starting)
 
+    def _baseline_start_s(self, variant: Planned) -> float:
+        """A start on the CPU says nothing of one on a GPU, which loads and tunes its kernels."""
+        if variant.gpus and not self._writer.run.variants[variant.baseline].gpus:
+            return math.inf
+        return self._launcher.start_s.get(variant.baseline, math.inf)
+
     def _await_earliest(self, expected_at: dict[LiveTrial, float]) -> None:
         trial = min(expected_at, key=expected_at.__getitem__)
         del expected_at[trial]
-        baseline_s = self._launcher.start_s.get(trial.variant.baseline, math.inf)
+        baseline_s = self._baseline_start_s(trial.variant)
         settings = trial.variant.settings
         factor = _COMPILING_START if settings.freeze or settings.xla != "off" else _SLOWER_START
         limit_s = max(LEAST_WAIT_S, factor * baseline_s, self._round_plan.timeouts.share_s / 3)

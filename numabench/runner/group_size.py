@@ -11,6 +11,9 @@ from numabench.plan.records import Planned
 
 MOST_TRIALS = 12
 _USABLE = 0.85
+_FILES_OF_INSTANCE = 2
+"""The runner holds a socket to each instance, and one to its parent."""
+_FILES_OF_RUNNER = 32
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,14 @@ def fits(members: list[Planned], needs: dict[str, ResourceNeed], free: FreeResou
     return (
         len(members) <= MOST_TRIALS + 1
         and memory_mib <= _USABLE * free.memory_mib
+        and files_needed(members) <= free.files
         and threads <= _USABLE * free.threads
         and all(mib + loose_mib <= _USABLE * free.node_mib[node] for node, mib in bound.items())
     )
+
+
+def files_needed(variants: list[Planned]) -> int:
+    return _FILES_OF_RUNNER + _FILES_OF_INSTANCE * sum(len(one.instances) for one in variants)
 
 
 def fits_on_cards(

@@ -16,7 +16,7 @@ from numabench.plan.records import Largest, Planned
 from numabench.runner.gpus.telemetry import repeating
 from numabench.runner.launcher import Launcher
 from numabench.runner.processes.failures import GpuMemoryError, TrialError
-from numabench.runner.processes.procfs import MIB, each
+from numabench.runner.processes.procfs import MIB, descendants, each
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import MOST_BATCH
@@ -148,7 +148,7 @@ class _Guard:
 
     def look(self) -> None:
         if not self._processes or time.monotonic() - self._listed > _LIST_EVERY_S:
-            trees = each(self._parents, lambda parent: parent.children(recursive=True))
+            trees = map(descendants, self._parents)
             self._processes = [process for tree in trees for process in tree]
             self._listed = time.monotonic()
         sizes = list(each(self._processes, psutil.Process.memory_info))

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median_low
 
 from numabench.machine.git import check_out
+from numabench.machine.open_files import files_left
 from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.plan.ranks import rank_env, usual_ports
@@ -15,7 +16,8 @@ from numabench.plan.recipe import command_line, setup_lines
 from numabench.plan.records import Planned
 from numabench.plan.step_recipe import step_code
 from numabench.runner.gpus.telemetry import GpuMeter
-from numabench.runner.processes.failures import TrialError, describe_overflow
+from numabench.runner.group_size import files_needed
+from numabench.runner.processes.failures import TrialError, UnavailableError, describe_overflow
 from numabench.runner.processes.parents import Parents
 from numabench.runner.processes.trial_process import Timeouts, TrialProcess
 from numabench.runner.trials.instance import LiveInstance
@@ -53,6 +55,7 @@ class Launcher:
     def start(
         self, variant: Planned, timeouts: Timeouts, *, alone: bool, limit_mib: float | None = None
     ) -> LiveTrial:
+        self._refuse_too_many_files(variant)
         meters = [GpuMeter(gpu, alone=alone) for gpu in variant.gpus]
         folder = self._new_folder(variant)
         preload = self._preloads(variant)
@@ -78,6 +81,14 @@ class Launcher:
         trial = LiveTrial(variant, instances, alone and setup.whole_s is None, meters, network)
         trial.has_kept_up = self._keeps_up.get(variant.name, False)
         return trial
+
+    def _refuse_too_many_files(self, variant: Planned) -> None:
+        needed, left = files_needed([variant]), files_left() + self.parents.count_for(variant)
+        if needed > left:
+            raise UnavailableError(
+                f"its {len(variant.instances)} instances need {needed} open files, and only {left} "
+                "are left under the hard limit; raise that limit, which 'ulimit -Hn' shows"
+            )
 
     def learn_from_start(self, trial: LiveTrial) -> None:
         first = trial.instances[0]
@@ -141,6 +152,7 @@ class Launcher:
             runtime_code=setup_lines(settings, variant.instances[index]),
             spec=spec_of(variant, index) if settings.model else None,
             command=list(command_line(variant, index, str(folder))),
+            file_limit=self.parents.users_file_limit,
             whole_s=self._whole_s.get(variant.name),
             # The second answer shows whether the first can be repeated at all.
             answer=self.trials_of(variant) < 2,

@@ -92,7 +92,9 @@ class Runner:
             read_free_resources(),
             read_free_gpu_mib(_cards_of([baseline, *waiting])),
         )
-        self._launcher.start_parents([baseline, *list(waiting)[:size]])
+        likely = [baseline, *list(waiting)[:size]]
+        if group_size.files_needed(likely) <= free.files:
+            self._launcher.start_parents(likely)
         members, known = [baseline], []
         while True:
             if members[-1].name in self._needs:
@@ -153,8 +155,8 @@ class Runner:
     def _warn_of_no_room(self, variant: Planned) -> None:
         if not any(notice.code == "no-room" for notice in self._writer.run.notices):
             message = (
-                f"memory or threads are too short to keep {variant.name} resident beside its "
-                "baseline, so they run one at a time, which widens the intervals"
+                f"{variant.name} and its baseline do not fit together in the free memory, threads "
+                "or open files, so they run one at a time, which widens the intervals"
             )
             self._writer.append(Warned(Notice("no-room", None, message)))
 

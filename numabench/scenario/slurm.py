@@ -14,7 +14,7 @@ from numabench.scenario.values.kinds import (
     list_of,
 )
 
-_OWN_OPTIONS = (
+OWN_OPTIONS = (
     *("array", "chdir", "clusters", "error", "job-name", "nodes", "output", "requeue"),
     *("test-only", "wait", "wrap"),
 )
@@ -41,7 +41,7 @@ def _read_options(value: Any) -> dict[str, str | None]:
             raise ValueError(f"'{name}' is not a long option of sbatch; write one like mem-per-cpu")
         if name in Slurm.model_fields:
             raise ValueError(f"this has a key of its own; write it as 'slurm.{name}'")
-        if name in _OWN_OPTIONS:
+        if name in OWN_OPTIONS:
             raise ValueError("numabench needs this option as it is; remove it")
     return {name: None if text is None else _read_line(text) for name, text in value.items()}
 

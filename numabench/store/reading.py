@@ -19,7 +19,7 @@ RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator=
 
 
 def read_run(folder: Path) -> Run:
-    run = Run(folder, _read_header(folder))
+    run = Run(folder, read_header(folder))
     path, checker = folder / RECORDS_FILE, RecordChecker(run)
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
@@ -42,7 +42,7 @@ def _damaged(path: Path, line: int, fault: str) -> NumabenchError:
     )
 
 
-def _read_header(folder: Path) -> Header:
+def read_header(folder: Path) -> Header:
     path = folder / HEADER_FILE
     for name in (HEADER_FILE, RECORDS_FILE, STEPS_FILE):
         if not (folder / name).is_file():

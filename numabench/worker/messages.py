@@ -35,6 +35,8 @@ class TrialSetup(Message):
     """The repository, and the folder that holds another revision of it."""
     limit_mib: float | None = None
     """How much more memory each of its processes may ask for."""
+    file_limit: int | None = None
+    """The user's limit on open files. The runner has raised its own, and parents inherit that."""
     rank_env: dict[str, str] = field(default_factory=dict)
     """The variables of one rank, which are set after the fork so that ranks can share a parent."""
     network_holder: int | None = None

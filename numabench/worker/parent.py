@@ -15,6 +15,7 @@ from pathlib import Path
 
 from numabench.worker import cuda, library_pages, trial
 from numabench.worker.messages import Channel, Exited, Started
+from numabench.worker.process_tree import children_of
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -127,8 +128,6 @@ def _kill_descendants() -> None:
     with contextlib.suppress(ChildProcessError):
         while True:
             os.waitpid(-1, os.WNOHANG)
-            for status in Path("/proc").glob("[0-9]*/status"):
-                with contextlib.suppress(OSError):
-                    if b"\nPPid:\t%d\n" % os.getpid() in status.read_bytes():
-                        os.kill(int(status.parent.name), signal.SIGKILL)
-                        os.waitpid(int(status.parent.name), 0)
+            for child in children_of(os.getpid()):
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)

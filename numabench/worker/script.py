@@ -64,6 +64,13 @@ class _TimedLoop:
         if not self._left:
             self._left = self._turns.next()
 
+    def steps_done(self, time_ns: int, count: int) -> None:
+        """Several steps that were timed together each get an even share."""
+        if self._left:
+            self._turns.times_ns += [time_ns // count] * (count - 1)
+            self._left, time_ns = max(1, self._left - (count - 1)), time_ns // count
+        self.step_done(time_ns)
+
     def _start(self, time_ns: int) -> None:
         from numabench.worker import gpus
         from numabench.worker.messages import Ready

@@ -100,6 +100,9 @@ def _prepare(setup: TrialSetup) -> None:
     faulthandler.enable()
     with contextlib.suppress(OSError):  # If memory runs out, a trial should go before its runner.
         Path("/proc/self/oom_score_adj").write_text("500")
+    if setup.file_limit:
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (setup.file_limit, hard))
     if setup.limit_mib:
         _limit_memory(setup.limit_mib)
 

@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 DEFAULT_MODEL = "resnet50"
-NO_CUDA_BUILD = "this TensorFlow was built without CUDA; run: pip install 'tensorflow[and-cuda]'"
 _ARGUMENTS = {
     "convnet": {"size": 32, "width": 32, "depth": 3, "classes": 10},
     "mlp": {"features": 784, "width": 1024, "depth": 3, "classes": 10},

@@ -1,6 +1,7 @@
 """Seeded simulations of runs that did not take turns."""
 
 from collections import Counter
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from numabench.analysis.regression.change_points import SHORTEST, drift_of, find_levels
+from numabench.analysis.regression.change_points import SHORTEST, drift_of, find_levels, partition
 from numabench.analysis.regression.compare import judge_runs
 from numabench.analysis.regression.gate import judge
 from numabench.analysis.stats.intervals import RISK, Estimate
@@ -135,3 +136,14 @@ def test_an_exact_step_is_found_exactly(lengths, step):
 @pytest.mark.parametrize("values", [[5], [5] * 9 + [5.02] * 9, [5] * 9 + [9, 9] + [5] * 9])
 def test_a_tiny_step_or_a_short_excursion_is_no_level(values):
     assert len(find_levels(values)) == 1
+
+
+@given(st.lists(st.floats(-5, 5), min_size=3, max_size=10), st.floats(0.1, 9))
+def test_no_partition_into_levels_costs_less_than_the_one_found(values, penalty):
+    def cost(starts):
+        levels = np.split(np.array(values), starts)
+        fits = all(len(level) >= SHORTEST for level in levels)
+        return sum(penalty + level.var() * len(level) for level in levels) if fits else np.inf
+
+    others = (list(one) for n in range(3) for one in combinations(range(1, len(values)), n))
+    assert cost(partition(np.array(values), penalty)) <= min(map(cost, others)) + 1e-9

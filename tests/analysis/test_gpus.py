@@ -63,3 +63,12 @@ def test_ops_on_the_cpu_are_named_and_all_of_them_there_cannot_win():
     }
     [partly] = [warning for warning in warnings if warning.code == "ops-on-cpu"]
     assert (partly.variant, "1 Unique" in partly.message) == ("some", True)
+
+
+def test_grapplers_own_swapping_is_named():
+    graph = GraphFacts("", {"MatMul": 3, "_CopyFromGpuToHost": 2}, False, None)
+    _, warnings = summarise(
+        {"variants": {"v": {"device": "gpu:0"}}}, fields={"v": {"graph": graph}}
+    )
+    [swapping] = [warning for warning in warnings if warning.code == "grappler-swaps"]
+    assert "moved 2 tensors" in swapping.message

@@ -223,3 +223,15 @@ def test_what_the_node_refuses_is_bad_input_and_is_not_tried_again(bench, cluste
     done = cluster.run()
     assert (done.returncode, ": the baseline cannot run here" in done.stderr) == (2, True)
     assert len(cluster.states()) == 1
+
+
+def test_the_scenario_comes_before_the_users_sbatch_variables(bench, cluster, monkeypatch):
+    """A variable for what the scenario leaves open still holds."""
+    variables = {"TIMELIMIT": "3", "MEM_PER_CPU": "1", "ARRAY_INX": "0-3", "ACCOUNT": "mine"}
+    for name, value in variables.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    bench.scenario(**SCENARIO, slurm={"jobs": 1, "time": "20m"})
+    done = cluster.run()
+    assert done.returncode == 0, done.stderr
+    listed = cluster.call("squeue", "--noheader", "--states=all", "--format=%l %a %K")
+    assert listed == ["20:00", "mine", "N/A"]

@@ -1,16 +1,21 @@
 """Whole runs on the mock driver, and the arithmetic of telemetry."""
 
+import math
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 from numabench.machine.gpus.nvml import Reading
 from numabench.runner.gpus.telemetry import load_of
-from numabench.runner.processes.failures import says_gpu_is_full
+from numabench.runner.group import LiveGroup
+from numabench.workloads.out_of_memory import Shortage, shortage_in
 from tests.support.bench import by_name, warnings_of
 from tests.support.driver import ADDRESSES, UUIDS, MockHost
+from tests.support.machines import machine, with_gpus
+from tests.support.synthetic import SyntheticRun
 
 ON_GPU = {"model": "plain.py:on_mock_gpu", "device": "gpu:0", "batch": 4}
 ALLOCATE = "import ctypes; cuda = ctypes.CDLL('libcuda.so.1'); cuda.mockAllocate(70)"
@@ -85,8 +90,35 @@ def test_resident_trials_do_not_starve_one_another(bench, conditions):
 
 
 def test_a_card_that_takes_one_process_is_never_shared(bench):
-    MockHost(bench, "exclusive").run(base=ON_GPU, vary={"args.ms": [5]})
+    host = MockHost(bench, "exclusive", "throttled", old_driver=True)
+    _, summary = host.run(base=ON_GPU, vary={"args.ms": [5]})
     assert {schedule for schedule, _ in groups_of(bench)} == {"exclusive"}
+    assert warnings_of(summary, "gpu-throttled")
+
+
+def test_trials_take_their_first_step_alone_on_their_card(bench):
+    """A trial that finds another one starting fails."""
+    bench.write(
+        "alone.py",
+        """
+        import os, time, plain
+        def build(ms=10):
+            os.mkdir("starting")
+            time.sleep(0.3)
+            os.rmdir("starting")
+            return plain.on_mock_gpu(1, ms=ms)
+        """,
+    )
+    base = {"model": "alone.py:build", "device": "gpu:0"}
+    assert MockHost(bench).run(base=base, vary={"args.ms": [5, 6]})[0] == 0
+
+
+def test_a_start_on_the_gpu_is_not_held_against_one_on_the_cpu(bench):
+    run = SyntheticRun({"vary": {"device": ["gpu:0"], "batch": [2]}}, with_gpus(machine(), 0))
+    launcher = SimpleNamespace(start_s={"baseline": 2})
+    group = LiveGroup(SimpleNamespace(length=None), launcher, SimpleNamespace(run=run), None, 0)
+    yardsticks = {name: group._baseline_start_s(one) for name, one in run.variants.items()}
+    assert yardsticks == {"baseline": 2, "batch=2": 2, "device=gpu:0": math.inf}
 
 
 def test_the_largest_batch_fills_the_card(bench):
@@ -162,16 +194,29 @@ def test_power_comes_from_the_jumps_of_the_energy_counter():
     assert load_of(samples, 10, whole=True).utilisation < 0.5
 
 
+SEND = "SameWorkerRecvDone unable to allocate output tensor. Key: /device:{};1f;/device:{};"
+
+
 @pytest.mark.parametrize(
-    ("words", "full"),
+    ("words", "shortage"),
     [
-        ("ResourceExhaustedError: OOM when allocating tensor by allocator GPU_0_bfc", True),
-        ("InternalError: Failed copying input tensor: Dst tensor is not initialized.", True),
-        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB", True),
-        ("JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory", True),
-        ("ResourceExhaustedError: OOM when allocating tensor by allocator mklcpu", False),
-        ("MemoryError", False),
+        ("ResourceExhaustedError: OOM when allocating tensor by allocator GPU_0_bfc", "card"),
+        ("InternalError: Failed copying input tensor: Dst tensor is not initialized.", "card"),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB", "card"),
+        ("JaxRuntimeError: RESOURCE_EXHAUSTED: Out of memory", "card"),
+        (SEND.format("CPU:0", "GPU:0"), "card"),
+        (SEND.format("GPU:0", "CPU:0"), "pinned"),
+        ("OOM when allocating tensor on /device:CPU:0 by allocator gpu_host_bfc", "pinned"),
+        ("FailedPreconditionError: DNN library initialization failed.", "perhaps card"),
+        (
+            "Attempting to perform BLAS operation using StreamExecutor without BLAS support",
+            "perhaps card",
+        ),
+        ("Loaded runtime CuDNN library: 9.1.0 but\nDNN library initialization failed.", None),
+        ("ResourceExhaustedError: OOM when allocating tensor by allocator mklcpu", "host"),
+        ("MemoryError", "host"),
+        ("ValueError: bad shape", None),
     ],
 )
-def test_tells_a_full_card_from_a_full_host(words, full):
-    assert says_gpu_is_full(words) == full
+def test_tells_which_memory_ran_out(words, shortage):
+    assert shortage_in(words) is (shortage and Shortage(shortage))

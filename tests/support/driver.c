@@ -88,7 +88,12 @@ int nvmlDeviceGetClockInfo(long card, int kind, unsigned *mhz) { return *mhz = 1
 int nvmlDeviceGetPowerUsage(long card, unsigned *milliwatts) {
   return card == 1 ? (*milliwatts = 200000, 0) : NOT_SUPPORTED;
 }
+/* Old drivers have only the first name for this, and future ones only the second. */
+#ifdef OLD_DRIVER
 int nvmlDeviceGetCurrentClocksThrottleReasons(long card, bytes *reasons) {
+#else
+int nvmlDeviceGetCurrentClocksEventReasons(long card, bytes *reasons) {
+#endif
   return *reasons = is("throttled") ? 0x4 : 0x1, 0;
 }
 

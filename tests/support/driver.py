@@ -13,7 +13,7 @@ ADDRESSES = ["0000:e1:00.0", "0000:e2:00.0"]
 
 
 class MockHost:
-    def __init__(self, bench, *conditions, cuda=True):
+    def __init__(self, bench, *conditions, cuda=True, old_driver=False):
         require(shutil.which("gcc"), "needs gcc: make rigs")
         self.bench = bench
         self.state = bench.folder / "mock"
@@ -21,7 +21,8 @@ class MockHost:
         for condition in conditions:
             (self.state / condition).touch()
         source, library = Path(__file__).with_name("driver.c"), self.state / "libnvidia-ml.so.1"
-        subprocess.run(["gcc", "-shared", "-fPIC", source, "-o", library], check=True)
+        flags = ["-DOLD_DRIVER"] if old_driver else []
+        subprocess.run(["gcc", "-shared", "-fPIC", *flags, source, "-o", library], check=True)
         if cuda:
             shutil.copy(library, self.state / "libcuda.so.1")
         self.env = {name: value for name, value in os.environ.items() if "CUDA_" not in name}

@@ -3,6 +3,7 @@
 import json
 import re
 import textwrap
+import tomllib
 
 import typer
 
@@ -63,6 +64,15 @@ def _commands(group, path):
         yield from [""] * bool(options)
 
 
+def _requirements():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    lines = [line for line in project["dependencies"] if not line.startswith("tensorflow")]
+    head = (
+        "# For installing numabench beside your own build of TensorFlow. 'make docs' writes this."
+    )
+    return "\n".join([head, *lines]) + "\n"
+
+
 def generated():
     blocks = {
         "settings": _table(Settings),
@@ -83,7 +93,10 @@ def generated():
         for page in sorted(REPOSITORY.glob("docs/*.md"))
     }
     schema = json.dumps(scenario_schema(), indent=1) + "\n"
-    return pages | {REPOSITORY / "docs/scenario.schema.json": schema}
+    return pages | {
+        REPOSITORY / "docs/scenario.schema.json": schema,
+        REPOSITORY / "requirements-without-tensorflow.txt": _requirements(),
+    }
 
 
 if __name__ == "__main__":

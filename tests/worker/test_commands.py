@@ -175,9 +175,9 @@ def test_a_fit_script_needs_one_changed_line(bench):
 
         time.perf_counter_ns = itertools.count(step=10**7).__next__
         model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1)])
-        model.compile("sgd", "mse")
-        x, y = np.ones((64, 4)), np.ones(64)
-        options = {"epochs": 10**9, "validation_split": 0.125, "validation_freq": 4}
+        model.compile("sgd", "mse", steps_per_execution=4)
+        x, y = np.ones((80, 4)), np.ones(80)
+        options = {"epochs": 10**9, "validation_split": 0.2, "validation_freq": 4}
         model.fit(x, y, batch_size=8, **options, callbacks=[numabench.keras_callback()])
         """,
     )
@@ -185,6 +185,6 @@ def test_a_fit_script_needs_one_changed_line(bench):
     summary = bench.run(base=base, measure=BRIEF | {"rounds": 1, "min_time": 0.5})
     [variant] = summary["variants"]
     assert warnings_of(summary, "retraced") == []
-    assert variant["items_per_s"] == pytest.approx(800)
+    assert variant["items_per_s"] == pytest.approx(4 * 800)
     assert (variant["effect"]["tensorflow"]["intra_op"], variant["no_effect"]) == (1, [])
     assert variant["startup"]["trace_s"] > 0

@@ -3,6 +3,7 @@
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -225,3 +226,19 @@ def test_the_callback_does_nothing_outside_numabench(keras):
         np.ones((4, 2)), np.ones(4), epochs=2, verbose=0, callbacks=[numabench.keras_callback()]
     )
     assert history.epoch == [0, 1]
+
+
+@pytest.mark.parametrize(("at_once", "counts"), [(1, [1] * 10), (4, [4, 4, 2])])
+def test_the_callback_counts_every_batch_of_an_execution(keras, at_once, counts):
+    """The dataset's length is unknown, as that of a TFRecord file is."""
+    import tensorflow as tf
+
+    from numabench.workloads.tensorflow.callback import batch_callback
+
+    seen = []
+    loop = SimpleNamespace(enter=list, leave=list, steps_done=lambda _, count: seen.append(count))
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse", steps_per_execution=at_once)
+    rows = tf.data.Dataset.from_tensor_slices((np.ones((10, 1)),) * 2).filter(lambda x, y: True)
+    model.fit(rows.batch(1), epochs=2, verbose=0, callbacks=[batch_callback(loop)])
+    assert seen == 2 * counts

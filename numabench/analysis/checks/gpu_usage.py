@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.samples import Sample
-from numabench.errors import abridged
+from numabench.errors import abridged, counted
 from numabench.machine.gpus.nvml import mean_of_known
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
@@ -13,6 +13,7 @@ from numabench.plan.records import Notice, Planned
 _THROTTLED_SHARE = 0.1
 _IDLE = 0.01
 _OPS_NAMED = 5
+_GRAPPLERS_SWAP = "_CopyFromGpuToHost"
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def _summarise(variant: Planned, place: int, samples: Sequence[Sample]) -> GpuSu
         gpu.uuid,
         gpu.node,
         near=_near(variant, gpu),
-        peak_mib=mean_of_known(_peak_mib(sample, gpu) for sample in samples),
+        peak_mib=mean_of_known(_peak_mib(sample, variant, place) for sample in samples),
         driver_mib=mean_of_known(use.driver_mib for use in uses),
         utilisation=mean_of_known(load.utilisation for load in loads),
         clock_mhz=mean_of_known(load.clock_mhz for load in loads),
@@ -70,9 +71,11 @@ def _near(variant: Planned, gpu: Gpu) -> bool | None:
     return sides.pop() if gpu.node is not None and len(sides) == 1 else None
 
 
-def _peak_mib(sample: Sample, gpu: Gpu) -> float | None:
-    effects = (series.effect and series.effect.on(gpu) for series in sample.trial.instances)
-    peaks = [effect.peak_mib for effect in effects if effect and effect.peak_mib is not None]
+def _peak_mib(sample: Sample, variant: Planned, place: int) -> float | None:
+    """A card is known by its place in the variant, since each node of a cluster has its own."""
+    cards = [series.effect.gpus for series in sample.trial.instances if series.effect]
+    effects = [own[place] for own in cards if len(own) == len(variant.gpus)]
+    peaks = [effect.peak_mib for effect in effects if effect.peak_mib is not None]
     return sum(peaks) if peaks else None
 
 
@@ -94,6 +97,14 @@ def gpu_warnings(variant: Planned, evidence: Evidence) -> Iterator[Notice]:
                 "host; check where the workload puts its tensors, or try a larger batch",
             )
     graph = evidence.graph(variant.name)
+    if graph and (swapped := graph.ops.get(_GRAPPLERS_SWAP)):
+        yield Notice(
+            "grappler-swaps",
+            variant.name,
+            f"Grappler expected the card to fill up, and moved {counted(swapped, 'tensor')} to the "
+            "host by itself; to compare 'swap' with no swapping at all, add "
+            "'grappler.memory_optimization: false' to 'base'",
+        )
     on_host = graph.devices.get("CPU:0", {}) if graph and variant.gpus else {}
     if on_host and graph and len(graph.devices) > 1:
         ops = sorted(on_host, key=lambda op: (-on_host[op], op))

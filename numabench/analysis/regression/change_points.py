@@ -32,16 +32,13 @@ class Level:
 
 
 def find_levels(values: Sequence[float]) -> list[Level]:
-    """PELT proposes changes; then the weakest is dropped until each stands a test of its own."""
+    """Of the changes that `partition` proposes, the weakest goes until each stands a test."""
     logs = np.log(values)
     if len(logs) < 2 * SHORTEST or np.ptp(logs) < LEAST_DRIFT:
         return [Level(0, float(np.median(values)))]
-    from ruptures import KernelCPD  # It takes a second to import.
-
     scatter = max(_scatter(logs), _FINEST)
     tamed = _without_strays(logs, _STRAY * scatter)
-    search = KernelCPD("linear", min_size=SHORTEST).fit((tamed - tamed.mean()) / scatter)
-    *starts, _ = map(int, search.predict(pen=3 * math.log(len(logs))))
+    starts = partition((tamed - tamed.mean()) / scatter, penalty=3 * math.log(len(logs)))
     while starts:
         lasting = [_lasts(*pair) for pair in pairwise(np.split(logs, starts))]
         strengths = _strengths(np.split(tamed, starts)) * lasting
@@ -49,6 +46,25 @@ def find_levels(values: Sequence[float]) -> list[Level]:
             break
         del starts[strengths.argmin()]
     return [Level(a, float(np.median(values[a:b]))) for a, b in pairwise([0, *starts, len(logs)])]
+
+
+def partition(values: np.ndarray, penalty: float) -> list[int]:
+    """Where new levels start, so that the squared errors plus a penalty for each are least.
+
+    This is Jackson's optimal partitioning, by dynamic programming over the last level's start.
+    """
+    sums, squares = (np.append(0, np.cumsum(power)) for power in (values, values**2))
+    least = np.append(0, np.full(len(values), np.inf))
+    last_start = np.zeros(len(values) + 1, int)
+    for end in range(SHORTEST, len(values) + 1):
+        start = np.arange(end - SHORTEST + 1)
+        errors = squares[end] - squares[start] - (sums[end] - sums[start]) ** 2 / (end - start)
+        costs = least[start] + errors + penalty
+        least[end], last_start[end] = costs.min(), costs.argmin()
+    starts = [len(values)]
+    while starts[0]:
+        starts.insert(0, int(last_start[starts[0]]))
+    return starts[1:-1]
 
 
 def drift_of(values: Sequence[float]) -> Drift | None:

@@ -12,13 +12,14 @@ from numabench.analysis.evidence import Evidence
 from numabench.errors import NumabenchError
 from numabench.experiment import next_round
 from numabench.experiment.clock import Clock
-from numabench.experiment.header import pooling_key
+from numabench.experiment.header import is_same_machine, make_header, pooling_key
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import Experiment, RunOptions, open_run
 from numabench.experiment.trial_length import MOST_ROUNDS
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools
-from numabench.plan.planner import make_plan
+from numabench.machine.topology import Topology
+from numabench.plan.planner import Plan, make_plan
 from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import Scenario
 from numabench.scenario.starter import is_workload, read_source
@@ -31,7 +32,7 @@ from numabench.store.job_files import (
     merged_folders,
     read_note,
 )
-from numabench.store.reading import read_run
+from numabench.store.reading import read_header, read_run
 from numabench.store.records import Failure, Group, Record
 
 _OWN_SIGNAL_S = 1
@@ -66,6 +67,7 @@ def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None
     if is_workload(submitted.source):  # The variants of a bare model depend on the machine.
         scenario = read_source(submitted.source, topology, submitted.overrides)
     plan = make_plan(scenario, topology, LocalTools(topology), submitted.only)
+    plan = _with_batches_found_earlier(plan, scenario, topology, folder)
     ticket, orders = read_note(job.ticket, Ticket), read_note(folder / ORDERS_FILE, Orders)
     if orders.budget_s:
         scenario = replace(scenario, measure=scenario.measure.with_budget(orders.budget_s))
@@ -77,6 +79,25 @@ def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None
             loop.run(_closing_rounds(loop.evidence, loop.clock, folder))
         else:
             loop.run(_main_rounds(loop.evidence, loop.clock, ticket, _orders(folder, orders)))
+
+
+def _with_batches_found_earlier(
+    plan: Plan, scenario: Scenario, topology: Topology, folder: Path
+) -> Plan:
+    """Another search for `batch: max` might end elsewhere, and its rounds could not be pooled."""
+    if all(variant.settings.batch != "max" for variant in plan.variants):
+        return plan
+    own = make_header(scenario, plan, topology)
+    headers = (read_header(merged) for merged in merged_folders(folder))
+    alike = (header for header in headers if is_same_machine(header, own))
+    found = {one.name: one for header in alike for one in header.variants if one.largest}
+    variants = [
+        replace(one, settings=earlier.settings, largest=earlier.largest)
+        if (earlier := found.get(one.name))
+        else one
+        for one in plan.variants
+    ]
+    return replace(plan, variants=tuple(variants))
 
 
 def _orders(folder: Path, latest: Orders) -> Iterator[Orders]:

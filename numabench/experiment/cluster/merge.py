@@ -12,13 +12,13 @@ from numabench.experiment import next_round
 from numabench.experiment.header import pooling_aspects, pooling_key
 from numabench.experiment.run import raised_budget
 from numabench.machine.fingerprint import differing_keys
-from numabench.plan.records import MODELS_FOLDER, Notice
+from numabench.plan.records import MODELS_FOLDER, Notice, Planned
 from numabench.scenario.reading import read_file
 from numabench.scenario.settings import Measure
 from numabench.store.folder import SCENARIO_FILE, Writer, file_name, graph_files
 from numabench.store.job_files import OTHER_MACHINES, merged_folders
 from numabench.store.reading import RECORDS_FILE, read_run
-from numabench.store.records import Group, RoundEnd, Stopped, Trial
+from numabench.store.records import Group, Header, RoundEnd, Stopped, Trial
 from numabench.store.run import Run
 
 
@@ -142,7 +142,9 @@ class Merger:
                 first.writer.warn(_unlike(job.host, differing, place))
             (folder / RECORDS_FILE).unlink(missing_ok=True)  # Left by a kill at this very point.
             scenario = read_file(job.run.folder / SCENARIO_FILE)
-            self.pools[kind] = MergedRun(Writer.begin(folder, header, scenario.as_yaml(folder)))
+            self.pools[kind] = MergedRun(
+                Writer.begin(folder, _for_any_node(header), scenario.as_yaml(folder))
+            )
             if (models := job.run.folder / MODELS_FOLDER).exists():
                 shutil.copytree(models, folder / MODELS_FOLDER, dirs_exist_ok=True)
         return self.pools[kind]
@@ -150,6 +152,19 @@ class Merger:
     def close(self) -> None:
         for pool in self.pools.values():
             pool.writer.close()
+
+
+def _for_any_node(header: Header) -> Header:
+    """A card's UUID belongs to one node, so the recipes of a cluster's run name it by number."""
+
+    def numbered(variant: Planned) -> Planned:
+        if not variant.gpus:
+            return variant
+        numbers = ",".join(str(gpu.index) for gpu in variant.gpus)
+        gpus = tuple(replace(gpu, uuid=None) for gpu in variant.gpus)
+        return replace(variant, gpus=gpus, env=variant.env | {"CUDA_VISIBLE_DEVICES": numbers})
+
+    return replace(header, variants=tuple(map(numbered, header.variants)))
 
 
 def _unlike(host: str, differing: list[str], place: Path) -> Notice:

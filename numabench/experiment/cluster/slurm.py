@@ -5,8 +5,8 @@ import math
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection
-from contextlib import redirect_stderr
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,11 +14,21 @@ from typing import Any
 
 from numabench.errors import NumabenchError
 from numabench.scenario.settings import Measure
-from numabench.scenario.slurm import Slurm
+from numabench.scenario.slurm import OWN_OPTIONS, Slurm
 from numabench.store.job_files import JobFolder, Ticket
 
 _SPARE_S = 600
 _UNBUDGETED_S = 3600
+_MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
+_VARIABLES = {
+    "array": "array-inx",
+    "bb": "burst-buffer",
+    "cpu-freq": "cpu-freq-req",
+    "mem": "mem-per-node",
+    "switches": "req-switch",
+    "time": "timelimit",
+}
+"""The options of sbatch whose variables are not named after them."""
 _FINAL_STATES = (
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
     *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
@@ -63,10 +73,30 @@ def sbatch_options(slurm: Slurm, measure: Measure) -> dict[str, str | bool]:
     }
     if slurm.exclusive:
         options["exclusive"] = True
-        if not {"mem", "mem-per-cpu", "mem-per-gpu"} & slurm.options.keys():
+        if slurm.options.keys().isdisjoint(_MEMORY_OPTIONS):
             options["mem"] = "0"  # All of the node's; --exclusive covers only its CPUs.
     stated = {name: text for name, text in slurm.options.items() if text != "false"}
     return options | {name: text == "true" or text for name, text in stated.items()}
+
+
+def overriding_variables(options: Collection[str]) -> set[str]:
+    """The variables that sbatch would put before these options, or those that numabench needs.
+
+    Others are the user's defaults for what the scenario leaves open, and stay in force.
+    """
+    names = {*options, *OWN_OPTIONS}
+    if not names.isdisjoint(_MEMORY_OPTIONS):  # Each of them rules the others out.
+        names.update(_MEMORY_OPTIONS)
+    return {f"SBATCH_{_VARIABLES.get(name, name).upper().replace('-', '_')}" for name in names}
+
+
+@contextmanager
+def _without(variables: Collection[str]) -> Iterator[None]:
+    hidden = {name: os.environ.pop(name) for name in variables if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 class Queue:
@@ -81,7 +111,6 @@ class Queue:
         from submitit import SlurmExecutor
         from submitit.core.utils import FailedJobError, FailedSubmissionError
 
-        os.environ.pop("SBATCH_JOB_NAME", None)  # It would override the name in the script.
         options: dict[str, Any] = self._options | {"output": Path.cwd() / job.log}
         executor = SlurmExecutor(job.path)
         executor.update_parameters(
@@ -93,7 +122,8 @@ class Queue:
             use_srun=False,  # The script has all that the job is allowed; a step may have less.
         )
         try:
-            with redirect_stderr(io.StringIO()):  # submitit prints the error that it raises.
+            # submitit prints the error that it raises.
+            with redirect_stderr(io.StringIO()), _without(overriding_variables(options)):
                 return Listing(executor.submit(work).job_id, "PENDING")
         except (FailedJobError, FailedSubmissionError) as error:
             raise SlurmError(str(error)) from None

@@ -63,8 +63,9 @@ def _nvml() -> Any:
 
 def _ask(what: str, *arguments: object, then: Callable[[Any], Any] = lambda answer: answer) -> Any:
     nvml = _nvml()
+    function = getattr(nvml, f"nvmlDeviceGet{what}", None)
     try:
-        return then(getattr(nvml, f"nvmlDeviceGet{what}")(*arguments))
+        return then(function(*arguments)) if function else None
     except nvml.NVMLError:
         return None
 
@@ -122,7 +123,9 @@ class Card:
         }
 
     def throttles(self) -> frozenset[str]:
-        mask = self._ask("CurrentClocksThrottleReasons", then=int) or 0
+        mask = self._ask("CurrentClocksEventReasons", then=int)
+        if mask is None:  # Drivers before 535 have only the name that CUDA 14 is to remove.
+            mask = self._ask("CurrentClocksThrottleReasons", then=int) or 0
         return frozenset(name for name, bits in _THROTTLES.items() if mask & bits)
 
     def read(self) -> Reading:

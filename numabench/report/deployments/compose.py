@@ -29,7 +29,7 @@ def _service(deployment: Deployment, instance: Instance, program: list[str]) -> 
     if env := deployment.container_env(instance):
         service["environment"] = {name: literal(value) for name, value in env.items()}
     if gpus := deployment.planned.gpus:
-        ids = [gpu.uuid or str(number) for number, gpu in enumerate(gpus)]
+        ids = [gpu.uuid or str(gpu.index) for gpu in gpus]
         cards = {"driver": "nvidia", "device_ids": ids, "capabilities": ["gpu"]}
         service["deploy"] = {"resources": {"reservations": {"devices": [cards]}}}
     return service | {"restart": "on-failure"}

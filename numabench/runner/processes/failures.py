@@ -8,18 +8,22 @@ from pathlib import Path
 from numabench.machine.ids import format_list
 from numabench.machine.topology import Topology
 from numabench.plan.records import Memory
+from numabench.workloads.out_of_memory import Shortage, shortage_in
 
 _TAIL_LINES = 8
 _TAIL_BYTES = 65536
 _STACK = re.compile(
     r'^(  File ".*(\n    .*)*|.*\(most recent call \w+\):|Extension modules: .*)$', re.MULTILINE
 )
-_GPU_FULL = re.compile(
-    r"ResourceExhaustedError|RESOURCE_EXHAUSTED|OutOfMemoryError|Dst tensor is not initialized"
-    r"|CUDA error: out of memory|CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation"
-    r"|CU(BLAS|DNN)_STATUS_\w*ALLOC(ATION)?_FAILED"
-)
-_HOST_ALLOCATOR = re.compile(r"by allocator (cpu|mklcpu|gpu_host_bfc)")
+_SMALLER = "try a smaller batch, or 'batch: max'"
+_SHORTAGES = {
+    Shortage.HOST: "ran out of memory; free some, or try a smaller batch",
+    Shortage.PINNED: "ran out of the pinned host memory that holds tensors on their way to and "
+    "from the GPU; raise TF_GPU_HOST_MEM_LIMIT_IN_MB under 'env', or try a smaller batch",
+    Shortage.CARD: f"ran out of GPU memory; {_SMALLER}",
+    Shortage.PERHAPS_CARD: "could not start cuDNN or cuBLAS, which most often means that the card "
+    f"is full; {_SMALLER}. If a batch of 1 fails too, check the installation of CUDA",
+}
 _TENSORFLOW_CHATTER = re.compile(r"[IW]\d{4} |[\d-]+ [\d:.]+: [IW] |WARNING: All log messages")
 _MODULE = re.compile(r"^(\w+\.)+(?=\w+:)")
 _LINE_WIDTH = 300
@@ -67,8 +71,17 @@ def was_killed(status: int) -> bool:
     return status in (-signal.SIGKILL, _SHELL_SIGKILL)
 
 
-def says_gpu_is_full(last_words: str) -> bool:
-    return bool(_GPU_FULL.search(last_words)) and not _HOST_ALLOCATOR.search(last_words)
+def as_shortage(
+    error: TrialError, last_words: str, log: Path, *, on_gpu: bool
+) -> TrialError | None:
+    """The error with the memory that ran out named first, if that is what its last words say."""
+    shortage = shortage_in(last_words)
+    if shortage is Shortage.PERHAPS_CARD:  # The log may tell the true cause.
+        shortage = shortage_in(f"{read_end(log)}\n{last_words}")
+    on_card = shortage in (Shortage.CARD, Shortage.PERHAPS_CARD)
+    if shortage is None or (on_card and not on_gpu):
+        return None
+    return (GpuMemoryError if on_card else TrialError)(f"{_SHORTAGES[shortage]}\n  It {error}")
 
 
 def says_input_is_invalid(last_words: str) -> bool:

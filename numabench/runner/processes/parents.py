@@ -7,17 +7,21 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from numabench.machine.open_files import raised_file_limit
 from numabench.plan.launch import locate
 from numabench.plan.records import Instance, Planned
 from numabench.worker import messages
 from numabench.worker.messages import Channel
+from numabench.workloads.catalog import Source, source_of
 
 _ENTRY = Path(messages.__file__).with_name("site") / "sitecustomize.py"
 _MOST_REUSED = 8
+_KERAS_ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0"}
+"""The steps that numabench builds need these, whatever the user's shell or keras.json says."""
 
 
 @dataclass(frozen=True)
@@ -73,13 +77,17 @@ class Parents:
         self._directory = directory
         self._shared: dict[Launch, Parent] = {}
         self._private: list[Parent] = []
+        self._on_closing = ExitStack()
+        self.users_file_limit = self._on_closing.enter_context(raised_file_limit())
 
     def _launch(self, variant: Planned, instance: Instance, preload: bool) -> Launch:
         python = variant.settings.python if variant.settings.model else None
+        has_own_code = source_of(variant.settings.model or "") is Source.FUNCTION
+        keras = _KERAS_ON_TENSORFLOW if variant.settings.model and not has_own_code else {}
         return Launch(
             instance.command,
             locate(python, self._directory) if python else sys.executable,
-            tuple(sorted(variant.env.items())),
+            tuple(sorted((keras | variant.env).items())),
             preload,
         )
 
@@ -91,6 +99,11 @@ class Parents:
         if launch not in self._shared or self._shared[launch].process.poll() is not None:
             self._shared[launch] = Parent(launch, self._directory, log)
         return self._shared[launch]
+
+    def count_for(self, variant: Planned) -> int:
+        """How many of the parents that this variant needs are running already."""
+        launches = {self._launch(variant, instance, preload=True) for instance in variant.instances}
+        return len(launches & self._shared.keys())
 
     def begin_group(self, variants: list[Planned], *, reuse: bool) -> None:
         """Trials inherit their parent's memory layout, and its luck with it.
@@ -119,3 +132,4 @@ class Parents:
     def close(self) -> None:
         self.release_private()
         self._release(self._shared)
+        self._on_closing.close()

@@ -14,9 +14,11 @@ from numabench.machine.files import read_counters, read_text
 from numabench.machine.ids import parse_list
 from numabench.plan.records import Memory
 from numabench.store.records import Placement
+from numabench.worker.process_tree import descendants_of
 
 MIB = 2**20
 T = TypeVar("T")
+P = TypeVar("P", psutil.Process, int)
 _POLICY = re.compile(r"(bind|interleave|prefer)[^:]*:([\d,-]+)")
 _MAPPING = re.compile(r"\S+ (.+?)((?: file=.*| heap| stack)?(?: huge)?) anon=(\d+) (.*)=(\d+)")
 _NODE_PAGES = re.compile(r"N(\d+)=(\d+)")
@@ -29,13 +31,19 @@ class Footprint:
     shared_mib: float = 0
 
 
-def each(processes: Iterable[psutil.Process], read: Callable[[psutil.Process], T]) -> Iterator[T]:
+def each(processes: Iterable[P], read: Callable[[P], T]) -> Iterator[T]:
     """Any process may end at any moment."""
     for process in processes:
         try:
             yield read(process)
         except (psutil.Error, OSError):
             continue
+
+
+def descendants(process: psutil.Process) -> list[psutil.Process]:
+    """psutil's own `children` reads all of /proc, which hundreds of instances cannot afford."""
+    found = list(each(descendants_of(process.pid), psutil.Process))
+    return found if process.is_running() else []  # Or else its id may have passed to a stranger.
 
 
 def read_footprint(processes: list[psutil.Process]) -> Footprint:

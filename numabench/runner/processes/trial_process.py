@@ -16,14 +16,13 @@ import psutil
 from numabench.machine.noise import read_oom_kills
 from numabench.runner.processes import failures
 from numabench.runner.processes.failures import (
-    GpuMemoryError,
     HangError,
     OutOfTimeError,
     TrialError,
     UnavailableError,
 )
 from numabench.runner.processes.parents import Parent
-from numabench.runner.processes.procfs import each
+from numabench.runner.processes.procfs import descendants, each
 from numabench.worker.messages import (
     Exited,
     Failed,
@@ -182,9 +181,8 @@ class TrialProcess:
         return self._named(self.error(failures.describe_exit(status)), last_words)
 
     def _named(self, error: TrialError, last_words: str) -> TrialError:
-        if self._on_gpu and failures.says_gpu_is_full(last_words):
-            fix = "try a smaller batch, or 'batch: max'"
-            return GpuMemoryError(f"ran out of GPU memory; {fix}\n  It {error}")
+        if shortage := failures.as_shortage(error, last_words, self.log, on_gpu=self._on_gpu):
+            return shortage
         spec = self._setup.spec
         made_up = (
             spec is not None
@@ -210,9 +208,7 @@ class TrialProcess:
         """The trial's process, then its descendants. Listing them takes milliseconds."""
         if not self._process:
             return []
-        found = [self._process]
-        with contextlib.suppress(psutil.NoSuchProcess):
-            found += self._process.children(recursive=True)
+        found = [self._process, *descendants(self._process)]
         self._groups = dict(each(found[::-1], lambda process: (os.getpgid(process.pid), process)))
         return found
 

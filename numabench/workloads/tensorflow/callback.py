@@ -10,8 +10,27 @@ import tensorflow as tf
 
 class StepTimer(Protocol):
     def enter(self) -> None: ...
-    def step_done(self, time_ns: int) -> None: ...
+    def steps_done(self, time_ns: int, count: int) -> None: ...
     def leave(self) -> None: ...
+
+
+class _BatchCounter:
+    """Under `steps_per_execution`, Keras runs several batches between two calls of a callback."""
+
+    def __init__(self, model: Any) -> None:
+        self._most = int(getattr(model, "steps_per_execution", None) or 1)
+        self._optimizer = model.optimizer
+        self._updates = self._count_updates()
+
+    def take(self) -> int:
+        """The last execution of an epoch may be short, which only the optimizer's count shows."""
+        before, self._updates = self._updates, self._count_updates()
+        return min(self._updates - before, self._most) or self._most
+
+    def _count_updates(self) -> int:
+        accumulates = getattr(self._optimizer, "gradient_accumulation_steps", None)
+        can_tell = self._most > 1 and self._optimizer is not None and not accumulates
+        return int(self._optimizer.iterations.numpy()) if can_tell else 0
 
 
 def batch_callback(loop: StepTimer | None) -> Any:
@@ -27,10 +46,11 @@ def batch_callback(loop: StepTimer | None) -> Any:
 
         def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
             self._loop.enter()
+            self._batches = _BatchCounter(self.model)
             self._began = time.perf_counter_ns()
 
         def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-            self._loop.step_done(time.perf_counter_ns() - self._began)
+            self._loop.steps_done(time.perf_counter_ns() - self._began, self._batches.take())
             # Any batch may be the epoch's last, and no callback comes before `fit` goes on to
             # trace its validation data.
             self._loop.leave()

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from numabench.workloads.catalog import NO_CUDA_BUILD
 from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.installation import gpu_advice
 from numabench.workloads.tensorflow.pipelines import read_back
 
 
@@ -35,14 +35,9 @@ def describe() -> dict[str, Any]:
 
 def gpu_fault() -> str | None:
     """Why TensorFlow can use no GPU, though it was shown one."""
-    if not tf.test.is_built_with_cuda():
-        return NO_CUDA_BUILD
-    if not tf.config.list_physical_devices("GPU"):
-        return (
-            "TensorFlow cannot open the GPU, most often for want of the CUDA libraries; run: pip "
-            "install 'tensorflow[and-cuda]'"
-        )
-    return None
+    if tf.test.is_built_with_cuda() and tf.config.list_physical_devices("GPU"):
+        return None
+    return gpu_advice(built_with_cuda=tf.test.is_built_with_cuda())
 
 
 def _pool(configured: int, variable: str) -> int:

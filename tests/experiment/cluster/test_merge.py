@@ -2,13 +2,19 @@ from dataclasses import replace
 
 import pytest
 
+from numabench.experiment.cluster import compute_node
 from numabench.experiment.cluster.merge import JobRecords, Merger
-from numabench.experiment.header import pooling_aspects, pooling_key
+from numabench.experiment.header import make_header, pooling_aspects, pooling_key
 from numabench.machine.fingerprint import differing_keys
+from numabench.machine.tools import Tools
+from numabench.plan.planner import make_plan
+from numabench.plan.recipe import recipe_for
+from numabench.plan.records import Largest
 from numabench.scenario.reading import read_mapping
+from numabench.store.folder import Writer
 from numabench.store.reading import HEADER, read_run
 from numabench.store.records import Failure
-from tests.support.machines import machine
+from tests.support.machines import machine, with_gpus
 from tests.support.synthetic import SyntheticRun
 
 VARIANTS = {"fast": {"inter_op": 1}, "slow": {"inter_op": 2}, "close": {"inter_op": 3}}
@@ -95,3 +101,28 @@ def test_the_kind_of_a_machine_survives_storing_and_ignores_a_little_memory():
     edited = replace(header, files={"model.py": "0"}, host=replace(header.host, kernel="7"))
     assert differing_keys(*map(pooling_aspects, (header, edited))) == ["kernel", "model.py"]
     assert pooling_key(edited) != pooling_key(header)
+
+
+def test_a_clusters_recipe_names_its_card_by_number(tmp_path, report):
+    scenario = {"variants": {"fast": {"device": "gpu:1"}}}
+    job = report("a", 1, topology=with_gpus(machine(), 0, 1), scenario=scenario)
+    assert "GPU-" in recipe_for(job.run.variants["fast"]).shell
+    shell = recipe_for(merge(tmp_path, job).variants["fast"]).shell
+    assert shell.startswith("CUDA_VISIBLE_DEVICES=1 ")
+
+
+def test_rounds_of_another_largest_batch_are_not_pooled_and_later_jobs_take_the_first(tmp_path):
+    def with_batch(header, batch):
+        [variant] = header.variants
+        settings = variant.settings.model_copy(update={"batch": batch})
+        return replace(
+            header, variants=(replace(variant, settings=settings, largest=Largest("", 1)),)
+        )
+
+    scenario, topology = read_mapping({"base": {"batch": "max", "memory_cap_mib": 99}}), machine()
+    plan = make_plan(scenario, topology, Tools())
+    first, second = (with_batch(make_header(scenario, plan, topology), n) for n in (64, 63))
+    assert differing_keys(*map(pooling_aspects, (first, second))) == ["the batch of baseline"]
+    Writer.begin(tmp_path, first, "").close()
+    later = compute_node._with_batches_found_earlier(plan, scenario, topology, tmp_path)
+    assert pooling_key(make_header(scenario, later, topology)) == pooling_key(first)

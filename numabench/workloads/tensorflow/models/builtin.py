@@ -53,6 +53,8 @@ _OWN: dict[str, Any] = {
 
 
 def build(name: str, args: dict[str, Any]) -> Any:
+    keras.config.set_floatx("float32")  # A user's keras.json must not change what a name means.
+    keras.config.set_image_data_format("channels_last")
     defaults = builtin_arguments(name)
     model = _application(name, args) if defaults is None else _OWN[name](**(defaults | args))
     if args.get("weights") is None:

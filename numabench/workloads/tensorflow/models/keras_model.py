@@ -58,6 +58,11 @@ def _load_with_keras_2(
 
 
 def wrap_keras(model: Any, spec: Spec) -> Network:
+    if isinstance(model, keras.Model) and keras.backend.backend() != "tensorflow":
+        raise NumabenchError(
+            f"{spec.model}: Keras built it for {keras.backend.backend()}, as KERAS_BACKEND or "
+            "keras.json asks; add 'env: {KERAS_BACKEND: tensorflow}' to the scenario"
+        )
     if spec.precision != "float32" and not isinstance(model, keras.Model):
         raise UnsupportedError("Keras 2 cannot change the precision of a model that is built")
     structure = _declared_inputs(model, spec)

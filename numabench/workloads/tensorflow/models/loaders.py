@@ -15,6 +15,7 @@ from numabench.graph import get_op_name
 from numabench.graph.proto import read_graph_def
 from numabench.workloads.catalog import Source
 from numabench.workloads.files.saved_model import Choice, choose, folder_of, read_graph_file
+from numabench.workloads.out_of_memory import shortage_in
 from numabench.workloads.spec import Spec, UnsupportedError
 from numabench.workloads.tensorflow import internals
 from numabench.workloads.tensorflow.models.keras_model import load_keras
@@ -24,7 +25,6 @@ from numabench.workloads.tensorflow.models.saved_model import load_signature
 from numabench.workloads.user_code import import_file
 
 _NOT_OUTPUTS = ("Assert", "AssignVariableOp", "Const", "NoOp", "Placeholder")
-_NOT_THE_FILES_FAULT = (UnsupportedError, MemoryError, tf.errors.ResourceExhaustedError)
 
 
 class NeedsSessionError(Exception):
@@ -38,12 +38,17 @@ class NeedsSessionError(Exception):
 def explaining_errors(spec: Spec) -> Iterator[None]:
     try:
         yield
-    except (*_NOT_THE_FILES_FAULT, NeedsSessionError):
-        raise
-    except NumabenchError as error:
-        raise NumabenchError(f"{spec.model}: {error}") from error
     except Exception as error:
-        raise NumabenchError(f"{spec.model}: {explain(error)}") from error
+        if isinstance(error, NeedsSessionError) or not _is_the_files_fault(error):
+            raise
+        reason = error if isinstance(error, NumabenchError) else explain(error)
+        raise NumabenchError(f"{spec.model}: {reason}") from error
+
+
+def _is_the_files_fault(error: Exception) -> bool:
+    """Keras quotes a failed allocation inside an error of its own, so the words have to tell."""
+    is_shortage = shortage_in(f"{type(error).__name__}: {error}") is not None
+    return not is_shortage and not isinstance(error, UnsupportedError)
 
 
 def load(spec: Spec) -> Network:
@@ -73,7 +78,7 @@ def _saved_model(folder: Path, spec: Spec) -> Network:
     try:
         return load_signature(saved)
     except Exception as error:
-        if saved.object_graph or isinstance(error, _NOT_THE_FILES_FAULT):
+        if saved.object_graph or not _is_the_files_fault(error):
             raise
         raise NeedsSessionError(saved) from error
 

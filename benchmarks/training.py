@@ -1,0 +1,94 @@
+"""Ranks against a job that is written by hand, and the wait for input against its true value.
+
+python -m benchmarks.training ranks
+python -m benchmarks.training input
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from benchmarks.harness import run
+from numabench.analysis.stats.intervals import RISK, ratio_of_means
+from numabench.machine.private_network import PrivateNetwork
+from numabench.machine.sysfs import read_topology
+from numabench.plan.ranks import rank_env, usual_ports
+from numabench.runner.inspection import resident
+from tests.support.workloads import planned
+
+BY_HAND = Path(__file__).with_name("ranks_by_hand.py")
+FIT_SCRIPT = Path(__file__).parents[1] / "scenarios/input-pipeline/train.py"
+LAUNCHES, TURNS, STEPS = 5, 40, 4
+
+
+def ranks():
+    """Both jobs are resident, and take turns. Each launch gives one pair of mean step times."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = f"{folder}/convnet.keras"
+        save = "from numabench.workloads.tensorflow.models.builtin import build\n"
+        save += f"build('convnet', {{}}).save({model!r})"
+        subprocess.run([sys.executable, "-c", save], check=True, capture_output=True)
+        job = planned(model=model, mode="training", batch=16, instances=2, sync=True)
+        ours, by_hand = zip(*(_alternate(job, model) for _ in range(LAUNCHES)), strict=True)
+    print("a trial's step over the hand-written one:", ratio_of_means(ours, by_hand).interval(RISK))
+
+
+def _alternate(job, model):
+    with ExitStack() as stack:
+        network = stack.enter_context(closing(PrivateNetwork()))
+        by_hand = [stack.enter_context(_start_by_hand(job, n, model, network)) for n in (0, 1)]
+        stack.callback(lambda: [rank.kill() for rank in by_hand])
+        [trial] = stack.enter_context(resident([job], Path(), read_topology()))
+        _turn_by_hand(by_hand)
+        by_hand_s = 0
+        for _ in range(TURNS):
+            with trial.awake("turn"):
+                trial.take_turn(lambda _: (1, STEPS))
+            by_hand_s += _turn_by_hand(by_hand)
+        return sum(trial.instances[0].seconds) / (TURNS * STEPS), by_hand_s / TURNS
+
+
+def _start_by_hand(job, rank, model, network):
+    as_user = ["--user", "--preserve-credentials"] if os.geteuid() else []
+    enter = ["nsenter", f"--target={network.holder_pid}", "--net", *as_user]
+    command = [*enter, *job.instances[rank].command, sys.executable, BY_HAND, model]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    env = os.environ | rank_env(job, rank, usual_ports(job))
+    return subprocess.Popen(command, env=env, text=True, **pipes)
+
+
+def _turn_by_hand(processes):
+    for rank in processes:
+        print(STEPS, file=rank.stdin, flush=True)
+    first_s, _ = (float(rank.stdout.readline()) for rank in processes)
+    return first_s
+
+
+def input_share():
+    """The true share is what a step gains when its batch is in memory already."""
+    with tempfile.TemporaryDirectory() as folder:
+        cached = Path(folder, "cached.py")
+        cached.write_text(
+            FIT_SCRIPT.read_text().replace(
+                ".batch(batch_size)", ".batch(batch_size).take(1).cache().repeat()"
+            )
+        )
+        command = [sys.executable, str(FIT_SCRIPT), "--latency-ms", "{args.ms}"]
+        variants = {
+            "cured": {"data.parallel_maps": 16, "data.threads": 16},
+            "keeps up": {"args.ms": 0},
+            "in memory": {"command": [sys.executable, str(cached), "--latency-ms", "{args.ms}"]},
+        }
+        base = {"command": command, "batch": 32, "args.ms": 0.6}
+        summary = run({"base": base, "variants": variants, "measure": {"rounds": 4, "min_time": 2}})
+    for one in summary["variants"]:
+        print(one["name"], f"{one['step_ms']['mean']:.1f} ms", one["speedup"], one["input"])
+    print(f"true share: {1 - 1 / summary['variants'][-1]['speedup']['value']:.3f}")
+    print("warnings:", [(one["code"], one["variant"]) for one in summary["warnings"]])
+
+
+if __name__ == "__main__":
+    {"ranks": ranks, "input": input_share}[sys.argv[1]]()

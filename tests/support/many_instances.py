@@ -1,0 +1,25 @@
+"""Running more instances than this machine has cores, as a large host would."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from numabench.experiment.loop import Progress
+from numabench.experiment.run import Experiment, RunOptions, open_run
+from numabench.machine.sysfs import read_topology
+from numabench.machine.tools import Tools
+from numabench.plan.planner import make_plan
+from numabench.scenario.reading import read_mapping
+
+
+def open_run_of(instances, sections, folder):
+    """Every variant gets so many unbound instances."""
+    scenario, topology = read_mapping(sections), read_topology()
+    plan = make_plan(scenario, topology, Tools())
+    variants = tuple(replace(one, instances=one.instances * instances) for one in plan.variants)
+    experiment = Experiment(replace(plan, variants=variants))
+    return open_run(experiment, scenario, topology, RunOptions(Path(folder)), Progress())
+
+
+def measure(loop):
+    loop.run(Experiment.rounds(loop.writer, loop.evidence, loop.clock))
+    return loop.writer.run
