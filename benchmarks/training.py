@@ -20,7 +20,7 @@ from numabench.runner.inspection import resident
 from tests.support.workloads import planned
 
 BY_HAND = Path(__file__).with_name("ranks_by_hand.py")
-FIT_SCRIPT = Path(__file__).parents[1] / "scenarios/input-pipeline/train.py"
+FIT_SCRIPT = Path(__file__).with_name("planted_pipeline.py")
 LAUNCHES, TURNS, STEPS = 5, 40, 4
 
 
@@ -69,24 +69,19 @@ def _turn_by_hand(processes):
 
 def input_share():
     """The true share is what a step gains when its batch is in memory already."""
-    with tempfile.TemporaryDirectory() as folder:
-        cached = Path(folder, "cached.py")
-        cached.write_text(
-            FIT_SCRIPT.read_text().replace(
-                ".batch(batch_size)", ".batch(batch_size).take(1).cache().repeat()"
-            )
-        )
-        command = [sys.executable, str(FIT_SCRIPT), "--latency-ms", "{args.ms}"]
-        variants = {
-            "cured": {"data.parallel_maps": 16, "data.threads": 16},
-            "keeps up": {"args.ms": 0},
-            "in memory": {"command": [sys.executable, str(cached), "--latency-ms", "{args.ms}"]},
-        }
-        base = {"command": command, "batch": 32, "args.ms": 0.6}
-        summary = run({"base": base, "variants": variants, "measure": {"rounds": 4, "min_time": 2}})
+    command = [sys.executable, str(FIT_SCRIPT), "{args.delay_ms}", "{args.source}"]
+    variants = {
+        "cured": {"data.parallel_maps": 8, "data.threads": 8},
+        "keeps up": {"args.delay_ms": 0},
+        "in memory": {"args.source": "memory"},
+    }
+    base = {"command": command, "batch": 32, "args": {"delay_ms": 30, "source": "file"}}
+    summary = run({"base": base, "variants": variants, "measure": {"rounds": 5, "min_time": 2}})
     for one in summary["variants"]:
         print(one["name"], f"{one['step_ms']['mean']:.1f} ms", one["speedup"], one["input"])
-    print(f"true share: {1 - 1 / summary['variants'][-1]['speedup']['value']:.3f}")
+    gains = summary["variants"][-1]["speedup"]
+    print("true share:", {bound: round(1 - 1 / gain, 3) for bound, gain in gains.items()})
+    print("winner:", summary["winner"])
     print("warnings:", [(one["code"], one["variant"]) for one in summary["warnings"]])
 
 

@@ -1,12 +1,12 @@
 """A bisection: several commits take turns with the good one, until the first slow one is known."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import THROUGHPUT
 from numabench.analysis.regression.bisection import Odds, chance_of_being_slow
-from numabench.analysis.stats.intervals import FIRST_LOOK, RISK, Interval
+from numabench.analysis.stats.intervals import FIRST_LOOK, RISK
 from numabench.errors import NumabenchError
 from numabench.experiment.clock import Clock
 from numabench.experiment.long_rounds import long_round
@@ -17,9 +17,11 @@ from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import make_plan, plan_of
 from numabench.plan.records import Notice, Planned
+from numabench.report.text.bisection import SHORT_HASH
 from numabench.runner.group import RoundPlan
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.reading import Scenario
+from numabench.store.bisection import Culprit, Ratio, write_culprit
 from numabench.store.folder import Writer
 from numabench.store.records import Added
 
@@ -30,21 +32,13 @@ _PROFILE_SHARE = 0.1
 _ADVICE = "these rounds only locate a commit; bisect.json in this folder has the result"
 
 
-@dataclass(frozen=True)
-class Finding:
-    commit: str | None
-    candidates: tuple[str, ...]
-    ratio: Interval | None
-    """The commit's throughput over its parent's, from rounds that had no part in finding it."""
-
-
 class Bisection:
     def __init__(
         self, scenario: Scenario, variant: str, good: str, bad: str, topology: Topology
     ) -> None:
         self.good = commit_of(scenario.directory, good)
         self.commits = commits_between(scenario.directory, good, bad)
-        self.finding = Finding(None, tuple(self.commits), None)
+        self.culprit = Culprit(None, tuple(self.commits), None)
         """What the rounds so far allow."""
         plan = make_plan(scenario, topology, LocalTools(topology), [variant])
         self._template = next(planned for planned in plan.variants if planned.name == variant)
@@ -61,7 +55,7 @@ class Bisection:
         self.experiment = Experiment(plan, self._rounds, reserve_s=reserve_s)
 
     def name_of(self, commit: str) -> str:
-        return BASELINE if commit == self.good else commit[:12]
+        return BASELINE if commit == self.good else commit[:SHORT_HASH]
 
     def parent_of(self, commit: str) -> str:
         return [self.good, *self.commits][self.commits.index(commit)]
@@ -96,7 +90,7 @@ class Bisection:
             yield round_plan
 
     def _weigh(self) -> tuple[list[str], Odds]:
-        """The commits that are not known to fail, and their odds. It updates `finding`."""
+        """The commits that are not known to fail, and their odds. It updates `culprit`."""
         evidence, run = self._evidence, self._evidence.run
         runnable = [commit for commit in self.commits if self.name_of(commit) not in run.failures]
         slow = {
@@ -110,8 +104,12 @@ class Bisection:
         candidates = [commit for index in indices for commit in self._standing_for(runnable, index)]
         if not candidates and odds.sure_of is None:  # No regression is likely, but not shown.
             candidates = runnable
-        self.finding = Finding(None, tuple(candidates), None)
+        self._narrow_to(Culprit(None, tuple(candidates), None))
         return runnable, odds
+
+    def _narrow_to(self, culprit: Culprit) -> None:
+        self.culprit = culprit
+        write_culprit(self._writer.run.folder, culprit)
 
     def _standing_for(self, runnable: list[str], index: int) -> list[str]:
         """A commit and those just before it that cannot run, any of which may be to blame."""
@@ -123,17 +121,17 @@ class Bisection:
         """Measure the commit beside its parent anew, until it is shown to be the slower."""
         evidence, parent = self._evidence, self.parent_of(commit)
         first_round, sides = evidence.run.next_round, [parent, commit]
-        while len(self.finding.candidates) == 1 and (round_plan := self._round_of(sides)):
+        while len(self.culprit.candidates) == 1 and (round_plan := self._round_of(sides)):
             yield round_plan
             pairs = evidence.pairs_between(*map(self.name_of, sides))
             fresh = [pair for pair in pairs if pair.own.round >= first_round]
             ratio = THROUGHPUT.ratio(evidence, fresh).interval(RISK) if fresh else None
             self._weigh()
-            if self.finding.candidates == (commit,) and ratio and (ratio.high or 1) < 1:
-                self.finding = Finding(commit, (commit,), ratio)
+            if self.culprit.candidates == (commit,) and ratio and (ratio.high or 1) < 1:
+                self._narrow_to(Culprit(commit, (commit,), Ratio(**vars(ratio))))
                 if len(fresh) >= FIRST_LOOK:
                     return
-            elif self.finding.candidates != (commit,):  # The fresh rounds point elsewhere.
+            elif self.culprit.candidates != (commit,):  # The fresh rounds point elsewhere.
                 yield from self._rounds(self._writer, evidence, self._clock)
                 return
 

@@ -9,7 +9,7 @@ from numabench.analysis.evidence import Evidence
 from numabench.errors import counted
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import refuse_edited_files
-from numabench.experiment.trial_length import FEWEST_ROUNDS, ROUNDS_WANTED, cost_of
+from numabench.experiment.trial_length import FEWEST_ROUNDS, cost_of
 from numabench.plan.records import Notice
 from numabench.runner.group import RoundPlan
 from numabench.runner.processes.failures import OutOfTimeError
@@ -35,11 +35,11 @@ class Progress:
 
 
 def short_budget_warning(measure: Measure, round_s: float) -> Notice:
-    enough_s = max(1.2 * round_s * (measure.rounds or ROUNDS_WANTED), 2 * measure.budget_s)
+    """It names no other budget, since a run gives one piece of advice on time, at its end."""
     aim = counted(measure.rounds, "round") if measure.rounds else "a verdict"
     message = (
-        f"a budget of {duration(measure.budget_s)} is too short for {aim}; "
-        f"--set measure.budget={duration(enough_s)} would do"
+        f"a budget of {duration(measure.budget_s)} is too short for {aim}, since a round takes "
+        f"about {duration(round_s)}; if it ends undecided, the last line says how to add time"
     )
     return Notice("short-budget", None, message)
 

@@ -10,6 +10,7 @@ from markupsafe import Markup
 from numabench.errors import counted
 from numabench.machine.ids import format_list
 from numabench.report.text import names, words
+from numabench.report.text.recipe import recipe_steps
 from numabench.report.text.tones import Tone
 
 
@@ -48,6 +49,7 @@ def _environment() -> Environment:
         "listed": names.listed,
         "number": words.number,
         "ratio": words.ratio,
+        "recipe_steps": recipe_steps,
         "seconds": words.seconds,
     }
     return environment

@@ -16,6 +16,7 @@ from numabench.scenario.document import Key, YamlNode
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
 from numabench.scenario.values.bindings import refuse_ambiguous_cpus
+from numabench.scenario.values.workload import INPUT_FILE
 from numabench.workloads.catalog import builtin_arguments
 
 TEXT_KEYS = ("name", "directory")
@@ -57,6 +58,10 @@ class Scenario:
 
 
 def read_file(path: Path, overrides: Sequence[str] = ()) -> Scenario:
+    if INPUT_FILE.search(path.name.lower()):
+        raise NumabenchError(
+            f"{path}: this holds inputs; give the model, and add --set base.inputs={path}"
+        )
     try:
         with path.open("rb") as file:
             source = file.read(document.MAX_BYTES + 1)

@@ -103,8 +103,8 @@ def test_columns_sort_by_value_with_unknowns_last(visit):
         table.locator("th button").get_by_text(heading, exact=True).click()
         return names.all_inner_texts()
 
-    assert after_click("ms") == ["card", "pair", "remote", "baseline"]
-    assert after_click("ms") == ["baseline", "remote", "pair", "card"]
+    assert after_click("step ms") == ["card", "pair", "remote", "baseline"]
+    assert after_click("step ms") == ["baseline", "remote", "pair", "card"]
     assert after_click("variant") == ["baseline", "card", "pair", "remote"]
     assert after_click("speed-up") == ["baseline", "remote", "pair", "card"]
     assert after_click("GPU MiB")[0] == after_click("GPU MiB")[0] == "card"

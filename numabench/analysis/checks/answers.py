@@ -55,6 +55,8 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
         return OutputCheck("failed", reason=f"NaN or infinity in its {broken[0]}")
     if broken := _broken_late(evidence, variant):
         return OutputCheck("failed", reason=f"NaN or infinity in its {broken[0]} after many steps")
+    if variant.settings.command:
+        return OutputCheck(reason="numabench does not see what a command computes")
     if not answers or not references:
         return OutputCheck(reason="its step returns no numbers to compare")
     if not all(output.finite for output in references[0].values()):
@@ -75,7 +77,7 @@ def _why_answers_may_differ(evidence: Evidence, variant: Planned, baseline: Plan
     ours, theirs, references = variant.settings, baseline.settings, evidence.answers(baseline.name)
     keys = () if evidence.run.header.check else Settings.names_in(Scope.ANSWER)
     if differing := [key for key in keys if ours.at(key) != theirs.at(key)]:
-        return f"its '{differing[0]}' is not its baseline's"
+        return f"another '{differing[0]}' rightly gives another output"
     if not _all_match(references[1:], references[0], theirs):
         return "the baseline's own result differs from one process to the next"
     graph = evidence.graph(baseline.name)
@@ -133,7 +135,9 @@ def compare_answers(answer: Answer, reference: Answer, *settings: Settings) -> O
             scale = wanted.signal or size or 1
             judged.append((distance > allowed, distance / scale, allowed / scale, name))
     if not judged:
-        return OutputCheck(reason="its output depends on its inputs no more than on rounding")
+        return OutputCheck(
+            reason="the output hardly depends on the input, so an error would not show"
+        )
     wrong, error, allowed, name = max(judged)
     if not wrong:
         return OutputCheck("passed", error, allowed)

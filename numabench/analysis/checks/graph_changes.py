@@ -98,13 +98,13 @@ def _describe_swap(facts: SwapFacts) -> str:
         return "no tensor was swapped; try a larger batch, or lower 'swap.min_kib'"
     predicted = facts.predicted
     text = (
-        f"{facts.swap_outs} swap-outs and {facts.swap_ins} swap-ins; predicted on a GPU: a peak of "
-        f"{predicted.swapped_peak_mib:,.1f} MiB for {predicted.unswapped_peak_mib:,.1f}, "
-        f"{predicted.moved_mib:,.1f} MiB moved in each step"
+        f"{facts.swap_outs} swap-outs and {facts.swap_ins} swap-ins; on a GPU, that is predicted "
+        f"to move {predicted.moved_mib:,.1f} MiB in each step and to take the peak from "
+        f"{predicted.unswapped_peak_mib:,.1f} to {predicted.swapped_peak_mib:,.1f} MiB"
     )
     if predicted.swapped_max_batch is None or predicted.unswapped_max_batch is None:
         return text
     return (
-        f"{text}, and on {predicted.card_gib:g} GiB a largest batch of "
-        f"{predicted.swapped_max_batch:,} for {predicted.unswapped_max_batch:,}"
+        f"{text}, and the largest batch on {predicted.card_gib:g} GiB from "
+        f"{predicted.unswapped_max_batch:,} to {predicted.swapped_max_batch:,}"
     )

@@ -52,7 +52,8 @@ def _steadiness(name: str, samples: list[Sample]) -> Iterator[Notice]:
             "memory-growth",
             name,
             f"its memory kept growing, by up to {growth_mib:.0f} MiB in a trial, so its peak "
-            "depends on how long it runs; look for results that are kept from step to step",
+            "depends on how long it runs; look for results that are kept from step to step, or "
+            "for a buffer of input that is still filling",
         )
 
 

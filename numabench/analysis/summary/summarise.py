@@ -11,6 +11,7 @@ from numabench.analysis.checks.trial_health import health_warnings
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import speedups_of
 from numabench.analysis.ranking.decision import decide
+from numabench.analysis.ranking.limits import excess, shortfall
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.ranking.stopping import seconds_to_decide
 from numabench.analysis.settings_applied import without_effect
@@ -39,7 +40,8 @@ def summarise(evidence: Evidence) -> Summary:
         *run.notices,
         *noise_warnings(host, noise, clocks),
         *_variant_warnings(evidence, variants),
-        *_result_warnings(run, table, best, confirmations),
+        *_limit_warnings(run, variants, best),
+        *_result_warnings(run, table, confirmations),
     ]
     return Summary(
         format=FORMAT,
@@ -112,24 +114,32 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
             yield Notice(fault.code, summary.name, consequence + fault.message)
 
 
+def _limit_warnings(
+    run: Run, variants: list[VariantSummary], winners: dict[str, str | None]
+) -> Iterator[Notice]:
+    goal = run.header.goal
+    for baseline in [name for name in winners if winners[name] is None and goal.stated_limits]:
+        limits = goal.limits_to_meet(run.variants[baseline].settings)
+        family = [one for one in variants if one.baseline == baseline and one.rounds]
+        sound = [one for one in family if not one.faults]
+        closest = min(sound or family, key=lambda one: excess(one.intervals, limits))
+        why = closest.faults[0].message if closest.faults else shortfall(closest.intervals, limits)
+        fix = "" if any(one.meets_limits is None for one in sound) else "; relax the limits"
+        message = (
+            f"no variant is shown to meet the limits. {closest.name} comes closest: {why}{fix}"
+        )
+        yield Notice("limits-unmet", baseline if len(winners) > 1 else None, message)
+
+
 def _result_warnings(
-    run: Run,
-    table: dict[str, Standing],
-    best: dict[str, str | None],
-    confirmations: tuple[Confirmation, ...],
+    run: Run, table: dict[str, Standing], confirmations: tuple[Confirmation, ...]
 ) -> Iterator[Notice]:
     if run.search.proposals:
         message = (
-            "these rounds of a search only choose what to prove; the folder above has the proof"
+            "this folder holds the rounds of a search, which flatter its best candidates; the "
+            "result is in the folder above"
         )
         yield Notice("unproved", None, message)
-    limits = run.header.goal.stated_limits
-    for baseline in [name for name, winner in best.items() if winner is None and limits]:
-        undecided = any(s.baseline == baseline and s.meets_limits is None for s in table.values())
-        wanted = ", ".join(f"{key} ≤ {limit:g}" for key, limit in limits.items())
-        fix = "a longer run may show that one does" if undecided else "relax the limits"
-        scope = baseline if len(best) > 1 else None
-        yield Notice("limits-unmet", scope, f"no variant is shown to meet {wanted}; {fix}")
     for confirmation in confirmations:
         if confirmation.agrees is False:
             yield Notice(

@@ -1,6 +1,5 @@
 """`numabench bisect`"""
 
-import json
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ from typer import Option
 from numabench.cli.measuring import COMMAND_BEGAN, showing_progress
 from numabench.cli.options import Json, OutputFolder, Overrides, ScenarioArgument, ScriptArguments
 from numabench.cli.output.console import INTERRUPTED, UNDECIDED, err, print_json, print_line, warn
-from numabench.errors import NumabenchError, counted
+from numabench.errors import NumabenchError
 from numabench.machine.git import subject_of
 from numabench.machine.sysfs import read_topology
 from numabench.scenario.starter import read_bare, with_arguments
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from numabench.experiment.bisect import Bisection
     from numabench.store.run import Run
 
-RESULT_FILE = "bisect.json"
 _LISTED = 12
 
 
@@ -36,7 +34,7 @@ def bisect(
     """Find the first commit that is slower than a good one by the gate's threshold."""
     from numabench.experiment.bisect import Bisection
     from numabench.experiment.run import RunOptions, run_experiment
-    from numabench.store.folder import write_whole
+    from numabench.store.folder import REPORT_FILE
 
     topology = read_topology()
     bisection = Bisection(
@@ -51,50 +49,34 @@ def bisect(
         result = run_experiment(
             bisection.experiment, bisection.scenario, topology, options, progress
         )
-    run, finding = result.run, bisection.finding
+    run, culprit = result.run, bisection.culprit
     if run.halted:
         raise NumabenchError(f"--good {good} cannot run: {run.failures['baseline'].reason}")
     for name, failure in run.failures.items():
         warn(f"{name} cannot run, and is passed over: {failure.reason.splitlines()[0]}")
-    write_whole(run.folder / RESULT_FILE, json.dumps(asdict(finding), indent=1).encode())
-    err.print(f"records: {run.folder}", soft_wrap=True)
+    err.print(f"report: {run.folder / REPORT_FILE}", soft_wrap=True)
     if as_json:
-        print_json(asdict(finding))
+        print_json(asdict(culprit))
     else:
         _show(bisection, run)
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
-    raise typer.Exit(UNDECIDED if finding.candidates and not finding.commit else 0)
+    raise typer.Exit(UNDECIDED if culprit.candidates and not culprit.commit else 0)
 
 
 def _show(bisection: "Bisection", run: "Run") -> None:
-    from numabench.report.text import words
+    from numabench.report.text.bisection import SHORT_HASH, sentence
     from numabench.report.text.names import plain
 
     def titled(commit: str) -> str:
-        return plain(f"{commit[:12]} ({subject_of(bisection.scenario.directory, commit)})")
+        return plain(f"{commit[:SHORT_HASH]} ({subject_of(bisection.scenario.directory, commit)})")
 
-    finding, limit = bisection.finding, f"{100 * run.header.gate.throughput:g}%"
-    if finding.commit and finding.ratio:
-        print_line(
-            f"{titled(finding.commit)} is the first commit that is more than {limit} slower. Its "
-            f"throughput is {words.ratio(finding.ratio)} times its parent's.",
-            "bold",
-        )
-        _show_slower_ops(bisection, finding.commit, run)
-    elif finding.candidates:
-        print_line("\n".join(map(titled, finding.candidates[:_LISTED])) + "\n")
-        failing = any(bisection.name_of(commit) in run.failures for commit in finding.candidates)
-        advice = (
-            "Those that cannot run cannot be told apart."
-            if failing
-            else "To narrow that down, raise 'measure.budget'."
-        )
-        count = counted(len(finding.candidates), "commit")
-        print_line(f"Undecided: {count} may be the first slow one. {advice}", "bold")
-    else:
-        newest = titled(bisection.commits[-1])
-        print_line(f"No regression: {newest} is not more than {limit} slower than --good.", "bold")
+    culprit = bisection.culprit
+    if culprit.candidates and not culprit.commit:
+        print_line("\n".join(map(titled, culprit.candidates[:_LISTED])) + "\n")
+    print_line(sentence(culprit, run, titled), "bold")
+    if culprit.commit:
+        _show_slower_ops(bisection, culprit.commit, run)
 
 
 def _show_slower_ops(bisection: "Bisection", commit: str, run: "Run") -> None:

@@ -15,7 +15,7 @@ from numabench.cli.options import (
     ScenarioArgument,
     ScriptArguments,
 )
-from numabench.cli.output.console import BAD_INPUT, INTERRUPTED, err, print_error, warn
+from numabench.cli.output.console import BAD_INPUT, INTERRUPTED, err, print_error, print_prose, warn
 from numabench.machine.sysfs import read_topology
 from numabench.scenario.starter import with_arguments
 
@@ -43,6 +43,7 @@ def check(
     from numabench.cli.output.gate import show_judgement, status_of
     from numabench.experiment.check import OldSide, plan_check
     from numabench.experiment.run import RunOptions, run_experiment
+    from numabench.report.text.gate import undecided_advice
     from numabench.report.text.words import warning_lines
     from numabench.store.folder import REPORT_FILE
 
@@ -65,6 +66,8 @@ def check(
     err.print(f"report: {result.run.folder / REPORT_FILE}", soft_wrap=True)
     judgement = judge_check(Evidence(result.run))
     show_judgement(judgement, as_json=as_json)
+    if judgement.outcome == "unclear" and not (allow_unclear or result.interrupted):
+        print_prose(undecided_advice(result.summary.elapsed_s), console=err)
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
     raise typer.Exit(status_of(judgement, allow_unclear=allow_unclear))

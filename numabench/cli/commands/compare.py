@@ -31,6 +31,9 @@ def compare(
     for line in comparing.other_changes(old, new):
         warn(line)
     if judgement.outcome == "unclear":
-        warn("the intervals allow for drift between the runs; 'numabench check' cancels it instead")
+        warn(
+            "the intervals are wide because the machine may have changed between the runs; for "
+            "narrow ones, measure both sides together with 'numabench check'"
+        )
     show_judgement(judgement, as_json=as_json)
     raise typer.Exit(status_of(judgement, allow_unclear=allow_unclear))

@@ -17,16 +17,15 @@ class ProgressLine(Progress):
         # It never refreshes by itself, since that would take CPU time from a timed step.
         self.live = Live(console=err, auto_refresh=False, transient=True)
         self.warned: list[Notice] = []
-        self._of = f" of {rounds}" if rounds else ""
+        self._rounds = rounds or 0
         self._said = ""
 
     def prepare(self, doing: str, spent_s: float) -> None:
         self._update(doing, f"{doing} ({spent_s:.0f} s so far)")
 
     def show(self, round_plan: RoundPlan, left_s: float) -> None:
-        doing = (
-            f"round {round_plan.number}{self._of}: {counted(len(round_plan.variants), 'variant')}"
-        )
+        of = f" of {self._rounds}" if round_plan.number <= self._rounds else ""
+        doing = f"round {round_plan.number}{of}: {counted(len(round_plan.variants), 'variant')}"
         if round_plan.stage:
             doing = f"{round_plan.stage}, {doing}"
         if round_plan.length.least_steps:

@@ -10,6 +10,7 @@ from numabench.cli.output.console import err, out, print_line, print_prose, prin
 from numabench.plan.records import Notice
 from numabench.report.text import decision, table, words
 from numabench.report.text.names import plain
+from numabench.report.text.recipe import recipe_steps
 from numabench.report.text.tones import TONES
 from numabench.store.folder import REPORT_FILE
 from numabench.store.run import Run
@@ -22,41 +23,44 @@ _STYLES = {"good": "green", "bad": "red", "doubtful": "yellow", "faint": "dim"}
 def show_results(
     summary: Summary, run: Run, page: Path | None = None, already_shown: Collection[Notice] = ()
 ) -> None:
-    for line in words.warning_lines(tuple(n for n in summary.warnings if n not in already_shown)):
+    warnings = words.warnings_beside_conclusion(summary)
+    for line in words.warning_lines(tuple(n for n in warnings if n not in already_shown)):
         warn(plain(line))
     err.print(f"report: {page or run.folder / REPORT_FILE}", soft_wrap=True)
     if summary.measured:
         _show_table(summary)
+    if legend := words.legend(summary):
+        print_prose(f"{legend}\n", "dim")
     _show_notes(summary, {failure.variant for failure in run.fatal_failures})
     for sentence, winner in decision.conclusions(summary):
-        if winner and decision.has_recipe(winner):
+        if winner:
             _show_recipe(winner, summary)
         if winner and (cost := decision.cost_of_winning(winner, summary)):
-            print_prose(cost)
+            print_prose(plain(cost))
         print_prose(plain(sentence), "bold")
     if command := decision.more_command(summary, run):
         print_line(f"{decision.MORE_ADVICE}\n  {command}")
 
 
 def _show_recipe(winner: VariantSummary, summary: Summary) -> None:
-    assert winner.recipe
-    print_line(f"To launch {plain(winner.name)}:\n\n{winner.recipe.shell}\n")
-    if changes := words.workload_changes(winner, summary):
-        print_line(f"with the model at {changes}\n")
-    if winner.recipe.python:
-        print_line(f"with these lines at the top of the script:\n\n{winner.recipe.python}\n")
+    for step in recipe_steps(winner, summary):
+        print_prose(plain(step.instruction) + "\n")
+        if step.code:
+            print_line(f"{step.code}\n")
 
 
 def _show_notes(summary: Summary, fatal: set[str]) -> None:
     """The command itself ends with the reason why the variants in `fatal` failed."""
     if lines := list(words.graph_lines(summary)):
-        print_line("In the graph:")
+        print_line("What the settings did to the graph:")
         print_prose(plain("\n".join(lines)) + "\n", indent="  ")
     absent = [one for one in words.not_measured(summary) if fatal.isdisjoint(one[1])]
     remarks = list(words.remarks(summary))
     for status, names, reason in absent:
         print_prose(plain(f"{status.capitalize()}: {'; '.join(names)}"))
         print_prose(reason, indent="  ")
+    if absent and remarks:
+        print_line()
     for remark in remarks:
         print_prose(plain(remark))
     if absent or remarks:

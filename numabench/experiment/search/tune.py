@@ -29,7 +29,7 @@ from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
 from numabench.plan.records import Planned
-from numabench.report.text.words import workload_changes
+from numabench.report.text.recipe import as_text, recipe_steps
 from numabench.scenario.changes import settings_from
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
@@ -157,13 +157,7 @@ class Tuner:
         best = read_bare(self._source, [*self._overrides, *won])
         leaves = {key: leaf for key, leaf in best.leaves.items() if key[0] not in _SPACE}
         write_whole(folder / BEST_FILE, replace(best, leaves=leaves).as_yaml(folder).encode())
-        changed = workload_changes(winner, result.summary)
-        parts = [
-            changed and f"# with the model at {changed}",
-            winner.recipe.shell,
-            winner.recipe.python,
-        ]
-        write_whole(folder / RECIPE_FILE, "\n\n".join(filter(None, parts)).encode() + b"\n")
+        write_whole(folder / RECIPE_FILE, as_text(recipe_steps(winner, result.summary)).encode())
 
 
 def _unless_winning(evidence: Evidence) -> list[str]:

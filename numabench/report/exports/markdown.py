@@ -8,6 +8,7 @@ from numabench.analysis.regression.gate import Judgement
 from numabench.analysis.summary.fields import Summary
 from numabench.report.exports.exported_run import ExportedRun
 from numabench.report.text import decision, gate, table, words
+from numabench.report.text.recipe import recipe_steps
 
 _MARKUP = re.compile(
     r"[\\`*\[\]<>|&~$#{]"
@@ -39,12 +40,9 @@ def export(exported_run: ExportedRun) -> str:
 def _run(summary: Summary) -> Iterator[str]:
     for sentence, winner in decision.conclusions(summary):
         yield f"**{_text(sentence)}**"
-        if winner and winner.recipe and decision.has_recipe(winner):
-            yield _block(winner.recipe.shell, "sh")
-            if changes := words.workload_changes(winner, summary):
-                yield _text(f"with the model at {changes}")
-            if winner.recipe.python:
-                yield _block(winner.recipe.python, "python")
+        for step in recipe_steps(winner, summary) if winner else ():
+            yield _text(step.instruction)
+            yield step.code and _block(step.code, step.language)
     columns = [column for column in table.columns(summary) if column.essential]
     rows = [[column.cell(variant) for column in columns] for variant in table.rows(summary)]
     titles = [column.title for column in columns]

@@ -14,6 +14,7 @@ from numabench.report.pages import machine_diagram
 from numabench.report.pages.op_differences import reasons
 from numabench.report.plots.plot import Plot
 from numabench.report.text import decision, facts, gpu_table, table, words
+from numabench.report.text.recipe import RecipeStep
 from numabench.report.text.tones import TONES, Tone
 from numabench.report.timeline.sequence import sequence_of
 from numabench.report.timeline.svg import as_svg
@@ -34,6 +35,8 @@ class Headline:
     """They come before the run's own, and are saved with them."""
     command: str | None = None
     """What repeats it, if not `numabench run`."""
+    next_step: RecipeStep | None = None
+    """What to do about an answer that names no variant."""
 
 
 def render_page(
@@ -87,7 +90,7 @@ def caveats(summary: Summary) -> Iterator[str]:
     if failed := sum(variant.status == "failed" for variant in summary.variants):
         total = counted(len(summary.variants), "variant")
         yield f"{failed} of {total} failed, and the answer leaves them out."
-    yield from words.warning_lines(summary.warnings)
+    yield from words.warning_lines(words.warnings_beside_conclusion(summary))
 
 
 def _columns(summary: Summary) -> list[table.Column]:

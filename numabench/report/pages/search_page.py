@@ -16,7 +16,7 @@ from numabench.report.plots.style import PALETTE, errors, new_figure
 from numabench.report.text import decision, words
 from numabench.store.folder import SCENARIO_FILE
 
-TITLES = ("change", "contributes", "outcome")
+TITLES = ("change", "speed with it / without it", "outcome")
 
 
 def cells(contribution: Contribution) -> tuple[str, str, str]:
@@ -28,14 +28,20 @@ def remarks(search: SearchSummary, summary: Summary) -> Iterator[str]:
     tried = search.candidates[1:]
     out = sum(candidate.out is not None for candidate in tried)
     yield (
-        f"The search tried {counted(len(tried), 'candidate')}, of which {out} failed "
-        f"or had no effect. The gain comes from {summary.rounds} fresh rounds after it."
+        f"The search tried {counted(len(tried), 'candidate')}, of which {out or 'none'} failed or "
+        f"had no effect. The best was then measured anew, in {counted(summary.rounds, 'round')}, "
+        "and only those give the result."
     )
     for variant in summary.measured:
         if variant.name == summary.winner and "precision=" in variant.name:
             error = variant.output.error
-            cost = "could not be measured" if error is None else f"is {error:.2%} of the signal"
-            yield f"The error of {variant.settings.precision} in the output {cost}."
+            if error is None:
+                yield f"What {variant.settings.precision} does to the output could not be measured."
+            else:
+                yield (
+                    f"{variant.settings.precision} changes the output by "
+                    f"{words.small_percent(error)} of how much it varies with the input."
+                )
 
 
 def headline_of(search: SearchSummary, summary: Summary, folder: Path) -> Headline:

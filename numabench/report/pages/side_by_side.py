@@ -55,8 +55,8 @@ def conclusion(sides: Sequence[Side]) -> str:
     for side in sides:
         by_winner.setdefault(side.summary.winner, []).append(side.label)
     if len(by_winner) > 1:
-        parts = [f"{name or 'none'} in {listed(runs, ', ')}" for name, runs in by_winner.items()]
-        return f"The winners differ: {listed(parts)}."
+        parts = [f"{name or 'none'} in {listed(runs)}" for name, runs in by_winner.items()]
+        return f"The winners differ: {'; '.join(parts)}."
     every = "both runs" if len(sides) == 2 else f"all {len(sides)} runs"
     winner = sides[0].winner
     if winner is None:

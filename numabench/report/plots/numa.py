@@ -56,7 +56,7 @@ def matrix(slices: Slices) -> Figure | None:
     rows, columns = (sorted(set(side), key=int) for side in zip(*rates, strict=True))
     known = {node["id"]: node["distances"] for node in slices.summary.machine["topology"]["nodes"]}
     distances = {(a, b): Interval(known[int(a)].get(int(b), 0)) for a, b in rates}
-    caption = f"The kernel calls the nearest memory 10; ± is the interval.{found.caption}"
+    caption = f"A distance of 10 means local memory, and ± is the interval.{found.caption}"
     figure = new_figure("From each CPU node to each memory node", caption=caption)
     left, right = figure.subplots(1, 2)
     heat_map(left, rates, rows, columns)

@@ -27,7 +27,7 @@ def steps_and_memory(summary: Summary, evidence: Evidence) -> Figure | None:
         caption += f" These are the leading {len(names)} of {len(summary.measured)} variants."
     figure = new_figure("Step time and memory over the run", 4.6, caption)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    for axes, column, title in ((top, 1, "ms for a step"), (bottom, 2, "resident memory (MiB)")):
+    for axes, column, title in ((top, 1, "step time (ms)"), (bottom, 2, "resident memory (MiB)")):
         for colour, marker, line in zip(("#000000", *PALETTE), MARKERS, lines, strict=False):
             # A turn alone makes no line, so the first of each process has a mark.
             firsts = np.flatnonzero(np.isnan(np.roll(line[:, 0], 1))).tolist()
@@ -44,7 +44,7 @@ def steps_and_memory(summary: Summary, evidence: Evidence) -> Figure | None:
         fit(axes, "y", [np.nanmin(values), max(np.nanmax(values), 1e-3)], zero=column == 2)
         axes.set_ylabel(title)
         axes.grid()
-    bottom.set(xlabel="rounds since the start", xlim=(0, evidence.groups[-1].round))
+    bottom.set(xlabel="round", xlim=(0, evidence.groups[-1].round))
     bottom.xaxis.set_major_locator(MaxNLocator(integer=True))
     legend_below(figure, top.lines, names)
     return figure

@@ -25,7 +25,7 @@ def threads(slices: Slices) -> Figure | None:
         sorted(found.values(key), key=lambda size: (not size.isdigit(), size.zfill(9)))
         for key in ("inter_op", "intra_op")
     )
-    caption = f"± is the interval, and a blank was not measured.{found.caption}"
+    caption = f"± is the interval, and a blank cell was not measured.{found.caption}"
     height = min(6, 1.5 + 0.5 * len(rows))
     figure = new_figure(f"Thread pools: {found.rate_label}", height, caption)
     axes = figure.subplots()

@@ -128,5 +128,5 @@ def _histogram(variant: VariantSummary, evidence: Evidence) -> Figure | None:
     edges = np.geomspace(max(times.min(), 1e-6), times.max(), 60)
     axes.stairs(np.histogram(times, edges)[0], edges, fill=True, color=VERDICT_COLOURS["faster"])
     fit(axes, "x", [edges[0], edges[-1]])
-    axes.set(xlabel="ms for a step", ylabel="steps")
+    axes.set(xlabel="step time (ms)", ylabel="steps")
     return figure

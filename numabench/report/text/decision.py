@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from numabench.analysis.stats.intervals import Interval
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.errors import counted
 from numabench.report.text import training, words
 from numabench.report.text.names import listed
 from numabench.scenario.values.kinds import duration
@@ -42,23 +43,22 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
 
 
 def _no_winner(baseline: VariantSummary, title: str, summary: Summary) -> str:
-    reason = "meet the goal's limits" if summary.goal.stated_limits else "be placed as asked"
-    if baseline.requests and baseline.requests.overloaded and not summary.goal.stated_limits:
-        reason = f"sustain {baseline.settings.rate} requests a second"
-    if baseline.output.check == "failed":
-        reason = "give a right answer"
-    return f"There is no winner: neither {title} nor a variant is shown to {reason}."
+    for notice in summary.warnings:
+        if notice.code == "limits-unmet" and notice.variant in (None, baseline.name):
+            return f"There is no winner: {notice.message}."
+    label = baseline.faults[0].label
+    return f"There is no winner: {title} cannot win ({label}), and nor can any variant."
 
 
 def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summary: Summary) -> str:
     scope = "" if summary.goal.optimize == "throughput" else f" at {summary.goal.optimize}"
     scope += " within the limits" if summary.goal.stated_limits else ""
     if winner.name == winner.baseline:
-        return f"Keep {title}: no variant is shown to beat it{scope}."
+        return f"Keep {title}{_why_it_stays(winner, summary, scope)}."
     if baseline.requests and baseline.faults:
         return f"Use {winner.name}, since {title} cannot win ({baseline.faults[0].label})."
     gain = winner.gain or Interval(1)
-    sentence = f"Use {winner.name}: {words.ratio(gain).replace(' (', '× (')}{scope}"
+    sentence = f"Use {winner.name}: {words.times(gain)}{scope}"
     if winner.baseline != "baseline":
         sentence += f" over {title}"
     if gain.value < 1 and summary.goal.stated_limits:
@@ -67,6 +67,25 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
         if confirmation.variant == winner.name:
             sentence += f"; alone under sustained load, {words.ratio(confirmation.speedup)}"
     return f"{sentence}."
+
+
+def _why_it_stays(baseline: VariantSummary, summary: Summary, scope: str) -> str:
+    """If a variant looks better in the table, the reader must learn why it does not win."""
+    rivals = [one for one in summary.measured if one.baseline == baseline.name and not one.same_as]
+    best = max(rivals, key=lambda rival: rival.gain.value if rival.gain else 0)
+    gain = best.gain
+    if gain is None or gain.value <= 1 + summary.threshold or words.verdict(best) == "no effect":
+        return f": no variant is shown to beat it{scope}"
+    if best.faults:
+        return f": {best.name} measured {gain.value:.2f}×, but cannot win ({best.faults[0].label})"
+    if best.meets_limits is not True:
+        return f": {best.name} measured {gain.value:.2f}×, but is not shown to meet the limits"
+    if gain.low is None:
+        rounds = counted(best.rounds, "round")
+        return (
+            f" for now: {best.name} measured {gain.value:.2f}×, but {rounds} cannot rule out chance"
+        )
+    return f" for now: {best.name} measured {words.times(gain)}, which may still be chance"
 
 
 def _service(winner: VariantSummary, summary: Summary) -> str:
@@ -80,9 +99,10 @@ def _service(winner: VariantSummary, summary: Summary) -> str:
         if (real_ms := getattr(requests.latency_ms, key)) is None:
             return f"It is predicted to serve {capacity}; too few arrived to confirm that."
         offered = words.number(requests.offered_per_s)
+        is_over = real_ms > 1e3 * max(limits)[1]
         return (
-            f"Its capacity is {capacity}; real arrivals at {offered} a second had a {key} of "
-            f"{words.number(real_ms)} ms."
+            f"Its capacity is {capacity}. Real arrivals at {offered} a second had a {key} of "
+            f"{words.number(real_ms)} ms{', so stay below that rate' if is_over else ''}."
         )
     if requests and (p99 := winner.intervals.get("p99_ms")):
         return f"At {winner.settings.rate} requests a second, its p99 is {words.figure(p99)} ms."
@@ -123,15 +143,7 @@ def cost_of_winning(winner: VariantSummary, summary: Summary) -> str | None:
         for text, (own, old) in figures.items()
         if own
     ]
-    return f"With it, {' and '.join(parts)}."
-
-
-def has_recipe(variant: VariantSummary) -> bool:
-    """Whether there is anything to do. A baseline that runs on defaults needs no change."""
-    recipe = variant.recipe
-    if recipe is None:
-        return False
-    return variant.name != variant.baseline or bool(recipe.argv or recipe.env or recipe.python)
+    return f"With {winner.name}, {' and '.join(parts)}."
 
 
 def resume_command(run: Run) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.gate import Finding, Judgement
 from numabench.report.text import names, words
+from numabench.scenario.values.kinds import duration
 
 TITLES = ("variant", "metric", "new / old", "limit", "outcome")
 _NAMED = 3
@@ -55,6 +56,13 @@ def sentence(judgement: Judgement) -> str:
     if judgement.differences:
         return "Not comparable: the two sides were not measured alike, or one cannot be read."
     return f"Not comparable: {listed or 'no variant was measured on both sides'}."
+
+
+def undecided_advice(elapsed_s: float) -> str:
+    return (
+        f"To decide it, measure for longer with --set measure.budget={duration(3 * elapsed_s)}; "
+        "to let it pass, add --allow-unclear."
+    )
 
 
 def _reservations(judgement: Judgement) -> str:

@@ -97,9 +97,9 @@ def sentence(history: History) -> str:
         unjudged = f" Not judged, since nothing is pinned: {loose}." if loose else ""
         return gate.sentence(history.worst) + unjudged
     count = sum(len(trace.changes) for track in history.tracks for trace in track.traces)
-    found = f"{counted(count, 'change') if count else 'No change'} of level"
+    found = f"The runs show {counted(count, 'lasting change') if count else 'no lasting change'}"
     if any(track.pinned for track in history.tracks):
-        return f"{found}, and no run since the pinned baseline."
+        return f"{found}, and there is no run since the pinned baseline."
     return f"{found}. To gate on slips that add up, pin a baseline with --pin RUN."
 
 

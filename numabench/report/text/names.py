@@ -15,10 +15,12 @@ def plain(text: str) -> str:
     return _CONTROL.sub("", text)
 
 
-def listed(names: Sequence[str], separator: str = "; ") -> str:
-    if len(names) <= _MOST_LISTED:
-        return separator.join(names)
-    return f"{separator.join(names[: _MOST_LISTED - 2])} and {len(names) - _MOST_LISTED + 2} more"
+def listed(names: Sequence[str]) -> str:
+    """Names that hold commas themselves are divided by semicolons."""
+    if len(names) > _MOST_LISTED:
+        names = [*names[: _MOST_LISTED - 2], f"{len(names) - _MOST_LISTED + 2} more"]
+    separator = "; " if any("," in name for name in names) else ", "
+    return " and ".join(filter(None, [separator.join(names[:-1]), *names[-1:]]))
 
 
 def labels(names: Iterable[str], width: int = 40, lines: int = 2) -> list[str]:

@@ -49,12 +49,12 @@ def columns(summary: Summary) -> list[Column]:
     on_gpu = any(variant.peak_gpu_mib for variant in summary.measured)
     return [
         Column("variant", lambda v: v.name, numeric=False),
-        Column("ms", lambda v: number(v.step_ms.mean)),
+        Column("step ms", lambda v: number(v.step_ms.mean)),
         percentile("p50"),
         percentile("p99"),
         *_rate_columns(summary, unit),
         *_training_columns(summary),
-        Column("MiB", lambda v: number(v.peak_rss_mib)),
+        Column("peak MiB", lambda v: number(v.peak_rss_mib)),
         *([Column("GPU MiB", lambda v: number(v.peak_gpu_mib))] if on_gpu else []),
         Column("CPUs", lambda v: f"{v.cpu_use or 0:.1f}", essential=False),
         Column("start s", lambda v: number(v.startup_s), essential=False),
@@ -103,7 +103,13 @@ def _capacity(requests: RequestSummary) -> str:
     return words.figure(requests.capacity_per_s) if requests.capacity_per_s else "none"
 
 
+def _has_capacity(variant: VariantSummary) -> bool:
+    return bool(variant.requests and variant.requests.capacity_per_s)
+
+
 def _speedup(variant: VariantSummary) -> str:
+    if variant.verdict and variant.settings.rate == "max" and not _has_capacity(variant):
+        return UNKNOWN
     if variant.same_as:
         return f"as {variant.same_as}"
     return words.ratio(variant.speedup) if variant.speedup and variant.verdict else "1"

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from numabench.analysis.evidence import QUANTILES
+from numabench.analysis.ranking.limits import shortfall
 from numabench.analysis.stats.intervals import Interval, steps_needed
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.plan.records import Notice
 from numabench.report.text import training
 from numabench.report.text.names import listed, plain
-from numabench.scenario.changes import spell
 
 UNKNOWN = "–"
+_MOST_EXPLAINED = 4
 
 
 def number(value: float | None) -> str:
@@ -46,6 +47,11 @@ def ratio(interval: Interval) -> str:
     return f"{interval.value:.{digits}f} ({interval.low:.{digits}f}–{interval.high:.{digits}f})"
 
 
+def times(interval: Interval) -> str:
+    """A ratio for a sentence, as in 1.41× (1.36–1.46)."""
+    return ratio(interval).replace(" (", "× (")
+
+
 def verdict(variant: VariantSummary) -> str:
     if variant.faults:
         return variant.faults[0].label
@@ -66,6 +72,10 @@ def label(variant: VariantSummary, threshold: float) -> str:
 def percent_up(share: float) -> str:
     """A bound as a percentage, rounded so that it still holds."""
     return f"{math.ceil(round(1000 * share, 6)) / 10:g}%"
+
+
+def small_percent(share: float) -> str:
+    return f"{100 * share:.2g}%" if share >= 1e-5 else "under 0.001%"
 
 
 def _inert(variant: VariantSummary) -> bool:
@@ -113,16 +123,6 @@ def costs(variant: VariantSummary, summary: Summary) -> str:
     )
 
 
-def workload_changes(variant: VariantSummary, summary: Summary) -> str:
-    """What a recipe cannot express, since it is for the user's own code to do."""
-    own = variant.settings
-    baseline = next(v.settings for v in summary.variants if v.name == variant.baseline)
-    keys = ["batch", "batching", *(f"args.{name}" for name in own.args)] if own.model else []
-    return ", ".join(
-        f"{key}={spell(own.at(key))}" for key in keys if own.at(key) != baseline.at(key)
-    )
-
-
 def unfinished(summary: Summary) -> str:
     return f"The run did not finish; these are the results of {counted(summary.rounds, 'round')}."
 
@@ -130,7 +130,7 @@ def unfinished(summary: Summary) -> str:
 def reach(steps: int, whose: str) -> str:
     return (
         f"{whose} longest trial had at least {steps:,} steps; "
-        "what happens less often may have been missed."
+        "anything rarer than that, such as a checkpoint, may have been missed."
     )
 
 
@@ -156,10 +156,9 @@ def remarks(summary: Summary) -> Iterator[str]:
         if few := [v for v in sound if getattr(v.latency_ms, key) is None]:
             needed = f"{steps_needed(QUANTILES[key])} {'requests' if few[0].requests else 'steps'}"
             names = listed([variant.name for variant in few])
-            yield f"{key} needs {needed}, so measure for longer: {names} had fewer."
+            yield f"There is no {key} for {names}, since that takes at least {needed}."
     yield from _request_remarks(summary)
-    if over := [variant.name for variant in summary.measured if variant.meets_limits is False]:
-        yield f"{listed(over)} {'exceeds' if len(over) == 1 else 'exceed'} the goal's limits."
+    yield from _limit_remarks(summary)
     for variant in summary.measured:
         if variant.batch_limit:
             yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."
@@ -172,15 +171,47 @@ def remarks(summary: Summary) -> Iterator[str]:
     yield from sorted(notes)
 
 
+def _limit_remarks(summary: Summary) -> Iterator[str]:
+    """Without a winner, the conclusion itself gives the figure that decided."""
+    sound = [one for one in summary.measured if not one.faults and summary.winners[one.baseline]]
+    missing = [variant for variant in sound if variant.meets_limits is not True]
+    for variant in missing[:_MOST_EXPLAINED]:
+        limits = summary.goal.limits_to_meet(variant.settings)
+        yield f"{variant.name} cannot win, since {shortfall(variant.intervals, limits)}."
+    if rest := [variant.name for variant in missing[_MOST_EXPLAINED:]]:
+        yield f"Nor can {listed(rest)}, for the same kind of reason."
+
+
+def legend(summary: Summary) -> str:
+    """What the words in the table mean, as far as they occur and do not explain themselves."""
+    threshold = f"{100 * summary.threshold:g}%"
+    meanings = {
+        "same": f"within {threshold} of the baseline",
+        "unclear": "that it may be faster or slower",
+        "no gain": f"at most {threshold} faster, and perhaps slower",
+        "ruled out": "that it cannot beat the winner",
+        "no effect": "that its settings left the graph as it was",
+    }
+    labels = {label(variant, summary.threshold) for variant in summary.measured}
+    if not any(variant.verdict for variant in summary.measured):
+        return ""
+    parts = [f'"{word}" means {text}' for word, text in meanings.items() if word in labels]
+    verdicts = f" {'; '.join(parts)}." if parts else ""
+    return f"A speed-up is throughput over the baseline's, with its 95% interval.{verdicts}"
+
+
 def _request_remarks(summary: Summary) -> Iterator[str]:
     rates = {variant.settings.rate for variant in summary.measured} - {None}
     if "max" in rates:
         yield (
-            "The speed-up is the ratio of capacities. The percentiles are of requests that arrived "
-            "at the capacity which earlier rounds had predicted, so they scatter around the limit."
+            "With 'rate: max', the speed-up is the ratio of capacities. p50 and p99 were measured "
+            "at about each variant's capacity, so they lie near the limit, on either side of it."
         )
     if rates - {"max"}:
-        yield "At a fixed rate, the percentiles are of latency, and the speed-up is that of steps."
+        yield (
+            "At a fixed rate, p50 and p99 are the latency of requests, waiting included. The "
+            "speed-up is that of the steps alone."
+        )
 
 
 def _output_remarks(summary: Summary) -> Iterator[str]:
@@ -188,15 +219,20 @@ def _output_remarks(summary: Summary) -> Iterator[str]:
     if errors := [v.output.error or 0 for v in variants if v.output.check == "passed"]:
         passed = [variant.name for variant in variants if variant.output.check == "passed"]
         which = "every variant" if len(passed) == len(variants) > 1 else listed(passed)
-        how = f"to within {max(errors):.1g} of its size" if max(errors) else "exactly"
-        yield f"The output of {which} matches the baseline's {how}."
+        if max(errors):
+            yield (
+                f"The output of {which} matches the baseline's: the largest error is "
+                f"{small_percent(max(errors))} of how much the output varies with the input."
+            )
+        else:
+            yield f"The output of {which} is exactly the baseline's."
     unchecked: dict[str | None, list[str]] = {}
     for variant in variants:
         if variant.output.check == "unchecked":
             unchecked.setdefault(variant.output.reason, []).append(variant.name)
     for reason, names in unchecked.items():
-        which = "any variant" if len(names) == len(variants) > 1 else listed(names)
-        yield f"The output is not checked for {which}: {reason}."
+        which = "the variants" if len(names) == len(variants) > 1 else listed(names)
+        yield f"The output of {which} could not be compared with the baseline's: {reason}."
 
 
 def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:
@@ -208,6 +244,11 @@ def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:
         )
     for notice, names in variants.items():
         yield f"{listed(names)}: {notice.message}" if names else notice.message
+
+
+def warnings_beside_conclusion(summary: Summary) -> tuple[Notice, ...]:
+    """The conclusion says the same as the others, where the reader looks first."""
+    return tuple(one for one in summary.warnings if one.code not in ("limits-unmet", "bisection"))
 
 
 def not_measured(summary: Summary) -> Iterator[tuple[str, list[str], str]]:

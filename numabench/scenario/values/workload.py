@@ -19,7 +19,7 @@ from numabench.scenario.values.kinds import (
 from numabench.workloads.catalog import builtin_names
 
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1"}
-_INPUT_FILE = re.compile(r"(\.npz|\.tfrecords?(-\d+-of-\d+)?(\.gz)?|tf_serving_warmup_requests)$")
+INPUT_FILE = re.compile(r"(\.npz|\.tfrecords?(-\d+-of-\d+)?(\.gz)?|tf_serving_warmup_requests)$")
 _DIMENSION = count(most=2**31 - 1)
 
 
@@ -117,7 +117,7 @@ def _read_input(name: str, value: Any) -> dict[str, Any]:
 
 
 def _read_inputs(value: Any) -> str | dict[str, Any]:
-    if isinstance(value, str) and _INPUT_FILE.search(value.lower()):
+    if isinstance(value, str) and INPUT_FILE.search(value.lower()):
         return str(value)
     return _mapping(value, "{tokens: {shape: [128]}}, or an .npz or .tfrecord file", _read_input)
 

@@ -1,0 +1,28 @@
+"""A bisection's result in words, the same in the terminal and on the page."""
+
+from collections.abc import Callable
+
+from numabench.analysis.stats.intervals import Interval
+from numabench.errors import counted
+from numabench.report.text import words
+from numabench.store.bisection import Culprit
+from numabench.store.run import Run
+
+SHORT_HASH = 12
+
+
+def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
+    """`titled` gives the name by which the reader knows a commit."""
+    limit = f"{100 * run.header.gate.throughput:g}%"
+    if culprit.commit and culprit.ratio:
+        return (
+            f"{titled(culprit.commit)} is the first commit that is more than {limit} slower. Its "
+            f"throughput is {words.ratio(Interval(**vars(culprit.ratio)))} times its parent's."
+        )
+    if not culprit.candidates:
+        return f"No regression: the newest commit is not more than {limit} slower than --good."
+    advice = "To narrow that down, raise 'measure.budget'."
+    if any(commit[:SHORT_HASH] in run.failures for commit in culprit.candidates):
+        advice = "Those that cannot run cannot be told apart."
+    count = counted(len(culprit.candidates), "commit")
+    return f"Undecided: {count} may be the first slow one. {advice}"

@@ -1,0 +1,58 @@
+"""What a user has to do to get a variant's result, step by step."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.scenario.changes import spell
+from numabench.scenario.settings import Scope, Settings
+
+
+class RecipeStep(NamedTuple):
+    instruction: str
+    code: str = ""
+    language: str = ""
+
+
+def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
+    """There is at least one, if only to say that there is nothing to do."""
+    baseline = next(one for one in summary.variants if one.name == variant.baseline)
+    recipe, steps = variant.recipe, []
+    assert recipe
+    is_bound = recipe.argv or recipe.env or len(variant.instances) > 1 or variant.settings.python
+    if is_bound or (baseline.recipe and recipe.shell != baseline.recipe.shell):
+        where = (
+            ", with your own program in place of your_script.py" if variant.settings.model else ""
+        )
+        steps.append(RecipeStep(f"Launch it like this{where}:", recipe.shell, "sh"))
+    steps += map(RecipeStep, _changes_to_the_program(variant.settings, baseline.settings))
+    if recipe.python:
+        steps.append(
+            RecipeStep("Put these lines at the top of your program:", recipe.python, "python")
+        )
+    return steps or [RecipeStep("Change nothing: it needs no special launch and no extra lines.")]
+
+
+def as_text(steps: list[RecipeStep]) -> str:
+    """The instructions become comments, which a shell and Python write alike."""
+    return "\n".join(f"# {step.instruction}\n{step.code}".rstrip() + "\n" for step in steps)
+
+
+def _changes_to_the_program(own: Settings, baseline: Settings) -> Iterator[str]:
+    """A command gets these on its command line, and so has none."""
+    if own.revision != baseline.revision:
+        yield f"Use the code of the revision {own.revision or 'in the working tree'}."
+    if not own.model:
+        return
+    if own.batch != baseline.batch:
+        yield f"Use a batch of {own.batch}{' in each rank' if own.sync else ''}."
+    if own.batching and own.batching != baseline.batching:
+        size, wait_ms = own.merging.size, 1e3 * own.merging.wait_s
+        wait = f"wait at most {wait_ms:g} ms" if wait_ms else "never wait"
+        yield f"Merge up to {size} waiting requests into one step, and {wait} for more to arrive."
+    keys = [f"args.{name}" for name in own.args]
+    keys += [key for key in Settings.names_in(Scope.LOADING) if key != "args"]
+    changed = [key for key in keys if own.at(key) != baseline.at(key)]
+    if changed:
+        values = ", ".join(f"{key.removeprefix('args.')}={spell(own.at(key))}" for key in changed)
+        yield f"Build the model with {values}."
