@@ -1,5 +1,6 @@
 """The manual's examples work as they are written."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -12,8 +13,9 @@ import yaml
 
 from numabench.cli import app
 from numabench.scenario.reading import SECTIONS, read_mapping
-from tests.support.bench import REPOSITORY
+from tests.support.bench import REPOSITORY, require_two_cpus
 
+CAPTURED = {"capture_output": True, "text": True}
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
@@ -58,8 +60,34 @@ def test_the_graph_example_runs():
 
 
 @pytest.mark.rig
+def test_the_tutorials_commands_run_from_a_wheel_outside_the_checkout(bench, from_wheel):
+    """Its runs are cut down to the variants that it goes on with, and no limit can be missed."""
+    require_two_cpus()
+    tutorial = REPOSITORY / "docs/tutorial.md"
+    bench.write("make_model.py", *blocks(tutorial, "python"))
+    brief = ["--set", "measure={rounds: 1, min_time: 0.4, budget: 10m}"]
+    more = {
+        "fastest": [*brief, "--only", "runtime=onnxruntime"],
+        "capacity": [*brief, "--only", "fill", "--set", "goal.limits={p99_ms: null, p50_ms: 1e5}"],
+    }
+    env = os.environ | {"XDG_CACHE_HOME": str(bench.folder / "cache")}
+    printed = ""
+    for line in re.findall(r"^\$ (.*)", "".join(blocks(tutorial, "console")), re.MULTILINE):
+        program, *words = shlex.split(line)
+        words += more[words[words.index("-o") + 1]] if words[0] == "run" else []
+        if words[0] == "export" and "--variant" not in words:  # One round names no winner.
+            words += ["--variant", "baseline"]
+        done = subprocess.run([from_wheel.with_name(program), *words], env=env, **CAPTURED)
+        assert done.returncode == 0, done.stderr
+        printed += done.stdout
+    assert "The output of runtime=onnxruntime matches" in printed
+    assert "capacity/s" in printed
+    assert "CPUAffinity=" in (bench.folder / "units/classifier-1.service").read_text()
+
+
+@pytest.mark.rig
 def test_the_python_example_runs(bench):
-    [example] = blocks(REPOSITORY / "docs/commands.md", "python")
+    [example] = blocks(REPOSITORY / "docs/reference.md", "python")
     done = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True)
     assert (done.returncode, "batch=8" in done.stdout) == (0, True), done.stderr
 

@@ -59,6 +59,11 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
     return Recipe(first.command, variant.env, "\n\n".join(filter(None, parts)), shell)
 
 
+def needs_special_launch(recipe: Recipe, settings: Settings) -> bool:
+    """Whether the shell line is any more than the program's name."""
+    return bool(recipe.argv or recipe.env or settings.python or "\n" in recipe.shell)
+
+
 def _loading_lines(variant: Planned, folder: Path) -> str:
     path = str(folder / variant.kept_model if variant.kept_model else variant.settings.model)
     lines = [f"model, step = load_model({path!r})", "# outputs = step({input name: array})"]

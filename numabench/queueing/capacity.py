@@ -1,4 +1,4 @@
-"""The highest rate at which limits on latency hold. docs/serving.md gives the reasoning."""
+"""The highest rate at which limits on latency hold. docs/method.md gives the reasoning."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

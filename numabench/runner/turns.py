@@ -10,7 +10,7 @@ from random import Random
 from numabench.runner.trials.kinds import MOST_STEPS_IN_TURN, StepCounts
 from numabench.runner.trials.trial import LiveTrial
 
-# The shorter the turns, the less the machine drifts between them. docs/benchmarks.md has the
+# The shorter the turns, the less the machine drifts between them. docs/method.md has the
 # measurements behind these.
 WARMUP_S = 0.05
 _TURN_S = 0.03

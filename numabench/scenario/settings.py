@@ -97,7 +97,7 @@ class Settings(Section):
     `file.py:function`."""
     runtime: Annotated[str, choice(TENSORFLOW, *RUNTIMES), Scope.MODEL] = TENSORFLOW
     """`tensorflow`, `onnxruntime`, `openvino` or `litert`. A `.onnx` or `.tflite` model implies its
-    own. See [runtimes](runtimes.md)."""
+    own. See [other runtimes](your-model.md#other-runtimes)."""
     command: Annotated[tuple[str, ...] | None, COMMAND, Scope.LOADING] = None
     """Instead of `model`: a list of arguments, or a string that is split as a shell would."""
     args: Annotated[dict[str, Any], ARGS, _DEFINES_MODEL] = {}
@@ -177,7 +177,7 @@ class Settings(Section):
     """`off`, `jit` (the whole step), `auto` (auto-clustering), or `aot` (ahead of time)."""
     swap: Annotated[bool | dict[str, Any], SWAP, Scope.STEP | Scope.TENSORFLOW] = False
     """`true` keeps a training step's idle tensors on the host; or its options by name, as in
-    `swap.tensors: 20`. See [swapping](swapping.md)."""
+    `swap.tensors: 20`. See [swapping](training.md#swapping)."""
     allocator: Annotated[str, choice("system", "jemalloc", "tcmalloc"), Scope.PROCESS] = "system"
     """`system`, `jemalloc` or `tcmalloc`."""
     env: Annotated[dict[str, str], ENV, Scope.PROCESS] = {}

@@ -43,7 +43,7 @@ def test_an_honest_winner_keeps_its_short_trials_and_the_result_says_how_long_it
     bench.scenario(base=BASE, variants={"v": {"args.ms": 10}}, measure=SHORT)
     done = bench.cli("run", "s.yaml", "-o", "out")
     assert [group["long"] for group in bench.records("group")] == [False] * 3 + [True]
-    assert "longest trial had at least 1,0" in done.stdout
+    assert "ran at least 1,0" in done.stdout
     assert "Use v: 2.000" in done.stdout
     assert not warnings_of(bench.summary(), "short-trials-misled")
 

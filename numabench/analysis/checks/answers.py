@@ -1,4 +1,4 @@
-"""Whether a variant computes what its baseline does. docs/graphs.md gives the reasoning."""
+"""Whether a variant computes what its baseline does. docs/method.md gives the reasoning."""
 
 import math
 from dataclasses import dataclass, replace
@@ -58,9 +58,9 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
     if variant.settings.command:
         return OutputCheck(reason="numabench does not see what a command computes")
     if not answers or not references:
-        return OutputCheck(reason="its step returns no numbers to compare")
+        return OutputCheck(reason="the step returns no numbers")
     if not all(output.finite for output in references[0].values()):
-        return OutputCheck(reason="its baseline computes NaN or infinity")
+        return OutputCheck(reason="the baseline computes NaN or infinity")
 
     settings = (variant.settings, baseline.settings)
     result = compare_answers(answers[-1], references[0], *settings)

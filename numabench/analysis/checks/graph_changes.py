@@ -88,9 +88,10 @@ def describe_change(old: GraphFacts | None, new: GraphFacts, xla: str) -> str | 
     # Computing ops tell more than the constants and arguments that feed them.
     moved = sorted(filter(shift.get, shift), key=lambda op: (op in PLUMBING, -abs(shift[op]), op))
     if not moved:
-        return f"the same {after} ops, with other types, shapes, constants or wiring"
+        return f"the same {after} ops, but with other shapes, types, constants or connections"
     listed = abridged([f"{shift[op]:+} {op}" for op in moved], _OPS_NAMED)
-    return f"{after} nodes in place of {before}: {listed}"
+    count = f"still {after} nodes" if after == before else f"{before} nodes became {after}"
+    return f"{count} ({listed})"
 
 
 def _describe_swap(facts: SwapFacts) -> str:

@@ -1,4 +1,4 @@
-"""The gate, for runs that did not take turns. docs/history.md gives the reasoning."""
+"""The gate, for runs that did not take turns. docs/method.md gives the reasoning."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -19,7 +19,7 @@ from numabench.machine.files import ROOT
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools, Tools
 from numabench.plan.planner import make_plan
-from numabench.plan.recipe import recipe_for
+from numabench.plan.recipe import needs_special_launch, recipe_for
 from numabench.plan.records import Planned
 from numabench.scenario.starter import read_source, with_arguments, with_p99
 
@@ -59,12 +59,7 @@ def _show(variants: tuple[Planned, ...]) -> None:
     for variant in variants:
         print_line(variant.name, "bold")
         if variant.status == "ok":
-            recipe = recipe_for(variant)
-            python = recipe.python.removeprefix("import tensorflow as tf")
-            lines = [f"$ {recipe.shell}", *python.strip().splitlines()]
-            if variant.settings.batch == "max":
-                lines.append("# after a search for its largest batch")
-            print_line(indent("\n".join(lines), "    "))
+            print_line(indent("\n".join(_launch_lines(variant)), "    "))
         else:
             print_line(
                 f"    {variant.status}: {variant.reason}",
@@ -72,6 +67,17 @@ def _show(variants: tuple[Planned, ...]) -> None:
             )
     running = sum(variant.status == "ok" for variant in variants)
     print_line(f"\n{running} of {len(variants)} variants would run.")
+
+
+def _launch_lines(variant: Planned) -> list[str]:
+    recipe, lines = recipe_for(variant), []
+    if variant.settings.command or needs_special_launch(recipe, variant.settings):
+        lines += ["in the shell:", indent(recipe.shell, "  ")]
+    if python := recipe.python.removeprefix("import tensorflow as tf").strip():
+        lines += ["in Python:", indent(python, "  ")]
+    if variant.settings.batch == "max":
+        lines.append("after a search for its largest batch")
+    return lines or ["no special launch"]
 
 
 def _as_json(variant: Planned) -> dict[str, Any]:

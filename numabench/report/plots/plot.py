@@ -1,6 +1,7 @@
 """From a matplotlib figure to the files and pages that show it."""
 
 import io
+import logging
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from numabench.report.plots.style import STYLE
 from numabench.store.folder import write_whole
 
 _Arguments = TypeVarTuple("_Arguments")
+# A font for Chinese often has no bold face, which matplotlib would remark on in every run.
+logging.getLogger("matplotlib.font_manager").addFilter(lambda log: "font weight" not in log.msg)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from rich.cells import cell_len
 
@@ -21,6 +22,14 @@ VERDICT_COLOURS = {
     "same": "#009E73",
     "unclear": "#888888",
 }
+_EAST_ASIAN_FONTS = ("Noto Sans CJK JP", "WenQuanYi Micro Hei", "Droid Sans Fallback")
+"""DejaVu Sans lacks these scripts. A browser finds its own font for an SVG, but a PNG needs one."""
+
+
+def _installed(fonts: Sequence[str]) -> list[str]:
+    return [font for font in fonts if font in get_font_names()]
+
+
 STYLE: Any = {
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
@@ -30,6 +39,7 @@ STYLE: Any = {
     "figure.dpi": 110,
     "figure.titlesize": 11,
     "figure.titleweight": "bold",
+    "font.family": ["sans-serif", *_installed(_EAST_ASIAN_FONTS)],
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "font.size": 9,
     "grid.color": "#e5e5e5",

@@ -90,4 +90,4 @@ def remarks(judgement: Judgement) -> Iterator[str]:
         if lone:
             yield f"Only on the {side} side, so not compared: {'; '.join(lone)}"
     if judgement.longest_trial_steps:
-        yield words.reach(judgement.longest_trial_steps, "Each side's")
+        yield words.reach(judgement.longest_trial_steps, "Each side")

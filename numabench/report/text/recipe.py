@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.plan.recipe import needs_special_launch
 from numabench.scenario.changes import spell
 from numabench.scenario.settings import Scope, Settings
 
@@ -19,8 +20,8 @@ def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
     baseline = next(one for one in summary.variants if one.name == variant.baseline)
     recipe, steps = variant.recipe, []
     assert recipe
-    is_bound = recipe.argv or recipe.env or len(variant.instances) > 1 or variant.settings.python
-    if is_bound or (baseline.recipe and recipe.shell != baseline.recipe.shell):
+    is_another_command = baseline.recipe and recipe.shell != baseline.recipe.shell
+    if needs_special_launch(recipe, variant.settings) or is_another_command:
         where = (
             ", with your own program in place of your_script.py" if variant.settings.model else ""
         )

@@ -75,6 +75,7 @@ def _rate_columns(summary: Summary, unit: str) -> list[Column]:
     candidates = {
         Column(f"{unit}/s", lambda v: number(v.items_per_s)): None in rates or not rates,
         Column("served/s", of_requests(lambda r: number(r.served_per_s))): rates - {None, "max"},
+        Column("offered/s", of_requests(lambda r: number(r.offered_per_s))): "max" in rates,
         Column("capacity/s", of_requests(_capacity), numeric=False): "max" in rates,
         Column("merged", of_requests(lambda r: f"{r.mean_batch:.1f}"), essential=False): any(
             one.batching for one in settings

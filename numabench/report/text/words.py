@@ -108,9 +108,10 @@ def idle_lines(summary: Summary) -> Iterator[str]:
 def costs(variant: VariantSummary, summary: Summary) -> str:
     """What a reader weighs the speed-up against."""
     baseline = next(v for v in summary.variants if v.name == variant.baseline)
+    has_fixed_rate = variant.settings.rate not in (None, "max")
     figures = {
         f"{variant.unit}/s": (variant.items_per_s, baseline.items_per_s),
-        "ms at p99": (variant.requests and variant.latency_ms.p99, baseline.latency_ms.p99),
+        "ms at p99": (variant.latency_ms.p99 if has_fixed_rate else None, baseline.latency_ms.p99),
         "ms a step": (variant.step_ms.mean, baseline.step_ms.mean),
         "MiB at the peak": (variant.peak_rss_mib, baseline.peak_rss_mib),
         "MiB on the GPU": (variant.peak_gpu_mib, baseline.peak_gpu_mib),
@@ -127,9 +128,9 @@ def unfinished(summary: Summary) -> str:
     return f"The run did not finish; these are the results of {counted(summary.rounds, 'round')}."
 
 
-def reach(steps: int, whose: str) -> str:
+def reach(steps: int, who: str) -> str:
     return (
-        f"{whose} longest trial had at least {steps:,} steps; "
+        f"{who} ran at least {steps:,} steps in one trial; "
         "anything rarer than that, such as a checkpoint, may have been missed."
     )
 
@@ -137,8 +138,8 @@ def reach(steps: int, whose: str) -> str:
 def _reach_remarks(summary: Summary) -> Iterator[str]:
     deciding = {*summary.winners, *summary.winners.values()}
     if lengths := [v.longest_trial_steps for v in summary.measured if v.name in deciding]:
-        whose = "The winner's and the baseline's" if len(lengths) > len(summary.winners) else None
-        yield reach(min(lengths), whose or "The baseline's")
+        has_won = len(lengths) > len(summary.winners)
+        yield reach(min(lengths), "The winner and the baseline each" if has_won else "The baseline")
 
 
 def remarks(summary: Summary) -> Iterator[str]:
@@ -195,7 +196,7 @@ def legend(summary: Summary) -> str:
     labels = {label(variant, summary.threshold) for variant in summary.measured}
     if not any(variant.verdict for variant in summary.measured):
         return ""
-    parts = [f'"{word}" means {text}' for word, text in meanings.items() if word in labels]
+    parts = [f"“{word}” means {text}" for word, text in meanings.items() if word in labels]
     verdicts = f" {'; '.join(parts)}." if parts else ""
     return f"A speed-up is throughput over the baseline's, with its 95% interval.{verdicts}"
 
@@ -204,8 +205,9 @@ def _request_remarks(summary: Summary) -> Iterator[str]:
     rates = {variant.settings.rate for variant in summary.measured} - {None}
     if "max" in rates:
         yield (
-            "With 'rate: max', the speed-up is the ratio of capacities. p50 and p99 were measured "
-            "at about each variant's capacity, so they lie near the limit, on either side of it."
+            "With 'rate: max', the speed-up is the ratio of capacities. The p99 was measured at "
+            "the offered rate, which earlier rounds had predicted to be the capacity. Latency "
+            "rises steeply there, so a slightly higher rate can take it far over the limit."
         )
     if rates - {"max"}:
         yield (
