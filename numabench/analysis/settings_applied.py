@@ -31,7 +31,9 @@ def without_effect(variant: Planned, trial: Trial) -> dict[str, Notice]:
 def items_per_step(variant: Planned, trial: Trial) -> float:
     """A batch size that never reached the workload must not multiply its throughput."""
     unreached = any(fault.setting == "batch" for fault in _unreached(variant, trial))
-    return trial.items or (variant.base_batch if unreached else variant.settings.batch_size)
+    items = trial.items or (variant.base_batch if unreached else variant.settings.batch_size)
+    # Ranks that are timed as whole processes have done one job between them.
+    return items / variant.ranks if trial.whole else items
 
 
 def _unreached(variant: Planned, trial: Trial) -> Iterator[_Fault]:

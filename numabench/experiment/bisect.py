@@ -12,12 +12,11 @@ from numabench.experiment.clock import Clock
 from numabench.experiment.long_rounds import long_round
 from numabench.experiment.run import Experiment
 from numabench.experiment.trial_length import MOST_ROUNDS, cost_of, schedule_of
-from numabench.machine.git import commit_of, commits_between
+from numabench.machine.git import SHORT_HASH, commit_of, commits_between
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import make_plan, plan_of
 from numabench.plan.records import Notice, Planned
-from numabench.report.text.bisection import SHORT_HASH
 from numabench.runner.group import RoundPlan
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.reading import Scenario

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 
+SHORT_HASH = 12
+"""How many digits of a commit name its variant."""
 _SUBMODULE = "160000 "
 _SET_FOR_HOOKS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 _temporary: list[tempfile.TemporaryDirectory[str]] = []

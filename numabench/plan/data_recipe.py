@@ -10,15 +10,16 @@ _OPTION_FIELDS = {
 _EVERY_MAP = """\
 # This has the effect of passing num_parallel_calls to every map.
 import functools
-plain_map = tf.data.Dataset.map
-@functools.wraps(plain_map)
-def parallel_map(dataset, map_func, num_parallel_calls=None, *rest, **keywords):
-    return plain_map(dataset, map_func, {calls}, *rest, **keywords)
+@functools.wraps(tf.data.Dataset.map)
+def parallel_map(dataset, map_func, num_parallel_calls=None, *rest,
+                 plain_map=tf.data.Dataset.map, **keywords):
+    calls = None if keywords.get("synchronous") else {calls}
+    return plain_map(dataset, map_func, calls, *rest, **keywords)
 tf.data.Dataset.map = parallel_map"""
 _EVERY_DATASET = """\
 # Call that function on your dataset, or else keep these lines, which do so for every dataset.
-iterate = tf.data.Dataset.__iter__
-tf.data.Dataset.__iter__ = lambda dataset: iterate(with_data_options(dataset))
+tf.data.Dataset.__iter__ = lambda dataset, iterate=tf.data.Dataset.__iter__: (
+    iterate(with_data_options(dataset)))
 for kind in (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy):
     kind.experimental_distribute_dataset = lambda self, dataset, options=None: (
         tf.distribute.Strategy.experimental_distribute_dataset(

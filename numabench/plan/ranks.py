@@ -8,11 +8,10 @@ from numabench.plan.records import ImpossibleError, Instance, Notice, Planned
 from numabench.scenario.settings import Settings
 
 _FIRST_PORT = 23456
-_IN_PRIVATE_NETWORK = """\
-unshare --user --map-root-user --net sh <<'RANKS'
-ip link set lo up
-{launch}
-RANKS"""
+END_OF_RANKS = "RANKS"
+"""This line ends a here-document, and must not be indented."""
+_PRIVATE_NETWORK = "unshare --user --map-root-user --net"
+_AWAIT_RANKS = "for rank in $(seq {count}); do wait -n || {{ kill $(jobs -p); exit 1; }}; done"
 
 
 def with_ranks(settings: Settings, instances: Sequence[Instance], tools: Tools) -> Settings:
@@ -65,7 +64,10 @@ def rank_env(variant: Planned, rank: int, ports: Sequence[int]) -> dict[str, str
     }
 
 
-def in_its_network(variant: Planned, launch: str) -> str:
-    """The shell lines of `launch`, inside a private network if the variant runs in one."""
-    private = variant.settings.sync and variant.settings.network == "private"
-    return _IN_PRIVATE_NETWORK.format(launch=launch) if private else launch
+def as_one_job(variant: Planned, launches: Sequence[str]) -> str:
+    """Shell lines that start the ranks in their network, and end them all if one fails."""
+    private = variant.settings.network == "private"
+    shell = f"bash <<'{END_OF_RANKS}'"
+    lines = [f"{_PRIVATE_NETWORK} {shell}", "ip link set lo up"] if private else [shell]
+    lines += [f"{launch} &" for launch in launches]
+    return "\n".join([*lines, _AWAIT_RANKS.format(count=len(launches)), END_OF_RANKS])

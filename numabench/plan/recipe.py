@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from numabench.plan.data_recipe import data_lines
-from numabench.plan.ranks import in_its_network, rank_env, usual_ports
+from numabench.plan.ranks import as_one_job, rank_env, usual_ports
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import printed_step_code
 from numabench.scenario.changes import spell
@@ -49,7 +49,10 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
         )
         for index, instance in enumerate(variant.instances)
     ]
-    shell = in_its_network(variant, " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0])
+    if variant.settings.sync:
+        shell = as_one_job(variant, lines)
+    else:
+        shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
     shared = first if alike else replace(first, intra_op=None, inter_op=None)
     parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
     if any(parts[1:]) and not parts[0] and not variant.settings.is_converted:

@@ -162,7 +162,8 @@ class LiveGroup:
         self._each(LiveTrial.read_back)
         if len(trials) == len(self.live):  # The CPU time of a failed trial is not known.
             self._noise += noise.with_own(sum(trial.cpu_s for trial in trials))
-        self._each(LiveTrial.profile_steps)
+        if self._in_time:
+            self._each(LiveTrial.profile_steps)
         self._each(LiveTrial.read_answers)
         self._each(self._load_cards)
         self._each(self._capture_graph)
@@ -202,15 +203,18 @@ class LiveGroup:
         with trial.awake("warm-up"):
             trial.kind.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
 
+    @property
+    def _in_time(self) -> bool:
+        return time.monotonic() < self._round_plan.length.deadline
+
     def _load_cards(self, trial: LiveTrial) -> None:
-        in_time = time.monotonic() < self._round_plan.length.deadline
-        if trial.meters and in_time and not self._launcher.trials_of(trial.variant):
+        if trial.meters and self._in_time and not self._launcher.trials_of(trial.variant):
             trial.load_cards()
 
     def _capture_graph(self, trial: LiveTrial) -> None:
         """This comes last, since optimising the graph once more takes time and memory."""
-        variant, in_time = trial.variant, time.monotonic() < self._round_plan.length.deadline
-        if variant.settings.model and in_time and not self._launcher.trials_of(variant):
+        variant = trial.variant
+        if variant.settings.model and self._in_time and not self._launcher.trials_of(variant):
             with suppress(InspectionError):
                 trial.capture_graph(graph_files(self._writer.run.folder, variant.name))
 

@@ -13,12 +13,12 @@ from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.plan.ranks import rank_env, usual_ports
 from numabench.plan.recipe import command_line, setup_lines
-from numabench.plan.records import Planned
+from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import step_code
 from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.group_size import files_needed
 from numabench.runner.processes.failures import TrialError, UnavailableError, describe_overflow
-from numabench.runner.processes.parents import Parents
+from numabench.runner.processes.parents import Parent, Parents
 from numabench.runner.processes.trial_process import Timeouts, TrialProcess
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import is_waiting
@@ -49,8 +49,8 @@ class Launcher:
         self._trials.mkdir(exist_ok=True)
         for variant in filter(self._preloads, variants):
             for instance in variant.instances:
-                with contextlib.suppress(FileNotFoundError, PermissionError):
-                    self.parents.get(variant, instance, True, self._trials / "parents.log")
+                with contextlib.suppress(TrialError):
+                    self._parent_for(variant, instance)
 
     def start(
         self, variant: Planned, timeouts: Timeouts, *, alone: bool, limit_mib: float | None = None
@@ -58,29 +58,35 @@ class Launcher:
         self._refuse_too_many_files(variant)
         meters = [GpuMeter(gpu, alone=alone) for gpu in variant.gpus]
         folder = self._new_folder(variant)
-        preload = self._preloads(variant)
         network, ports = _network_for(variant)
         instances = []
-        for index, instance in enumerate(variant.instances):
-            setup = self._setup(
-                variant, index, folder / f"{index}" if len(variant.instances) > 1 else folder
-            )
-            setup = replace(
-                setup,
-                limit_mib=limit_mib,
-                rank_env=rank_env(variant, index, ports),
-                network_holder=network.holder_pid if network else None,
-            )
-            try:
-                parent = self.parents.get(variant, instance, preload, self._trials / "parents.log")
-            except (FileNotFoundError, PermissionError) as error:
-                raise TrialError(f"cannot start {error.filename}: {error.strerror}") from None
-            overflow = describe_overflow(instance.memory, self._topology)
-            process = TrialProcess(parent, setup, timeouts, overflow, on_gpu=bool(meters))
-            instances.append(LiveInstance(process, is_command=bool(setup.command)))
+        with contextlib.ExitStack() as unless_all_start:
+            if network:
+                unless_all_start.callback(network.close)
+            for index, instance in enumerate(variant.instances):
+                own_folder = folder / f"{index}" if len(variant.instances) > 1 else folder
+                setup = replace(
+                    self._setup(variant, index, own_folder),
+                    limit_mib=limit_mib,
+                    rank_env=rank_env(variant, index, ports),
+                    network_holder=network.holder_pid if network else None,
+                )
+                overflow = describe_overflow(instance.memory, self._topology)
+                parent = self._parent_for(variant, instance)
+                process = TrialProcess(parent, setup, timeouts, overflow, on_gpu=bool(meters))
+                unless_all_start.callback(process.close)
+                instances.append(LiveInstance(process, is_command=bool(setup.command)))
+            unless_all_start.pop_all()
         trial = LiveTrial(variant, instances, alone and setup.whole_s is None, meters, network)
         trial.has_kept_up = self._keeps_up.get(variant.name, False)
         return trial
+
+    def _parent_for(self, variant: Planned, instance: Instance) -> Parent:
+        log = self._trials / "parents.log"
+        try:
+            return self.parents.get(variant, instance, self._preloads(variant), log)
+        except (FileNotFoundError, PermissionError) as error:
+            raise TrialError(f"cannot start {error.filename}: {error.strerror}") from None
 
     def _refuse_too_many_files(self, variant: Planned) -> None:
         needed, left = files_needed([variant]), files_left() + self.parents.count_for(variant)

@@ -42,7 +42,8 @@ class Checker:
         yield from self._model(settings, source) if source else self._command(settings)
         for key in settings.not_taken_by(source):
             workload = settings.model or "a command"
-            yield key, f"'{key}' does not apply to {workload}; remove it, or set it to null"
+            why = ", which has no input pipeline of its own" if key == "data" else ""
+            yield key, f"'{key}' does not apply to {workload}{why}; remove it, or set it to null"
         if isinstance(settings.inputs, str):
             yield from self._file("inputs", settings.inputs)
         for module in settings.imports:
@@ -56,6 +57,8 @@ class Checker:
             yield "instances", "'instances: fill' needs the size of each; add, say, 'cores: 4'"
         if settings.onednn is not None and "TF_ENABLE_ONEDNN_OPTS" in settings.env:
             yield "env", "'onednn' sets TF_ENABLE_ONEDNN_OPTS; remove the variable from 'env'"
+        if settings.sync and "TF_CONFIG" in settings.env:
+            yield "env", "'sync' gives each rank its TF_CONFIG; remove the variable from 'env'"
         yield from _device(settings)
         yield from _requests(settings, self._goal)
         yield from swap_faults(settings.swap)

@@ -138,6 +138,17 @@ def test_the_goal_picks_the_winner(goal, winner):
     assert ("no winner" in next(conclusions(summary))[0]) == (winner is None)
 
 
+def test_a_variant_that_meets_the_limits_is_not_said_to_miss_them():
+    goal = {"optimize": "p99", "limits": {"p50_ms": 20}}
+    run = SyntheticRun({"variants": {"v": {}}, "goal": goal})
+    for _ in range(4):
+        run.add_round([run.trial("baseline", np.full((2, 5), 40)), run.trial("v", np.ones((2, 9)))])
+    assert next(conclusions(run.summary()))[0] == (
+        "There is no winner: the baseline cannot win (not shown to meet the limits), and no "
+        "variant is shown to replace it."
+    )
+
+
 def test_a_percentile_goal_needs_enough_steps_on_both_sides():
     run = SyntheticRun({"variants": {"v": {}}, "goal": {"optimize": "p99"}})
     for _ in range(4):

@@ -1,12 +1,19 @@
 """The wait for input: measured, explained, and never hidden by a buffer."""
 
+import math
+import re
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from numabench.runner.processes.trial_process import Timeouts
+from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import drained_from
+from numabench.worker.messages import Ready, StepsDone
 from numabench.workloads.inputs.pool import Pool
 from tests.support.bench import BRIEF, REPOSITORY, by_name, warnings_of
 
@@ -75,6 +82,9 @@ def test_ranks_share_out_the_batches(ranks, each):
         # A stage that runs ahead of its consumer costs no more than the consumer waited.
         ({"Map": 10, "Map::Prefetch": 1, "Map::Prefetch::Filter": 10}, "Map"),
         ({"Interleave": 5, "Interleave[0]::TFRecord": 4, "Interleave[1]::TFRecord": 4}, "TFRecord"),
+        ({"Prefetch": 10, "Prefetch::Map": 1}, None),
+        ({"Generator": 10}, None),
+        ({"FlatMap": 10, "FlatMap[0]::Generator": 9}, "Generator"),
         ({}, None),
     ],
 )
@@ -97,7 +107,8 @@ def test_the_shipped_fit_script_names_its_slow_map_and_takes_every_option(bench)
     )
     slow, cured = by_name(summary).values()
     assert slow["input"]["slowest_stage"] == "map"
-    assert "data.parallel_maps" in warnings_of(summary, "input-bound")[0]["message"]
+    advice = re.search("--set ([^ ,]+)", warnings_of(summary, "input-bound")[0]["message"])[1]
+    assert "data.parallel_maps=auto" in bench.cli("plan", script, "--set", advice).stdout
     assert slow["effect"]["tensorflow"]["data"]["parallel_maps"] == 1
     assert (cured["effect"]["tensorflow"]["data"], cured["no_effect"]) == (data, [])
 
@@ -109,3 +120,46 @@ def test_an_option_that_reaches_no_dataset_is_flagged(bench):
     )
     assert summary["variants"][0]["no_effect"] == ["data.prefetch"]
     assert "iterated over no tf.data dataset" in warnings_of(summary, "unreached")[0]["message"]
+
+
+UNUSUAL = """
+    import tensorflow as tf
+    import numabench
+
+    iterate = plain_map = None
+    training = tf.data.Dataset.range(9).repeat().map(lambda x: x)
+    validation = training.take(2).map(lambda x: x, synchronous=True).prefetch(5)
+
+    @tf.function(input_signature=[tf.TensorSpec((), tf.int64)])
+    def first(size):
+        return next(iter(tf.data.Dataset.range(9).prefetch(size)))
+
+    module = tf.Module()
+    module.first = first
+    tf.saved_model.save(module, "saved")
+    assert b"input_wait" not in open("saved/saved_model.pb", "rb").read()
+    for number, batch in enumerate(numabench.steps(training)):
+        if number == 1:
+            list(validation)
+"""
+
+
+def test_options_leave_unusual_pipelines_working_and_are_read_from_that_of_the_steps(bench):
+    bench.write("train.py", UNUSUAL)
+    base = {"command": [sys.executable, "train.py"], "data.parallel_maps": 2}
+    [variant] = bench.run(base=base, measure=BRIEF | {"rounds": 1})["variants"]
+    found = variant["effect"]["tensorflow"]["data"]
+    assert (found["parallel_maps"], found["prefetch"]) == (2, None)
+
+
+@pytest.mark.parametrize(("first_step_s", "lives_off_buffer"), [(0.1, False), (1, True)])
+def test_a_long_first_step_is_a_head_start_that_takes_longer_to_use_up(
+    first_step_s, lives_off_buffer
+):
+    started = SimpleNamespace(at=0)
+    process = SimpleNamespace(started=started, timeouts=Timeouts(math.inf, math.inf))
+    instance = LiveInstance(process, is_command=False)
+    instance.ready, instance.exhausted = Ready(at=2, first_step_s=first_step_s), True
+    instance.add_turn(np.empty(0), np.full(50, 0.1), StepsDone([10**8] * 50))
+    instance.running_s = 5
+    assert instance.may_be_living_off_buffer() == lives_off_buffer

@@ -44,6 +44,11 @@ def test_sync_without_training_is_refused():
         plan(base={"model": "mlp", "instances": 2, "sync": True})
 
 
+def test_a_tf_config_of_ones_own_is_refused_beside_sync():
+    with pytest.raises(NumabenchError, match="gives each rank its TF_CONFIG"):
+        plan(base=TRAINING | {"instances": 2, "sync": True, "env.TF_CONFIG": "{}"})
+
+
 def test_a_single_rank_is_a_duplicate_or_else_flagged():
     ranks = {"instances": "per-socket", "sync": True}
     made = plan(ONE_SOCKET, base=TRAINING, variants={"same": ranks, "other": ranks | {"batch": 2}})
@@ -85,7 +90,8 @@ def test_the_sweep_for_a_bare_model_in_training_has_no_independent_jobs():
         ({"command": "true", "data.treads": 2}, "did you mean 'threads'"),
         ({"command": "true", "data": True}, "expected options by name"),
         ({"command": "true", "data.prefetch": 0}, "out of range"),
-        ({"model": "mlp", "data.prefetch": 2}, "does not apply to mlp"),
+        ({"command": "true", "data.prefetch": True}, "not a whole number; .* or auto"),
+        ({"model": "mlp", "data.prefetch": 2}, "mlp, which has no input pipeline"),
     ],
 )
 def test_bad_data_options_are_refused(base, message):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import pytest
@@ -70,6 +71,7 @@ def test_ranks_step_together_in_a_network_of_their_own(bench, privileged):
     job = by_name(summary)["one"]
     assert (job["items_per_s"], job["global_batch"]) == (pytest.approx(80), 2)
     assert [warning["variant"] for warning in warnings_of(summary, "independent-jobs")] == ["jobs"]
+    assert [w["variant"] for w in warnings_of(summary, "sync-unchecked")] == ["one", "other"]
     assert "global batch" in done.stdout.splitlines()[0]
     refused = bench.cli("export", "out", "--format", "systemd", "--variant", "one")
     assert (refused.returncode, "launch it with its recipe" in refused.stderr) == (2, True)
@@ -98,6 +100,22 @@ def test_a_rank_that_dies_fails_the_trial_with_its_own_log(bench):
         assert all(is_gone(rank["pid"]) for rank in seen_by(bench, how))
 
 
+def test_the_recipe_that_plan_prints_ends_all_ranks_when_one_fails(bench):
+    command = ["sh", "-c", 'test {instance} = 1 && exit 3; exec sleep "$0"', "100000"]
+    scenario = bench.scenario(base=TWO | {"command": command, "network": "host"})
+    printed = bench.cli("plan", scenario).stdout
+    launch = printed[printed.index("bash <<") : printed.rindex("RANKS")] + "RANKS"
+    done = subprocess.run(["sh", "-c", launch], capture_output=True, timeout=600)
+    assert (done.returncode, b"not found" in done.stderr) == (1, False)
+
+
+def test_ranks_that_are_timed_as_whole_processes_count_as_one_job(bench):
+    summary = bench.run(base={"command": "sleep 0.05"}, variants={"job": TWO}, measure=ONCE)
+    job = by_name(summary)["job"]
+    assert job["items_per_s"] == pytest.approx(fmean(1e3 / i["step_ms"] for i in job["instances"]))
+    assert job["global_batch"] is None
+
+
 def test_ten_steps_of_two_ranks_are_those_of_one_process_on_the_joined_batch(bench):
     """The printed recipe launches the ranks, and each loads its workload as a trial does."""
     require(shutil.which("ip"), "needs iproute2: make rigs")
@@ -122,8 +140,9 @@ def test_ten_steps_of_two_ranks_are_those_of_one_process_on_the_joined_batch(ben
         """,
     )
     env = os.environ | {"PYTHONPATH": str(REPOSITORY), "http_proxy": "http://127.0.0.1:9"}
-    done = subprocess.run(["sh", "-c", recipe_for(job).shell], env=env, capture_output=True)
-    assert (bench.folder / "weights-1.npz").exists(), done.stderr
+    launch = ["sh", "-c", recipe_for(job).shell]
+    done = subprocess.run(launch, env=env, capture_output=True, timeout=600)
+    assert done.returncode == 0, done.stderr
 
     joined = load_workload(**model, batch=8)
     before = joined._network.owner.get_weights()
@@ -142,7 +161,11 @@ def test_a_models_ranks_are_profiled_and_a_step_that_exchanges_nothing_cannot_wi
         """
         import tensorflow as tf
 
-        def build(own=False):
+        def build(own=False, averages=False):
+            if averages:
+                strategy = tf.distribute.MultiWorkerMirroredStrategy()
+                average = lambda: tf.distribute.get_replica_context().all_reduce("MEAN", tf.ones(2))
+                return tf.function(lambda: strategy.run(average))
             model = tf.keras.Sequential([tf.keras.Input((6,)), tf.keras.layers.Dense(3)])
             return (lambda: model(tf.ones((1, 6)))) if own else model
         """,
@@ -150,7 +173,9 @@ def test_a_models_ranks_are_profiled_and_a_step_that_exchanges_nothing_cannot_wi
     np.savez("rows.npz", np.random.default_rng(1).normal(size=(16, 6)).astype("float32"))
     base = {"model": "net.py:build", "mode": "training", "inputs": "rows.npz", "batch": 8}
     variants = {"ranks": TWO | {"batch": 4}, "apart": TWO | {"args.own": True}}
+    variants["own-strategy"] = TWO | {"args.averages": True}
     found = by_name(bench.run(base=base, variants=variants, measure=ONCE))
+    assert found["own-strategy"]["ranks"]["exchange_share"] > 0
     job = found["ranks"]
     assert (job["output"]["check"], job["global_batch"], job["faults"]) == ("passed", 8, [])
     assert 0 < job["ranks"]["exchange_share"] <= 1

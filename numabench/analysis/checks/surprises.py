@@ -24,7 +24,8 @@ def surprise_warnings(variant: Planned, evidence: Evidence) -> Iterator[Notice]:
     baseline = evidence.run.variants[variant.baseline]
     step_gain = fmean(max(pair.baseline.step_s) / max(pair.own.step_s) for pair in pairs)
     gain = min(step_gain, fmean(pair.speedup for pair in pairs))
-    if gain > _BELIEVABLE_GAIN and variant.settings.on_gpu == baseline.settings.on_gpu:
+    engines = {(one.settings.on_gpu, one.settings.runtime) for one in (variant, baseline)}
+    if gain > _BELIEVABLE_GAIN and len(engines) == 1:
         yield Notice(
             "implausible-gain",
             name,

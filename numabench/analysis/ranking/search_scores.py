@@ -71,8 +71,7 @@ class Scores:
         if standing.faults:
             return standing.faults[0].message
         ranks = summarise_ranks(variant, self._evidence.samples[standing.name])
-        is_unproved = ranks and ranks.exchange_share is None
-        if is_unproved and "sync" in variant.changed:
+        if ranks and ranks.exchange_share is None and "sync" in variant.changed:
             return "nothing shows that its ranks exchange their gradients"
         idle = {
             *without_effect(variant, trial),

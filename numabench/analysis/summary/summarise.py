@@ -19,7 +19,7 @@ from numabench.analysis.stats.intervals import RISK, Interval
 from numabench.analysis.summary.fields import Confirmation, NoiseSummary, Summary, VariantSummary
 from numabench.analysis.summary.variant import summarise_variant
 from numabench.analysis.training.input_wait import input_warnings
-from numabench.analysis.training.ranks import independent_job_warnings
+from numabench.analysis.training.ranks import rank_warnings
 from numabench.machine.noise import Noise
 from numabench.plan.records import Notice
 from numabench.store.records import FORMAT
@@ -107,7 +107,7 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
             yield from surprise_warnings(variant, evidence)
             yield from gpu_warnings(variant, evidence)
             yield from generator_warnings(evidence, summary.name)
-            yield from independent_job_warnings(variant)
+            yield from rank_warnings(variant, summary.ranks)
             yield from input_warnings(summary.name, summary.input)
         for fault in summary.faults:
             consequence = "" if run.header.check else "it cannot win; "
@@ -122,6 +122,8 @@ def _limit_warnings(
         limits = goal.limits_to_meet(run.variants[baseline].settings)
         family = [one for one in variants if one.baseline == baseline and one.rounds]
         sound = [one for one in family if not one.faults]
+        if any(one.meets_limits for one in sound):
+            continue  # It is not the limits that leave it without a winner.
         closest = min(sound or family, key=lambda one: excess(one.intervals, limits))
         why = closest.faults[0].message if closest.faults else shortfall(closest.intervals, limits)
         fix = "" if any(one.meets_limits is None for one in sound) else "; relax the limits"

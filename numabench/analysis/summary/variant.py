@@ -141,7 +141,7 @@ def _resource_use(variant: Planned, evidence: Evidence, peak_rss_mib: float) -> 
 def _training(variant: Planned, evidence: Evidence) -> Training:
     samples = evidence.representative(variant.name)
     return Training(
-        global_batch=global_batch(variant, samples),
+        global_batch=global_batch(variant, samples, evidence.run),
         ranks=summarise_ranks(variant, samples),
         scaling_efficiency=scaling_efficiency(variant, evidence),
         scaling_references=tuple(one.name for one in scaling_references(variant, evidence)),
@@ -172,7 +172,9 @@ def _verification(variant: Planned, evidence: Evidence, standing: Standing) -> V
 
 
 def _wait_s(sample: Sample) -> float:
-    return sum(sample.slowest.waited_s[sample.trial.steady_from :]) / sample.steps
+    """For each step, in the instance that waits most."""
+    start = sample.trial.steady_from
+    return max(sum(s.waited_s[start:]) / sum(s.steps[start:]) for s in sample.trial.instances)
 
 
 def _instance(variant: Planned, samples: list[Sample], index: int, run: Run) -> InstanceSummary:

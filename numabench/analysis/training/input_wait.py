@@ -58,12 +58,14 @@ def _advice(stage: str | None, options: dict[str, bool | int | str | None] | Non
     if options is None:
         return "prepare the next batches in other threads or processes while a step runs"
     if stage == "map" and options["parallel_maps"] == 1:
-        return "try 'data.parallel_maps: auto', with more 'data.threads' if the map reads files"
+        return "try --set vary.data.parallel_maps=auto, and more 'data.threads' if it reads files"
     if stage == "map":
         return "raise 'data.parallel_maps' and 'data.threads', or cache() what the map returns"
     if stage is None and options["prefetch"] is None:
-        return "try 'data.prefetch: auto', which prepares batches while a step runs"
-    return _ADVICE.get(stage or "", "cache() the dataset after its costly stages")
+        return "try --set vary.data.prefetch=auto, which prepares batches while a step runs"
+    if stage is None:
+        return "try a larger batch, since no stage was found to be slow and each fetch takes time"
+    return _ADVICE.get(stage, "cache() the dataset after its costly stages")
 
 
 def input_warnings(name: str, summary: InputSummary | None) -> Iterator[Notice]:

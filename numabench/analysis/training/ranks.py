@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from numabench.analysis.samples import Sample
 from numabench.plan.records import Notice, Planned
+from numabench.store.run import Run
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,26 @@ def unsynced_message(variant: Planned, samples: Sequence[Sample]) -> str | None:
     )
 
 
-def global_batch(variant: Planned, samples: Sequence[Sample]) -> int | None:
-    """The items behind one update of the weights, if the variant trains."""
-    if variant.settings.mode != "training" and not variant.settings.sync:
+def global_batch(variant: Planned, samples: Sequence[Sample], run: Run) -> int | None:
+    """The items behind one update of the weights, if the variant trains and its steps are timed.
+
+    A command says that it trains only by having ranks in one of its variants.
+    """
+    alike = (one for one in run.variants.values() if one.baseline == variant.baseline)
+    trains = variant.settings.mode == "training" or any(one.settings.sync for one in alike)
+    if not trains or samples[0].trial.whole:
         return None
     return round(samples[0].items * variant.ranks)
 
 
-def independent_job_warnings(variant: Planned) -> Iterator[Notice]:
+def rank_warnings(variant: Planned, ranks: RankSummary | None) -> Iterator[Notice]:
+    if ranks and ranks.exchange_share is None:
+        yield Notice(
+            "sync-unchecked",
+            variant.name,
+            "nothing shows that its ranks exchange gradients, since only TensorFlow steps in a "
+            "timed loop are profiled; make sure that they train one model before you rely on it",
+        )
     if variant.trains_independently:
         yield Notice(
             "independent-jobs",

@@ -65,7 +65,8 @@ def bisect(
 
 
 def _show(bisection: "Bisection", run: "Run") -> None:
-    from numabench.report.text.bisection import SHORT_HASH, sentence
+    from numabench.machine.git import SHORT_HASH
+    from numabench.report.text.bisection import sentence
     from numabench.report.text.names import plain
 
     def titled(commit: str) -> str:

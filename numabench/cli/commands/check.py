@@ -67,7 +67,7 @@ def check(
     judgement = judge_check(Evidence(result.run))
     show_judgement(judgement, as_json=as_json)
     if judgement.outcome == "unclear" and not (allow_unclear or result.interrupted):
-        print_prose(undecided_advice(result.summary.elapsed_s), console=err)
+        print_prose(undecided_advice(result.run), console=err)
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
     raise typer.Exit(status_of(judgement, allow_unclear=allow_unclear))

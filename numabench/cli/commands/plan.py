@@ -19,6 +19,7 @@ from numabench.machine.files import ROOT
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools, Tools
 from numabench.plan.planner import make_plan
+from numabench.plan.ranks import END_OF_RANKS
 from numabench.plan.recipe import needs_special_launch, recipe_for
 from numabench.plan.records import Planned
 from numabench.scenario.starter import read_source, with_arguments, with_p99
@@ -59,7 +60,7 @@ def _show(variants: tuple[Planned, ...]) -> None:
     for variant in variants:
         print_line(variant.name, "bold")
         if variant.status == "ok":
-            print_line(indent("\n".join(_launch_lines(variant)), "    "))
+            print_line(_indent("\n".join(_launch_lines(variant)), "    "))
         else:
             print_line(
                 f"    {variant.status}: {variant.reason}",
@@ -69,10 +70,14 @@ def _show(variants: tuple[Planned, ...]) -> None:
     print_line(f"\n{running} of {len(variants)} variants would run.")
 
 
+def _indent(text: str, prefix: str) -> str:
+    return indent(text, prefix, lambda line: line.strip() not in ("", END_OF_RANKS))
+
+
 def _launch_lines(variant: Planned) -> list[str]:
     recipe, lines = recipe_for(variant), []
     if variant.settings.command or needs_special_launch(recipe, variant.settings):
-        lines += ["in the shell:", indent(recipe.shell, "  ")]
+        lines += ["in the shell:", _indent(recipe.shell, "  ")]
     if python := recipe.python.removeprefix("import tensorflow as tf").strip():
         lines += ["in Python:", indent(python, "  ")]
     if variant.settings.batch == "max":

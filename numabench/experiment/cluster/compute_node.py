@@ -89,8 +89,8 @@ def _with_batches_found_earlier(
         return plan
     own = make_header(scenario, plan, topology)
     headers = (read_header(merged) for merged in merged_folders(folder))
-    alike = (header for header in headers if is_same_machine(header, own))
-    found = {one.name: one for header in alike for one in header.variants if one.largest}
+    first = next((header for header in headers if is_same_machine(header, own)), None)
+    found = {one.name: one for one in first.variants if one.largest} if first else {}
     variants = [
         replace(one, settings=earlier.settings, largest=earlier.largest)
         if (earlier := found.get(one.name))

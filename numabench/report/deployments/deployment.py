@@ -12,6 +12,7 @@ from numabench.plan.recipe import env_with_pools, program_of, recipe_for
 from numabench.plan.records import Instance, Planned
 from numabench.report.text.names import plain
 from numabench.scenario.changes import spell
+from numabench.store.folder import REPORT_FILE
 from numabench.store.run import Run
 
 Files = dict[str, str]
@@ -98,7 +99,7 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
     if run.variants[name].settings.sync:
         raise NumabenchError(
             f"{name} is a training job whose ranks start and end together, which these forms do "
-            f"not express; launch it with its recipe, which 'numabench report {run.folder}' shows"
+            f"not express; launch it with its recipe, which is in {run.folder / REPORT_FILE}"
         )
     return Deployment(summary.name, run.folder.resolve(), run.variants[name], measured[name])
 

@@ -6,6 +6,7 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.search_scores import SearchSummary, summarise_search
 from numabench.analysis.regression.gate import Outcome, judge_check
 from numabench.analysis.summary.fields import Summary
+from numabench.machine.git import SHORT_HASH
 from numabench.report.html import Cell, render
 from numabench.report.pages import search_page
 from numabench.report.pages.run_page import Headline
@@ -36,14 +37,14 @@ def headline_of(evidence: Evidence, summary: Summary) -> Headline | None:
 
 
 def _of_bisection(culprit: Culprit, run: Run) -> Headline:
-    commits = [commit[: bisection.SHORT_HASH] for commit in culprit.candidates]
+    commits = [commit[:SHORT_HASH] for commit in culprit.candidates]
     show = RecipeStep("To see what changed, run:", shlex.join(["git", "show", *commits]))
     good = run.header.variants[0].settings.revision or ""
     return Headline(
-        bisection.sentence(culprit, run, lambda commit: commit[: bisection.SHORT_HASH]),
+        bisection.sentence(culprit, run, lambda commit: commit[:SHORT_HASH]),
         tone="bad" if culprit.commit else "doubtful" if commits else "good",
         next_step=show if commits else RecipeStep("There is nothing to mend."),
-        command=f"numabench bisect SCENARIO --good {good[: bisection.SHORT_HASH]}",
+        command=f"numabench bisect SCENARIO --good {good[:SHORT_HASH]}",
     )
 
 
@@ -56,7 +57,7 @@ def _of_check(check: Check, evidence: Evidence) -> Headline:
     remarks = list(gate.remarks(judgement))
     options = ["--against", check.revision] if check.revision else []
     options += [word for override in check.overrides for word in ("--against-set", override)]
-    next_steps = {"unclear": RecipeStep(gate.undecided_advice(evidence.run.elapsed_s))}
+    next_steps = {"unclear": RecipeStep(gate.undecided_advice(evidence.run))}
     if check.revision:
         find = shlex.join(["numabench", "bisect", check.source, "--good", check.revision])
         next_steps["regression"] = RecipeStep("If a commit brought it in, this finds which:", find)

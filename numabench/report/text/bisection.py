@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 from numabench.analysis.stats.intervals import Interval
 from numabench.errors import counted
+from numabench.machine.git import SHORT_HASH
 from numabench.report.text import words
 from numabench.store.bisection import Culprit
 from numabench.store.run import Run
-
-SHORT_HASH = 12
 
 
 def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:

@@ -33,7 +33,8 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             yield _no_winner(by_name[baseline], title, summary), None
         elif len(family) == 1:
             alone = f"Only {title} was measured, so there is nothing to compare it with."
-            yield " ".join(filter(None, [alone, _service(family[0], summary)])), family[0]
+            parts = [alone, _service(family[0], summary), training.wait_for_input(family[0])]
+            yield " ".join(filter(None, parts)), family[0]
         else:
             winner = by_name[name]
             choice = _choice(winner, by_name[baseline], title, summary)
@@ -46,8 +47,8 @@ def _no_winner(baseline: VariantSummary, title: str, summary: Summary) -> str:
     for notice in summary.warnings:
         if notice.code == "limits-unmet" and notice.variant in (None, baseline.name):
             return f"There is no winner: {notice.message}."
-    label = baseline.faults[0].label
-    return f"There is no winner: {title} cannot win ({label}), and nor can any variant."
+    why = baseline.faults[0].label if baseline.faults else "not shown to meet the limits"
+    return f"There is no winner: {title} cannot win ({why}), and no variant is shown to replace it."
 
 
 def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summary: Summary) -> str:
@@ -100,8 +101,9 @@ def _service(winner: VariantSummary, summary: Summary) -> str:
             return f"It is predicted to serve {capacity}; too few arrived to confirm that."
         offered = words.number(requests.offered_per_s)
         is_over = real_ms > 1e3 * max(limits)[1]
+        whose = "The baseline's" if winner.name == winner.baseline else "Its"
         return (
-            f"Its capacity is {capacity}. Real arrivals at {offered} a second had a {key} of "
+            f"{whose} capacity is {capacity}. Real arrivals at {offered} a second had a {key} of "
             f"{words.number(real_ms)} ms{', so stay below that rate' if is_over else ''}."
         )
     if requests and (p99 := winner.intervals.get("p99_ms")):

@@ -6,6 +6,7 @@ from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.gate import Finding, Judgement
 from numabench.report.text import names, words
 from numabench.scenario.values.kinds import duration
+from numabench.store.run import Run
 
 TITLES = ("variant", "metric", "new / old", "limit", "outcome")
 _NAMED = 3
@@ -58,9 +59,12 @@ def sentence(judgement: Judgement) -> str:
     return f"Not comparable: {listed or 'no variant was measured on both sides'}."
 
 
-def undecided_advice(elapsed_s: float) -> str:
+def undecided_advice(run: Run) -> str:
+    more = f"budget={duration(3 * run.elapsed_s)}"
+    if run.measure.rounds and run.rounds >= run.measure.rounds:
+        more = f"rounds={3 * run.rounds}"
     return (
-        f"To decide it, measure for longer with --set measure.budget={duration(3 * elapsed_s)}; "
+        f"To decide it, measure for longer with --set measure.{more}; "
         "to let it pass, add --allow-unclear."
     )
 

@@ -88,8 +88,8 @@ def _training_columns(summary: Summary) -> list[Column]:
     variants = summary.measured
     batches = {variant.global_batch for variant in variants} - {None}
     candidates = {
-        Column("global batch", lambda v: str(v.global_batch or v.settings.batch)): len(batches) > 1
-        or any(variant.ranks for variant in variants),
+        Column("global batch", lambda v: str(v.global_batch or words.UNKNOWN)): len(batches) > 1
+        or any(variant.ranks and variant.global_batch for variant in variants),
         Column("input wait", lambda v: _share(v.input.share if v.input else None)): any(
             variant.input for variant in variants
         ),

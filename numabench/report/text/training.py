@@ -10,15 +10,14 @@ _NOTICEABLE_SHARE = 0.01
 
 def changes_to_the_job(variant: VariantSummary, baseline: VariantSummary) -> str:
     """What must not be overlooked in a speed-up of training."""
-    if variant.global_batch is None:
-        return ""
-    if len(variant.instances) > max(len(baseline.instances), 1) and not variant.ranks:
-        return (
-            f"That is the sum of {len(variant.instances)} independent jobs, and no faster way to "
-            "train one model."
-        )
+    jobs = 1 if variant.ranks else len(variant.instances)
+    if jobs > len(baseline.instances) and (variant.global_batch or variant.settings.command):
+        aim = "train one model" if variant.global_batch else "finish one job"
+        return f"That is the sum of {jobs} independent jobs, and no faster way to {aim}."
+    if variant.ranks and variant.ranks.exchange_share is None:
+        return "That holds only if its ranks exchange their gradients, which was not checked."
     old = baseline.global_batch or baseline.settings.batch
-    if variant.global_batch == old:
+    if variant.global_batch in (None, old):
         return ""
     return (
         f"It changes the global batch from {old} to {variant.global_batch}, which can change how "
@@ -35,6 +34,8 @@ def remarks(summary: Summary) -> Iterator[str]:
                 f"{variant.name} runs {len(variant.instances)} independent jobs, and its "
                 "throughput is their sum."
             )
+    if len(summary.measured) == 1:
+        return  # Its input is then part of the conclusion.
     waits = {v.name: v.input.share for v in summary.measured if v.input and not v.input.advice}
     if waits:
         most = max(*waits.values(), _NOTICEABLE_SHARE)
@@ -44,9 +45,21 @@ def remarks(summary: Summary) -> Iterator[str]:
         )
 
 
+def wait_for_input(variant: VariantSummary) -> str:
+    if variant.input is None:
+        return ""
+    if variant.input.advice:
+        return f"It waits for input during {variant.input.share:.0%} of each step."
+    most = max(variant.input.share, _NOTICEABLE_SHARE)
+    return f"Its input keeps up: fetching it takes at most {most:.0%} of a step."
+
+
 def _about_ranks(variant: VariantSummary) -> Iterator[str]:
     ranks = variant.ranks
     assert ranks
+    if variant.global_batch is None:
+        yield f"{variant.name} has {ranks.count} ranks, whose run to the end counts as one job."
+        return
     yield f"{variant.name} has {ranks.count} ranks and a global batch of {variant.global_batch}."
     if ranks.exchange_share:
         yield f"Exchanging gradients takes {ranks.exchange_share:.0%} of its step."
@@ -55,11 +68,11 @@ def _about_ranks(variant: VariantSummary) -> Iterator[str]:
             yield "No rank is noticeably slower than the others."
         else:
             yield (
-                f"Rank {ranks.slowest} is the slowest, and the others wait for it during up to "
-                f"{waiting:.0%} of a step."
+                f"Rank {ranks.slowest} is the slowest: another rank spends a further "
+                f"{waiting:.0%} of each step waiting for it."
             )
     if variant.scaling_efficiency:
         yield (
-            f"Its scaling efficiency is {variant.scaling_efficiency:.0%}: that is its throughput "
-            f"for each CPU, over that of {variant.scaling_references[0]}."
+            f"Each of its CPUs gets {variant.scaling_efficiency:.0%} as much done as one of "
+            f"{variant.scaling_references[0]}'s, which is its scaling efficiency."
         )

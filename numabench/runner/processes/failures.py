@@ -24,7 +24,10 @@ _SHORTAGES = {
     Shortage.PERHAPS_CARD: "could not start cuDNN or cuBLAS, which most often means that the card "
     f"is full; {_SMALLER}. If a batch of 1 fails too, check the installation of CUDA",
 }
-_TENSORFLOW_CHATTER = re.compile(r"[IW]\d{4} |[\d-]+ [\d:.]+: [IW] |WARNING: All log messages")
+_TENSORFLOW_CHATTER = re.compile(
+    r"[IW]\d{4} |[\d-]+ [\d:.]+: [IW] |WARNING: All log messages"
+    r"|.*(failed call to cuInit|Unable to register cu\w+ factory)"
+)
 _MODULE = re.compile(r"^(\w+\.)+(?=\w+:)")
 _LINE_WIDTH = 300
 _SHELL_SIGKILL = 128 + signal.SIGKILL

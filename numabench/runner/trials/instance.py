@@ -30,6 +30,7 @@ from numabench.worker.messages import (
 _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
 _LARGEST_BUFFER = 1000
 """A pipeline is taken to hold no more batches than this."""
+_DRAINING = 10
 
 
 class LiveInstance:
@@ -148,12 +149,17 @@ class LiveInstance:
         return steady_state.drained_from(waits_s.tolist(), steps_s.tolist())
 
     def may_be_living_off_buffer(self) -> bool:
-        """A buffer fills while its process starts, and may take as long again to use up."""
+        """A buffer fills while its process starts, and above all while the first step is traced.
+
+        A pipeline that is a tenth too slow takes ten times that head start to use it up.
+        """
         if self.drained_from() is not None:
             return False
+        head_start_s = min(_DRAINING * self.ready.first_step_s, self.process.timeouts.share_s / 2)
+        enough_s = max(self.start_s, head_start_s)
         has_begun_to_wait = steady_state.is_waiting(self._waited_s[-1], self.seconds[-1])
-        has_outlasted = self.running_s > self.start_s or self.steps > _LARGEST_BUFFER
-        return not has_outlasted or (has_begun_to_wait and self.running_s < 2 * self.start_s)
+        has_outlasted = self.running_s > enough_s or self.steps > _LARGEST_BUFFER
+        return not has_outlasted or (has_begun_to_wait and self.running_s < 2 * enough_s)
 
     @property
     def waits_for_input(self) -> bool:

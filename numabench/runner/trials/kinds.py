@@ -31,12 +31,8 @@ def back_to_back(instances: list[LiveInstance], *, sync: bool) -> TrialKind:
     return WholeCommand(kind) if instances[0].whole else kind
 
 
-class InLockstep:
-    """One process, or the ranks of one job.
-
-    All ranks get the same number of steps and take no others, since a step that one of them took
-    alone would wait for the rest for ever.
-    """
+class _BackToBack:
+    """What the kinds share whose instances run one step straight after another."""
 
     def __init__(self, instances: list[LiveInstance]) -> None:
         self._instances = instances
@@ -56,13 +52,6 @@ class InLockstep:
             wanted = max(least_steps - done, math.ceil((least_s - spent_s) / step_s))
             count = max(1, min(4 * count, wanted, MOST_STEPS_IN_TURN))
 
-    def take_turn(self, counts: StepCounts) -> None:
-        aside, counted = counts(self.pace_s)
-        replies = self._run([aside + counted] * len(self._instances))
-        if all(len(times) > aside for times, _ in replies):
-            for instance, (times, reply) in zip(self._instances, replies, strict=True):
-                instance.add_turn(times[:aside], times[aside:], reply)
-
     @property
     def _ran_out(self) -> bool:
         return any(instance.exhausted for instance in self._instances)
@@ -75,7 +64,22 @@ class InLockstep:
         return [instance.collect() for instance in self._instances]
 
 
-class IndependentInstances(InLockstep):
+class InLockstep(_BackToBack):
+    """One process, or the ranks of one job.
+
+    All ranks get the same number of steps and take no others, since a step that one of them took
+    alone would wait for the rest for ever.
+    """
+
+    def take_turn(self, counts: StepCounts) -> None:
+        aside, counted = counts(self.pace_s)
+        replies = self._run([aside + counted] * len(self._instances))
+        if all(len(times) > aside for times, _ in replies):
+            for instance, (times, reply) in zip(self._instances, replies, strict=True):
+                instance.add_turn(times[:aside], times[aside:], reply)
+
+
+class IndependentInstances(_BackToBack):
     """Each keeps stepping between orders, so that no step counts unless all are running."""
 
     def take_turn(self, counts: StepCounts) -> None:

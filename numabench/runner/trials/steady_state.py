@@ -10,6 +10,7 @@ _LEAST_TURNS = 4
 _LEAST_EXCESS = 0.15
 _LEAST_TREND = 0.1
 _LEAST_WAIT_SHARE = 0.05
+"""This is below the share that earns a warning, so that each warning has a profile behind it."""
 
 
 def steady_from(levels: Sequence[float]) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from numabench.errors import counted
 from numabench.machine.private_network import PrivateNetwork
 from numabench.plan.records import Planned
 from numabench.runner.gpus import telemetry, usage_checks
@@ -135,7 +136,7 @@ class LiveTrial:
         return self.may_wait_for_input and any(looks)
 
     def find_steady_state(self) -> None:
-        if self.may_wait_for_input:
+        if any(one.ready.has_pipeline for one in self.instances):
             self.drained_from = max(instance.drained_from() or 0 for instance in self.instances)
         warming = (
             steady_state.steady_from(one.medians[self.drained_from :]) for one in self.instances
@@ -145,9 +146,9 @@ class LiveTrial:
     def read_back(self) -> None:
         """Read back what took effect. No turn is under way."""
         if not self.turns:
-            steps = 1 + sum(map(len, self.instances[0].warmup))
+            steps = counted(1 + sum(map(len, self.instances[0].warmup)), "step")
             raise TrialError(
-                f"its loop ended after {steps} steps, which warming up used; give it more steps"
+                f"its loop ended after {steps}, which warming up used; give it more steps"
             )
         self._cpu_use = self.cpu_s / max(instance.running_s for instance in self.instances)
         with self.awake("probe"):

@@ -99,7 +99,8 @@ def count(*words: str, least: int = 1, most: int) -> ValueKind:
         if re.fullmatch(r"\w+(, ?\w+)+", word):
             raise ValueError(f"'{value}' is not one value; for alternatives, write [{value}]")
         expected = ", or ".join([f"a whole number from {least} to {most}", *words])
-        raise ValueError(f"'{value}' is out of range; write {expected}")
+        fault = "out of range" if re.fullmatch(r"[-+]?[\d_]+", word) else "not a whole number"
+        raise ValueError(f"'{value}' is {fault}; write {expected}")
 
     whole = {"type": "integer", "minimum": least, "maximum": most}
     return ValueKind(read, {"anyOf": [whole, {"enum": list(words)}]} if words else whole)

@@ -77,10 +77,11 @@ def iterator_fetches() -> tuple[type, tuple[str, ...]]:
 
 
 def graphs_may_read_the_clock() -> bool:
-    """`tf.timestamp` raises once a program has asked for deterministic ops."""
+    """`tf.timestamp` raises under deterministic ops, and has no place in a model being saved."""
     from tensorflow.python.framework.config import is_op_determinism_enabled
+    from tensorflow.python.saved_model.save_context import in_save_context
 
-    return not is_op_determinism_enabled()
+    return not is_op_determinism_enabled() and not in_save_context()
 
 
 def stages_of(dataset: Any) -> list[tuple[str, Any]]:

@@ -12,6 +12,7 @@ from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Largest
 from numabench.scenario.reading import read_mapping
 from numabench.store.folder import Writer
+from numabench.store.job_files import OTHER_MACHINES
 from numabench.store.reading import HEADER, read_run
 from numabench.store.records import Failure
 from tests.support.machines import machine, with_gpus
@@ -123,6 +124,8 @@ def test_rounds_of_another_largest_batch_are_not_pooled_and_later_jobs_take_the_
     plan = make_plan(scenario, topology, Tools())
     first, second = (with_batch(make_header(scenario, plan, topology), n) for n in (64, 63))
     assert differing_keys(*map(pooling_aspects, (first, second))) == ["the batch of baseline"]
-    Writer.begin(tmp_path, first, "").close()
+    for folder, header in {tmp_path: first, tmp_path / OTHER_MACHINES / "2": second}.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        Writer.begin(folder, header, "").close()
     later = compute_node._with_batches_found_earlier(plan, scenario, topology, tmp_path)
     assert pooling_key(make_header(scenario, later, topology)) == pooling_key(first)

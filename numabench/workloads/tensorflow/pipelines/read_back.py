@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -27,6 +28,9 @@ def watch() -> None:
 
 
 def options_in_effect() -> dict[str, Any] | None:
+    """The first answer is final, so that validation data does not replace the steps' pipeline."""
+    if _longest:
+        _longest["stages"] = math.inf
     return _longest.get("options")
 
 
@@ -40,7 +44,7 @@ def _noted(dataset: Any) -> Any:
 
 def _describe(dataset: Any, stages: list[tuple[str, Any]]) -> dict[str, Any]:
     options = internals.options_of(dataset)
-    calls = [_size(size) for kind, size in stages if kind == "map"]
+    calls = filter(None, (_size(size) for kind, size in stages if kind == "map"))
     last_kind, last_size = next(stage for stage in stages if stage[0] != "options")
     return {
         "threads": options.threading.private_threadpool_size,
@@ -51,6 +55,7 @@ def _describe(dataset: Any, stages: list[tuple[str, Any]]) -> dict[str, Any]:
     }
 
 
-def _size(tensor: Any) -> int | str:
-    size = int(tf.get_static_value(tensor))
-    return "auto" if size == tf.data.AUTOTUNE else size
+def _size(tensor: Any) -> int | str | None:
+    """`None` if a graph computes it."""
+    size = tf.get_static_value(tensor)
+    return None if size is None else "auto" if size == tf.data.AUTOTUNE else int(size)

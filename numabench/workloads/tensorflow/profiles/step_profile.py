@@ -12,6 +12,7 @@ from numabench.workloads.tensorflow.profiles.recording import Event, Recording
 
 Stage = tuple[str, ...]
 """A stage of a pipeline, named by all the stages from the consumer down to it."""
+_LEAST_SHARE = 0.2
 
 
 class StepProfiler:
@@ -39,7 +40,8 @@ def slowest_stage(events: Iterable[Event]) -> str | None:
     """Follow the consumer's wait down the pipeline, to the stage that adds the most to it.
 
     A stage's time includes that of its inputs, or its wait for them if they have threads of their
-    own. What its inputs do not explain is its own work.
+    own. What its inputs do not explain is its own work. The result is `None` if the wait is mostly
+    the cost of handing batches over.
     """
     total_s = _seconds_by_stage(events)
     own_s: dict[Stage, float] = {}
@@ -47,12 +49,21 @@ def slowest_stage(events: Iterable[Event]) -> str | None:
     waited_s = math.inf
     while True:
         inputs = {other: total_s[other] for other in total_s if other[:-1] == stage}
-        if stage:
+        if stage and not _only_hands_over(stage):
             own_s[stage] = waited_s - min(waited_s, sum(inputs.values()))
         if not inputs:
-            return max(own_s, key=own_s.__getitem__)[-1] if own_s else None
+            break
         stage = max(inputs, key=inputs.__getitem__)
         waited_s = min(waited_s, inputs[stage])
+    slowest = max(own_s, key=own_s.__getitem__, default=None)
+    if slowest is None or own_s[slowest] < _LEAST_SHARE * total_s[slowest[:1]]:
+        return None
+    return slowest[-1]
+
+
+def _only_hands_over(stage: Stage) -> bool:
+    """A user's generator lies under a `FlatMap`. Any other feeds the devices of a strategy."""
+    return stage[-1] == "Prefetch" or (stage[-1] == "Generator" and "FlatMap" not in stage[-2:])
 
 
 def _seconds_by_stage(events: Iterable[Event]) -> dict[Stage, float]:
