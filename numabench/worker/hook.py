@@ -42,7 +42,7 @@ def watch_rank() -> None:
         rank.log_stack_on_request()
         # Ranks are stopped while other trials run, which TensorFlow would take for their death.
         after_tensorflow(internals.lengthen_heartbeat_timeout)
-        after_tensorflow(rank.keep_to_one_strategy)
+        after_tensorflow(internals.keep_to_one_strategy)
 
 
 def after_tensorflow(action: Callable[[], None]) -> None:

@@ -6,7 +6,6 @@ import ctypes
 import faulthandler
 import signal
 from pathlib import Path
-from typing import Any
 
 STACK_SIGNAL = signal.SIGURG
 """It makes a rank log where it is. Any other process in its tree ignores it by default."""
@@ -25,22 +24,3 @@ def join_network(holder_pid: int) -> None:
 
 def log_stack_on_request() -> None:
     faulthandler.register(STACK_SIGNAL, all_threads=False)
-
-
-def keep_to_one_strategy() -> None:
-    """Make a second `MultiWorkerMirroredStrategy()` give the first one again.
-
-    Both a trial and the function that it calls may ask for one, and two would deadlock the ranks.
-    """
-    import tensorflow as tf
-
-    kind, made = tf.distribute.MultiWorkerMirroredStrategy, list[Any]()
-    initialise = kind.__init__
-
-    def initialise_once(strategy: Any, *args: Any, **keywords: Any) -> None:
-        if not made:
-            initialise(strategy, *args, **keywords)
-            made.append(strategy)
-
-    kind.__new__ = lambda cls, *args, **keywords: made[0] if made else object.__new__(cls)
-    kind.__init__ = initialise_once

@@ -69,6 +69,25 @@ def lengthen_heartbeat_timeout() -> None:
     )
 
 
+def keep_to_one_strategy() -> None:
+    """Make a second `MultiWorkerMirroredStrategy()` give the first one again.
+
+    Both a trial and the function that it calls may ask for one, and two would deadlock the ranks.
+    """
+    import tensorflow as tf
+
+    kind, made = tf.distribute.MultiWorkerMirroredStrategy, list[Any]()
+    initialise = kind.__init__
+
+    def initialise_once(strategy: Any, *args: Any, **keywords: Any) -> None:
+        if not made:
+            initialise(strategy, *args, **keywords)
+            made.append(strategy)
+
+    kind.__new__ = lambda cls, *args, **keywords: made[0] if made else object.__new__(cls)
+    kind.__init__ = initialise_once
+
+
 def iterator_fetches() -> tuple[type, tuple[str, ...]]:
     """The class of tf.data's iterators, and the methods through which every batch is fetched."""
     from tensorflow.python.data.ops.iterator_ops import OwnedIterator
