@@ -29,7 +29,7 @@ from numabench.store import folder as folders
 from numabench.store.folder import Writer
 from numabench.store.job_files import MANIFEST_FILE
 from numabench.store.models import keep_models
-from numabench.store.reading import read_run
+from numabench.store.reading import read_header, read_run
 from numabench.store.records import Check, Header
 from numabench.store.run import Run
 
@@ -107,7 +107,9 @@ def open_run(
     """Prepare the variants and open the folder. Runs, searches and Slurm jobs all begin here."""
     plan = experiment.plan
     refuse_without_baseline(plan)
-    if options.output and not options.resume:
+    if options.resume:  # Preparing can take minutes, so a wrong folder is refused before that.
+        options = replace(options, output=_folder_to_resume(scenario, options))
+    elif options.output:
         folders.refuse_used(options.output, searched=options.searched)
     preparing_since = time.monotonic()
     variants = prepare(plan.variants, scenario.directory, topology, progress.prepare)
@@ -142,20 +144,25 @@ def refuse_without_baseline(plan: Plan) -> None:
         raise NumabenchError(f"the baseline cannot run here: {baselines[0].reason}")
 
 
+def _folder_to_resume(scenario: Scenario, options: RunOptions) -> Path:
+    folder = options.output or folders.latest_folder(scenario.name)
+    if (folder / MANIFEST_FILE).exists():
+        raise NumabenchError(f"{folder}: this run is measured by Slurm jobs; add --slurm")
+    read_header(folder)  # Refuses what is no run.
+    return folder
+
+
 def _open_folder(
     scenario: Scenario, header: Header, options: RunOptions, writer_type: type[Writer]
 ) -> Writer:
+    folder = options.output or folders.new_folder(scenario.name)
     if not options.resume:
-        folder = options.output or folders.new_folder(scenario.name)
         writer = writer_type.create(
             folder, header, scenario.as_yaml(folder), searched=options.searched
         )
         if options.more_s:  # The proof of a search that was resumed before it had begun.
             writer.resume(writer.run.budget_with(options.more_s))
         return writer
-    folder = options.output or folders.latest_folder(scenario.name)
-    if (folder / MANIFEST_FILE).exists():
-        raise NumabenchError(f"{folder}: this run is measured by Slurm jobs; add --slurm")
     writer = Writer.reopen(folder)
     try:
         refuse_changes(writer.run, header, scenario.directory)

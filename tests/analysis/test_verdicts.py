@@ -161,7 +161,10 @@ def test_a_percentile_goal_needs_enough_steps_on_both_sides():
         "Keep the baseline: no variant is shown to beat it at p99. Too little was measured to say "
         "how much better v could be."
     )
-    assert "p99 needs 299 steps" in next(remarks(summary))
+    assert (
+        next(remarks(summary))
+        == "There is no p99 for baseline, since that takes at least 299 steps."
+    )
 
 
 def test_a_slower_variant_wins_if_only_it_meets_the_limits():

@@ -19,12 +19,12 @@ def test_run_ends_in_a_table_a_sentence_and_a_recipe(bench):
     done = bench.cli("run", bench.scenario(base=FIXED, variants=variants), "-o", "out")
     assert done.returncode == 0
     lines = [" ".join(line.split()) for line in done.stdout.splitlines() if line.strip()]
-    assert lines[0] == "variant ms items/s MiB speed-up verdict"
+    assert lines[0] == "variant step ms items/s peak MiB speed-up verdict"
     assert lines[2].startswith("[red]fast 8.00 125 ")
     assert lines[3] == "Skipped: far"
     assert lines[-4:-2] == [
         f"numactl --physcpubind={cpu} python your_script.py",
-        "with the model at args.ms=8",
+        "Build the model with ms=8.",
     ]
     assert lines[-2].startswith("With it, a step takes 8.00 ms (baseline 10.0) and memory peaks at")
     assert lines[-1] == "Use [red]fast: 1.250× (1.250–1.250). Nothing else measured can be better."
@@ -75,6 +75,7 @@ def test_strict_fails_on_a_skip_but_not_on_a_duplicate(bench, cpus, status):
             "'nosuch' on PATH; correct 'command'",
         ),
         (["run", "mlp", "--resume"], "no run of 'mlp'"),
+        (["run", "mlp", "--resume", "-o", "."], "not the folder of a run"),
         (["report", "."], "not the folder of a run"),
         (["init", "-o", "bad.yaml"], "the file exists"),
         (["topology", "--sysroot", "."], "no CPUs"),
@@ -85,6 +86,7 @@ def test_bad_input_exits_2_before_anything_starts(bench, arguments, message):
     done = bench.cli(*arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert message in done.stderr
+    assert "building the model" not in done.stderr
     assert not (bench.folder / "results").exists()
 
 
@@ -106,7 +108,7 @@ def test_plan_and_topology_describe_another_machine_without_tensorflow(bench):
     assert instance["command"] == ["numactl", "--physcpubind=4-7,12-15", "--membind=0"]
     assert instance["memory"] == {"policy": "bind", "nodes": [0]}
     assert (
-        "$ numactl --physcpubind=4-7,12-15 --membind=0 "
+        " numactl --physcpubind=4-7,12-15 --membind=0 "
         in bench.cli("plan", resnet, "--sysroot", "server").stdout
     )
 

@@ -39,7 +39,7 @@ def test_a_change_of_level_is_named_by_commit_for_each_machine(tmp_path, capsys)
     assert (done.status, line in done.out) == (0, True)
     rows = [" ".join(row.split()) for row in done.out.splitlines()]
     assert f"{name} 2026-01-08 00:00 0007cccc 100 100 throughput -20.0%" in rows
-    assert rows[-1].startswith("1 change of level.")
+    assert rows[-1].startswith("The runs show 1 lasting change.")
 
     page = (tmp_path / "history.html").read_text()
     assert (page.count('<img class="plot"'), len(list(tmp_path.glob("plots/*.png")))) == (2, 2)

@@ -59,7 +59,7 @@ def test_the_optimum_is_found_trimmed_and_proved(bench, planted):
     assert faulty == ["env.FAULT=crash", "env.FAULT=wrong"]
     assert len(set(tried(bench))) == len(tried(bench))
     assert (bench.out / "plots/search.png").exists()
-    assert "args.a=1, args.b=1" in (bench.out / "recipe.txt").read_text()
+    assert (bench.out / "recipe.txt").read_text() == "# Build the model with a=1, b=1.\n"
 
     searched = bench.cli("report", "out/search")
     assert (searched.returncode, "only choose what to prove" in searched.stderr) == (0, True)

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 
 import pytest
 
@@ -86,8 +87,8 @@ def test_a_printed_recipe_gives_the_same_affinity_and_pools_without_numabench(be
         "grappler.remapping": False,
     }
     done = bench.cli("run", bench.scenario(base=base), "-o", "out")
-    shell, _, lines = done.stdout.partition("with these lines at the top of the script:")
-    lines = lines.partition("Only the baseline was measured")[0]
+    shell, _, lines = done.stdout.partition("Put these lines at the top of your program:")
+    lines = textwrap.dedent(lines.partition("Only the baseline was measured")[0])
     bench.write("code/your_script.py", lines + "\nimport spy; spy.build('../recipe')")
     env = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
     subprocess.run(
