@@ -21,12 +21,12 @@ def test_run_ends_in_a_table_a_sentence_and_a_recipe(bench):
     lines = [" ".join(line.split()) for line in done.stdout.splitlines() if line.strip()]
     assert lines[0] == "variant step ms items/s peak MiB speed-up verdict"
     assert lines[2].startswith("[red]fast 8.00 125 ")
-    assert lines[3] == "Skipped: far"
+    assert lines[4] == "Skipped: far"
     assert lines[-4:-2] == [
         f"numactl --physcpubind={cpu} python your_script.py",
         "Build the model with ms=8.",
     ]
-    assert lines[-2].startswith("With it, a step takes 8.00 ms (baseline 10.0) and memory peaks at")
+    assert lines[-2].startswith("With [red]fast, a step takes 8.00 ms (baseline 10.0) and memory")
     assert lines[-1] == "Use [red]fast: 1.250× (1.250–1.250). Nothing else measured can be better."
     assert "round 2 of 2: 2 variants, at most " in done.stderr
 

@@ -62,7 +62,7 @@ def test_the_optimum_is_found_trimmed_and_proved(bench, planted):
     assert (bench.out / "recipe.txt").read_text() == "# Build the model with a=1, b=1.\n"
 
     searched = bench.cli("report", "out/search")
-    assert (searched.returncode, "only choose what to prove" in searched.stderr) == (0, True)
+    assert (searched.returncode, "the rounds of a search" in searched.stderr) == (0, True)
 
     [best] = json.loads(bench.cli("plan", "out/best.yaml", "--json").stdout)["variants"]
     assert best["settings"]["args"] == {"a": 1, "b": 1}
