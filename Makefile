@@ -9,6 +9,8 @@ run: $(VENV)/.installed numactl
 	$(BIN)/numabench run scenarios/resnet.yaml
 
 test: $(VENV)/.installed-dev numactl
+	@# The tests start numabench hundreds of times, and Python may be set never to cache bytecode.
+	$(BIN)/python -m compileall -q numabench
 	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
 
 # One at a time, since they fill the card. They need 'tensorflow[and-cuda]', PyTorch or JAX.

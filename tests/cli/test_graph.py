@@ -8,6 +8,7 @@ import pytest
 
 from numabench.cli.graph.compare import _sources
 from tests.support.bench import BRIEF, REPOSITORY, by_name, require, warnings_of
+from tests.support.stored import command
 
 MARKUP = r'<b>&amp;"\N{x}'
 MODELS = """
@@ -28,7 +29,7 @@ MODELS = """
 """
 
 
-def test_a_run_checks_answers_and_names_toggles_without_effect(bench):
+def test_a_run_checks_answers_and_names_toggles_without_effect(bench, capsys):
     bench.write("models.py", MODELS)
     summary = bench.run(
         base={"model": "models.py:classifier", "batch": 2},
@@ -54,19 +55,19 @@ def test_a_run_checks_answers_and_names_toggles_without_effect(bench):
     assert results["xla=jit"]["graph"]["xla_kernels"] > 0
 
     slower = "out:grappler.remapping=false"
-    changes = json.loads(bench.cli("graph", "diff", slower, "--json").stdout)["changes"]
+    changes = json.loads(command(capsys, "graph", "diff", slower, "--json").out)["changes"]
     assert any(change["kind"] == "unfused" and "Conv2D" in change["ops"] for change in changes)
     types = json.loads(bench.cli("graph", "profile", slower, "--json").stdout)["by_type"]
     times = {row["type"]: row["ms"] for row in types}
     assert any(new == 0 < old for op, (old, new) in times.items() if "FusedConv2D" in op)
     assert len(list((bench.out / "graphs").glob("*.profile.json"))) == 2
-    refused = bench.cli("graph", "order", "out:xla=jti")
-    assert (refused.returncode, "xla=jit" in refused.stderr) == (2, True)
+    refused = command(capsys, "graph", "order", "out:xla=jti")
+    assert (refused.status, "xla=jit" in refused.err) == (2, True)
 
     saved = bench.out / "scenario.yaml"  # As on a machine that has only the run.
     saved.write_text(saved.read_text().replace('directory: ".."', "directory: gone"))
-    assert "no folder" in bench.cli("graph", "profile", slower).stderr
-    assert json.loads(bench.cli("graph", "diff", slower, "--json").stdout)["changes"] == changes
+    assert "no folder" in command(capsys, "graph", "profile", slower).err
+    assert json.loads(command(capsys, "graph", "diff", slower, "--json").out)["changes"] == changes
 
 
 def test_static_shapes_leave_fewer_nodes_than_dynamic_ones(bench):
@@ -89,26 +90,26 @@ def pbtxt(bench, *nodes):
     return bench.write("g.pbtxt", "\n".join(lines))
 
 
-def test_a_file_is_read_as_it_stands_and_its_names_stay_text(bench):
+def test_a_file_is_read_as_it_stands_and_its_names_stay_text(bench, capsys):
     require(shutil.which("dot"), "needs Graphviz")
     path = pbtxt(bench, ("sum", [f"{MARKUP}:1", "^first"]), (MARKUP, []), ("first", []))
-    order = json.loads(bench.cli("graph", "order", path, "--json").stdout)
+    order = json.loads(command(capsys, "graph", "order", path, "--json").out)
     assert order == [MARKUP, "first", "sum"]
-    node = json.loads(bench.cli("graph", "node", path, "sum", "--json").stdout)
+    node = json.loads(command(capsys, "graph", "node", path, "sum", "--json").out)
     assert [(e["source"], e["source_port"]) for e in node["inputs"]] == [
         (MARKUP, 1),
         ("first", None),
     ]
-    assert bench.cli("graph", "draw", path).returncode == 0
+    assert command(capsys, "graph", "draw", path).status == 0
     texts = ElementTree.parse(bench.folder / "graph.svg").iter("{http://www.w3.org/2000/svg}text")
     assert MARKUP in [text.text for text in texts]
 
 
-def test_without_graphviz_the_dot_is_written(bench, monkeypatch):
+def test_without_graphviz_the_dot_is_written(bench, capsys, monkeypatch):
     path = pbtxt(bench, ("a", []), ("b", ["a"]))
     monkeypatch.setenv("PATH", str(bench.folder))
-    done = bench.cli("graph", "draw", path)
-    assert (done.returncode, "apt-get install graphviz" in done.stderr) == (0, True)
+    done = command(capsys, "graph", "draw", path)
+    assert (done.status, "apt-get install graphviz" in done.err) == (0, True)
     assert "0 -> 1" in (bench.folder / "graph.dot").read_text()
 
 
@@ -120,9 +121,9 @@ def test_without_graphviz_the_dot_is_written(bench, monkeypatch):
         ([("convolution", [])], ["node", "convolutoin"], "did you mean 'convolution'"),
     ],
 )
-def test_bad_graphs_are_refused_with_the_cause(bench, nodes, arguments, message):
-    done = bench.cli("graph", arguments[0], pbtxt(bench, *nodes), *arguments[1:])
-    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+def test_bad_graphs_are_refused_with_the_cause(bench, capsys, nodes, arguments, message):
+    done = command(capsys, "graph", arguments[0], pbtxt(bench, *nodes), *arguments[1:])
+    assert (done.status, message in done.err) == (2, True), done.err
 
 
 @pytest.mark.rig
