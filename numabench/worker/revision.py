@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 REPOSITORY = "NUMABENCH_REPOSITORY"
 CHECKOUT = "NUMABENCH_CHECKOUT"
+_GENERATED_BY_AUTOGRAPH = "/__autograph_generated_file"
+"""TensorFlow writes these to the temporary folder, which may be cleared before a run is resumed."""
 
 
 def enter(repository: str, checkout: str) -> None:
@@ -97,7 +99,8 @@ def users_modules() -> list[str]:
         return []
     standard = os.path.dirname(os.__file__) + os.sep
     own = (file for file in _loaded_files() if "-packages/" not in file)
-    return [os.path.relpath(file) for file in own if not file.startswith(standard)]
+    written = (file for file in own if _GENERATED_BY_AUTOGRAPH not in file)
+    return [os.path.relpath(file) for file in written if not file.startswith(standard)]
 
 
 def _loaded_files() -> list[str]:

@@ -100,6 +100,9 @@ def test_a_printed_recipe_gives_the_same_affinity_and_pools_without_numabench(be
         capture_output=True,
     )
 
+    [group, *_] = bench.records("group")
+    assert set(group["modules"]) == {"code/neighbour.py", "code/spy.py"}  # None that is generated.
+
     forked = spy("baseline")
     assert spy("recipe") == forked
     assert (forked["cpus"], forked["intra_op"], forked["inter_op"]) == ([cpu], 3, 5)
