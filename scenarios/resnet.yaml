@@ -25,7 +25,6 @@ vary:
   device: ["gpu:*"]
 
 variants:
-  frozen-instances: {freeze: true, instances: 2}
   openvino-instances: {runtime: openvino, instances: 2}
   four-cores-each: {instances: fill, cores: 4, memory: local}  # skipped with fewer cores
 

@@ -9,7 +9,14 @@ from numabench.analysis.ranking.decision import decide
 from numabench.analysis.ranking.stopping import deciding_variants, variants_to_stop
 from numabench.experiment.clock import Clock
 from numabench.experiment.long_rounds import long_reserve_s, long_round
-from numabench.experiment.trial_length import MOST_ROUNDS, Cost, cost_of, schedule_of, trial_seconds
+from numabench.experiment.trial_length import (
+    FEWEST_ROUNDS,
+    MOST_ROUNDS,
+    Cost,
+    cost_of,
+    schedule_of,
+    trial_seconds,
+)
 from numabench.plan.records import Planned
 from numabench.runner.group import RoundPlan
 from numabench.store.folder import Writer
@@ -18,6 +25,8 @@ from numabench.store.run import Run
 
 _CONFIRMING_ROUNDS = 4
 _CONFIRMING_SHARE = 0.2
+_LEAST_KEPT_SHARE = 1 / 3
+"""What remains of the time for closing rounds, if a run would otherwise have too few rounds."""
 _USUAL_STRETCH = 1.2
 _SUSTAINED_S = 10
 _SHORTEST_SUSTAINED_S = 0.5
@@ -59,6 +68,8 @@ def _open_rounds(
         variants = [variant for variant in going if variant.name not in finished]
         kept_s = min(closing_reserve_s(evidence, question), most_kept_s)
         round_plan = main_round(evidence, variants or going, clock, kept_s)
+        if round_plan is None and run.rounds < FEWEST_ROUNDS:  # Two give no useful interval.
+            round_plan = main_round(evidence, variants or going, clock, _LEAST_KEPT_SHARE * kept_s)
         if round_plan is None:
             return  # The budget has ended, so nothing stops early, which would widen its interval.
         if finished:

@@ -57,7 +57,7 @@ def cost_of(groups: list[Group]) -> Cost | None:
         starts = [
             trial.startup.total_s - trial.startup.import_s for trial in trials if trial.startup
         ]
-        overhead_s = min(overhead_s, min(starts, default=overhead_s))
+        overhead_s = min(overhead_s, median(starts or [overhead_s]))
     # Warm-up and steps longer than the plan stretch it too, but would not shrink with it.
     stretch = min(max(1, turns_s / planned_s), _MOST_STRETCH)
     return Cost(overhead_s + max(0, turns_s - stretch * planned_s) / len(trials), stretch)

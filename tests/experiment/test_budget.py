@@ -1,10 +1,13 @@
 """Spending the budget. The runs here use invented times, so only their decisions are tested."""
 
 import shlex
+from types import SimpleNamespace
 
 import pytest
 
 from numabench.analysis.evidence import Evidence
+from numabench.experiment.clock import Clock
+from numabench.experiment.next_round import Question, rounds_of_a_run
 from numabench.experiment.trial_length import trial_seconds
 from numabench.machine.noise import Noise
 from tests.support.bench import BRIEF, by_name, warnings_of
@@ -47,6 +50,20 @@ def test_min_time_is_kept_even_if_rounds_are_few():
 def test_only_a_stated_budget_cuts_fixed_rounds_short():
     assert len(spend({"rounds": 5, "min_time": 100})[0]) == 5
     assert len(spend({"rounds": 5, "min_time": 100, "budget": 900})[0]) == 2
+
+
+@pytest.mark.parametrize(("rounds", "trials"), [(2, 10), (3, 2)])
+def test_only_a_third_round_takes_time_from_the_long_trial(monkeypatch, rounds, trials):
+    """A round takes at least 6 s. Of the 8 s that are left, 4 are kept for the long trial."""
+    measure = {"budget": 20, "confirm": False}
+    run = SyntheticRun({"variants": {f"v{n}": {} for n in range(9)}, "measure": measure})
+    step_ms = {"v0": 5}
+    run.add_rounds(lambda v: step_ms.get(v.name, 10), rounds, trial_s=0.2, noise=Noise(2))
+    monkeypatch.setattr(Clock, "left_s", 8)
+    writer = SimpleNamespace(run=run, append=run.add)
+    nothing_stops = Question(to_stop=lambda _: [])
+    plan = next(rounds_of_a_run(writer, Evidence(run), Clock(run.measure, 0, 0), nothing_stops))
+    assert (len(plan.variants), bool(plan.length.least_steps)) == (trials, trials == 2)
 
 
 def test_a_run_stops_once_its_verdicts_are_settled(bench):

@@ -31,7 +31,8 @@ def _steadiness(name: str, samples: list[Sample]) -> Iterator[Notice]:
             "unsettled",
             name,
             f"its steps never settled: they kept getting slower, by {rise - 1:.0%} within a "
-            "trial; look for something that grows from step to step",
+            "trial; unless the whole machine slowed down then (see the plot over time), look for "
+            "something that grows from step to step",
         )
     elif _keeps_getting_faster(trials):
         yield Notice(
