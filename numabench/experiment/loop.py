@@ -38,7 +38,7 @@ def short_budget_warning(measure: Measure, round_s: float) -> Notice:
     """It names no other budget, since a run gives one piece of advice on time, at its end."""
     aim = counted(measure.rounds, "round") if measure.rounds else "a verdict"
     message = (
-        f"a budget of {duration(measure.budget_s)} is too short for {aim}, since a round takes "
+        f"a budget of {duration(measure.budget_s)} may be too short for {aim}, since a round takes "
         f"about {duration(round_s)}; if it ends undecided, the last line says how to add time"
     )
     return Notice("short-budget", None, message)

@@ -87,7 +87,7 @@ def test_a_budget_that_is_too_short_is_named_before_the_first_round_ends(bench):
         base={"model": "plain.py:fixed", "args": {"ms": 500}}, variants={"v": {}}, measure=measure
     )
     [warning] = warnings_of(summary, "short-budget")
-    assert warning["message"].startswith("a budget of 2m is too short for a verdict")
+    assert warning["message"].startswith("a budget of 2m may be too short for a verdict")
     assert "budget=" not in warning["message"]  # Only a run's last line advises on time.
     assert '"kind":"warning"' in (bench.out / "records.jsonl").read_text().splitlines()[0]
 
