@@ -50,7 +50,7 @@ class Launcher:
         for variant in filter(self._preloads, variants):
             for instance in variant.instances:
                 with contextlib.suppress(TrialError):
-                    self._parent_for(variant, instance)
+                    self._parent_for(variant, instance, preload=True)
 
     def start(
         self, variant: Planned, timeouts: Timeouts, *, alone: bool, limit_mib: float | None = None
@@ -58,6 +58,7 @@ class Launcher:
         self._refuse_too_many_files(variant)
         meters = [GpuMeter(gpu, alone=alone) for gpu in variant.gpus]
         folder = self._new_folder(variant)
+        preload = self._preloads(variant)
         network, ports = _network_for(variant)
         instances = []
         with contextlib.ExitStack() as unless_all_start:
@@ -72,7 +73,7 @@ class Launcher:
                     network_holder=network.holder_pid if network else None,
                 )
                 overflow = describe_overflow(instance.memory, self._topology)
-                parent = self._parent_for(variant, instance)
+                parent = self._parent_for(variant, instance, preload=preload)
                 process = TrialProcess(parent, setup, timeouts, overflow, on_gpu=bool(meters))
                 unless_all_start.callback(process.close)
                 instances.append(LiveInstance(process, is_command=bool(setup.command)))
@@ -81,10 +82,9 @@ class Launcher:
         trial.has_kept_up = self._keeps_up.get(variant.name, False)
         return trial
 
-    def _parent_for(self, variant: Planned, instance: Instance) -> Parent:
-        log = self._trials / "parents.log"
+    def _parent_for(self, variant: Planned, instance: Instance, *, preload: bool) -> Parent:
         try:
-            return self.parents.get(variant, instance, self._preloads(variant), log)
+            return self.parents.get(variant, instance, preload, self._trials / "parents.log")
         except (FileNotFoundError, PermissionError) as error:
             raise TrialError(f"cannot start {error.filename}: {error.strerror}") from None
 
