@@ -98,9 +98,13 @@ def users_modules() -> list[str]:
     if CHECKOUT in os.environ:
         return []
     standard = os.path.dirname(os.__file__) + os.sep
-    own = (file for file in _loaded_files() if "-packages/" not in file)
-    written = (file for file in own if _GENERATED_BY_AUTOGRAPH not in file)
-    return [os.path.relpath(file) for file in written if not file.startswith(standard)]
+    return [
+        os.path.relpath(file)
+        for file in _loaded_files()
+        if not (
+            file.startswith(standard) or "-packages/" in file or _GENERATED_BY_AUTOGRAPH in file
+        )
+    ]
 
 
 def _loaded_files() -> list[str]:

@@ -38,11 +38,7 @@ def remarks(summary: Summary) -> Iterator[str]:
         return  # Its input is then part of the conclusion.
     waits = {v.name: v.input.share for v in summary.measured if v.input and not v.input.advice}
     if waits:
-        most = max(*waits.values(), _NOTICEABLE_SHARE)
-        yield (
-            f"The input of {listed(list(waits))} keeps up: fetching it takes at most {most:.0%} "
-            "of a step."
-        )
+        yield _keeps_up(f"The input of {listed(list(waits))}", max(waits.values()))
 
 
 def wait_for_input(variant: VariantSummary) -> str:
@@ -50,8 +46,12 @@ def wait_for_input(variant: VariantSummary) -> str:
         return ""
     if variant.input.advice:
         return f"It waits for input during {variant.input.share:.0%} of each step."
-    most = max(variant.input.share, _NOTICEABLE_SHARE)
-    return f"Its input keeps up: fetching it takes at most {most:.0%} of a step."
+    return _keeps_up("Its input", variant.input.share)
+
+
+def _keeps_up(subject: str, share: float) -> str:
+    most = max(share, _NOTICEABLE_SHARE)
+    return f"{subject} keeps up: fetching it takes at most {most:.0%} of a step."
 
 
 def _about_ranks(variant: VariantSummary) -> Iterator[str]:
