@@ -26,7 +26,9 @@ def test_run_ends_in_a_table_a_sentence_and_a_recipe(bench):
         f"numactl --physcpubind={cpu} python your_script.py",
         "Build the model with ms=8.",
     ]
-    assert lines[-2].startswith("With [red]fast, a step takes 8.00 ms (baseline 10.0) and memory")
+    assert lines[-2].startswith(
+        "With [red]fast, a step takes 8.00 ms (baseline 10.0) and memory peaks at"
+    )
     assert lines[-1] == "Use [red]fast: 1.250× (1.250–1.250). Nothing else measured can be better."
     assert "round 2 of 2: 2 variants, at most " in done.stderr
 
@@ -108,7 +110,7 @@ def test_plan_and_topology_describe_another_machine_without_tensorflow(bench):
     assert instance["command"] == ["numactl", "--physcpubind=4-7,12-15", "--membind=0"]
     assert instance["memory"] == {"policy": "bind", "nodes": [0]}
     assert (
-        " numactl --physcpubind=4-7,12-15 --membind=0 "
+        "in the shell:\n      numactl --physcpubind=4-7,12-15 --membind=0 "
         in bench.cli("plan", resnet, "--sysroot", "server").stdout
     )
 

@@ -51,7 +51,7 @@ def test_a_lead_takes_the_place_of_the_answer():
     run = invent(THREADS, lambda variant: STEP_MS[variant.name])
     section = Markup("<h2>Findings</h2>")
     page = page_of(run, Headline("No <regression>.", "good", sections=[section], command="again"))
-    assert '<p class="answer good">No &lt;regression&gt;.<' in page
+    assert '<p class="answer good">No &lt;regression&gt;.<span class="details"></span></p>' in page
     assert page.index(section) < page.index("<table")
     assert "<pre>again</pre>" in page
     assert "Use inter_op=1" in page_of(run)

@@ -74,7 +74,7 @@ def test_a_cap_beyond_the_host_gives_way_to_what_the_host_can_spare(bench, monke
 def test_the_kernel_refuses_what_the_host_cannot_spare_before_a_page_is_touched(bench, monkeypatch):
     monkeypatch.setattr(largest_batch, "read_free_resources", lambda: FreeResources(200, {}, 1000))
     with pytest.raises(
-        NumabenchError, match=r"batch of 1: ran out of memory.*\n.*raised MemoryError"
+        NumabenchError, match=r"with a batch of 1: ran out of memory.*\n.*raised MemoryError"
     ):
         bench.run(base=HUNGRY | {"args.item_mib": 400})
 

@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import textwrap
 
 import pytest
 
@@ -88,7 +87,7 @@ def test_a_printed_recipe_gives_the_same_affinity_and_pools_without_numabench(be
     }
     done = bench.cli("run", bench.scenario(base=base), "-o", "out")
     shell, _, lines = done.stdout.partition("Put these lines at the top of your program:")
-    lines = textwrap.dedent(lines.partition("Only the baseline was measured")[0])
+    lines = lines.partition("Only the baseline was measured")[0]
     bench.write("code/your_script.py", lines + "\nimport spy; spy.build('../recipe')")
     env = os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}
     subprocess.run(
