@@ -27,6 +27,11 @@ SCENARIOS = {
     "interrupted": {"base": PLAIN, "vary": {"args.ms": [5]}, "measure": BRIEF | {"rounds": 4}},
     "check": {"base": PLAIN, "measure": BRIEF | {"rounds": 4}},
     "search": {"base": PLAIN, "vary": {"args.ms": [5, 20]}, "measure": BRIEF},
+    "confirmed": {
+        "base": {"model": "plain.py:deceptive"},
+        "variants": {"stalling": {"args": {"kind": "stalling", "ms": 12}}, "fair": {"args.ms": 16}},
+        "measure": {"rounds": 3, "min_time": 0.3, "long_trial": 400, "confirm": True},
+    },
     "nightly": {"base": PLAIN, "measure": BRIEF | {"rounds": 4}},
 }
 JSON_COMMANDS = [
@@ -47,6 +52,7 @@ def measure(bench):
         bench.write(f"{name}.yaml", json.dumps(scenario) + "\n")
     bench.cli("run", "run.yaml", "-o", "run")
     bench.cli("check", "check.yaml", "--against-set", "args.ms=5", "-o", "check")
+    bench.cli("run", "confirmed.yaml", "-o", "confirmed")
     bench.cli("tune", "search.yaml", "-o", "search")
     for night, step_ms in enumerate((10, 10, 15), 1):
         step = f"base.args.ms={step_ms}"
