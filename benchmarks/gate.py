@@ -1,5 +1,9 @@
-"""How often `check` is right, on real commits: python -m benchmarks.gate [CHECKS] [CASE]..."""
+"""How often `check` is right, on real commits.
 
+python -m benchmarks.gate [CASE ...] [--runs N] [--commit COMMIT]
+"""
+
+import argparse
 import json
 import shutil
 import subprocess
@@ -11,7 +15,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import NUMABENCH, competitor
+from benchmarks.harness import NUMABENCH, competitor, use_commit
 
 UNCHANGED, SLOWER = {}, {"extra": 0.1}
 CASES = {
@@ -20,7 +24,11 @@ CASES = {
     "memory": ({"hold_mib": 140}, False),
     "unchanged-busy": (UNCHANGED, True),
     "slower-busy": (SLOWER, True),
+    "script-unchanged": (UNCHANGED, False),
+    "script-slower": ({"extra": 0.3}, False),
 }
+SCENARIO = "base: {model: 'work.py:build'}\nmeasure: {budget: 2m}\n"
+SCRIPT_SCENARIO = "base: {command: python train.py, batch: 64}\nmeasure: {budget: 90s}\n"
 WORKLOAD = """
 from change import CHANGE
 from planted import planted
@@ -32,13 +40,41 @@ if __name__ == "__main__":
     import pyperf
     pyperf.Runner().bench_func("step", build())
 """
+SCRIPT = """
+import time
+import keras, numabench, numpy as np, tensorflow as tf
+from change import CHANGE
+
+class Slower(keras.callbacks.Callback):
+    def on_train_batch_begin(self, batch, logs=None):
+        self.began = time.perf_counter()
+
+    def on_train_batch_end(self, batch, logs=None):
+        end = self.began + (1 + CHANGE.get("extra", 0)) * (time.perf_counter() - self.began)
+        while time.perf_counter() < end:
+            pass
+
+images, labels = np.random.rand(6400, 28, 28, 1).astype("f"), np.random.randint(10, size=6400)
+data = tf.data.Dataset.from_tensor_slices((images, labels)).shuffle(1024).batch(64).prefetch(2)
+model = keras.Sequential([
+    keras.Input((28, 28, 1)),
+    keras.layers.Conv2D(16, 3, activation="relu"),
+    keras.layers.MaxPooling2D(),
+    keras.layers.Conv2D(32, 3, activation="relu"),
+    keras.layers.Flatten(),
+    keras.layers.Dense(10, "softmax"),
+])
+model.compile("adam", "sparse_categorical_crossentropy")
+model.fit(data, epochs=1000, verbose=0, callbacks=[Slower(), numabench.keras_callback()])
+"""
 
 
-def repository(folder, change):
+def repository(folder, change, scenario):
     """The last commit makes the change, in a module that the workload imports."""
     shutil.copy(Path(__file__).with_name("planted.py"), folder)
     (folder / "work.py").write_text(WORKLOAD)
-    (folder / "s.yaml").write_text("base: {model: 'work.py:build'}\nmeasure: {budget: 2m}\n")
+    (folder / "train.py").write_text(SCRIPT)
+    (folder / "s.yaml").write_text(scenario)
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     call(folder, "git", "init")
     for content in (UNCHANGED, change):
@@ -52,8 +88,9 @@ def call(folder, *command):
 
 
 def with_numabench(folder):
-    said = call(folder, *NUMABENCH, "check", "s.yaml", "--against", "HEAD~", "--json")
-    return json.loads(said)["outcome"]
+    said = json.loads(call(folder, *NUMABENCH, "check", "s.yaml", "--against", "HEAD~", "--json"))
+    print(f"  {said['outcome']}: {said['findings'][0]['ratio']}", flush=True)
+    return said["outcome"]
 
 
 def with_pyperf(folder):
@@ -68,20 +105,26 @@ def with_pyperf(folder):
     return "regression" if "slower" in said else "pass"
 
 
-def main(checks="10", *cases):
-    """A case such as `pyperf:slower` is for the rival."""
-    for case in cases or [*CASES, "pyperf:unchanged", "pyperf:slower"]:
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help="one such as pyperf:slower is for the rival")
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--commit", help="measure the numabench of this commit")
+    options = parser.parse_args()
+    use_commit(options.commit)
+    for case in options.cases or [*CASES, "pyperf:unchanged", "pyperf:slower"]:
         rival, _, name = case.rpartition(":")
         change, busy = CASES[name]
         outcomes, seconds = Counter(), []
         with tempfile.TemporaryDirectory() as folder, competitor() if busy else nullcontext():
-            repository(Path(folder), change)
-            for _ in range(int(checks)):
+            repository(Path(folder), change, SCRIPT_SCENARIO if "script" in name else SCENARIO)
+            for _ in range(options.runs):
                 began = time.monotonic()
                 outcomes[(with_pyperf if rival else with_numabench)(Path(folder))] += 1
                 seconds.append(time.monotonic() - began)
-        print(f"{case}: {dict(outcomes)}, median {median(seconds):.0f} s", flush=True)
+        times = f"median {median(seconds):.0f} s, at most {max(seconds):.0f} s"
+        print(f"{case}: {dict(outcomes)}, {times}", flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import random
 import subprocess
 import sys
@@ -10,8 +11,18 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-NUMABENCH = [sys.executable, "-m", "numabench"]
+from numabench.machine.git import check_out
+
+TREE = Path(__file__).parents[1]
+NUMABENCH = [sys.executable, "-P", "-m", "numabench"]
 PLANTED = f"{Path(__file__).with_name('planted.py')}:planted"
+
+
+def use_commit(commit):
+    """Make `NUMABENCH` run the code of this commit, or of this tree if it is `None`."""
+    root = check_out(TREE, commit).root if commit else TREE
+    os.environ["PYTHONPATH"] = str(root)
+    return root
 
 
 def run(scenario):
