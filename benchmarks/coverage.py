@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from statistics import median
 
-from tests.support.simulation import NOISES, simulate
+from tests.support.simulation import NOISES, one_unbound, simulate
 
 SHAPES = [(2, 12, True), (3, 8, True), (7, 3, True), (7, 6, True), (2, 3, False), (6, 4, False)]
 
@@ -20,7 +20,7 @@ def row(noise, shape, runs):
         f"{noise.__name__:12} {variants} variants, {rounds:2} rounds"
         f" {'at most' if stop_early else 'fixed  '}: a wrong interval in"
         f" {tally.wrong_interval / runs:5.1%}, a wrong bound in {tally.wrong_bound / runs:5.1%};"
-        f" median half-width {median(tally.half_widths):.1%}"
+        f" a false winner in {tally.won / runs:5.1%}; median half-width {median(tally.half_widths):.1%}"
     )
 
 
@@ -29,7 +29,9 @@ def main():
     parser.add_argument("--runs", type=int, default=1000)
     runs = parser.parse_args().runs
     with ProcessPoolExecutor() as pool:
-        for job in [pool.submit(row, *case, runs) for case in product(NOISES, SHAPES)]:
+        for job in [
+            pool.submit(row, *case, runs) for case in product([*NOISES, one_unbound], SHAPES)
+        ]:
             print(job.result(), flush=True)
 
 

@@ -28,7 +28,9 @@ CASES = {
     "script-slower": ({"extra": 0.3}, False),
 }
 SCENARIO = "base: {model: 'work.py:build'}\nmeasure: {budget: 2m}\n"
-SCRIPT_SCENARIO = "base: {command: python train.py, batch: 64}\nmeasure: {budget: 90s}\n"
+SCRIPT_SCENARIO = json.dumps(
+    {"base": {"command": [sys.executable, "train.py"], "batch": 64}, "measure": {"budget": "90s"}}
+)
 WORKLOAD = """
 from change import CHANGE
 from planted import planted

@@ -29,4 +29,4 @@ variants:
   four-cores-each: {instances: fill, cores: 4, memory: local}  # skipped with fewer cores
 
 measure:
-  budget: 9m
+  budget: 270s

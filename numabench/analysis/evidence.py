@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from numabench.analysis.long_trials import Contradiction, find_contradiction
+from numabench.analysis.confirmation import Confirmation, confirm
 from numabench.analysis.samples import Pair, Sample, pair_of
 from numabench.analysis.served import latencies_of, served_by
 from numabench.analysis.settings_applied import items_per_step
@@ -17,34 +17,38 @@ from numabench.store.steps import Seconds, steady_steps
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _STALL_S, _STALL_FACTOR = 0.25, 10
+_PAIRS_IN_TURNS = 3
+"""So many pairs give a useful interval without the help of a first one that took no turns."""
 
 
 class Evidence:
-    """What the main rounds of a run have shown, or else the rounds that confirm its winner."""
+    """The samples of each variant, and its pairs with the variants that it met."""
 
-    def __init__(self, run: Run, *, confirming: bool = False) -> None:
+    def __init__(self, run: Run) -> None:
         self.run = run
         self.groups: list[Group] = []
         self.samples: dict[str, list[Sample]] = defaultdict(list)
+        self.all_pairs: dict[str, list[Pair]] = defaultdict(list)
+        """Each variant's pairs with its baseline."""
         self.pairs: dict[str, list[Pair]] = defaultdict(list)
-        self.contradictions: dict[str, Contradiction] = {}
-        """The variants whose long trials disagree with their short ones. Only the long count."""
-        self._confirming = confirming
-        self._seen = 0
+        """Those of them that its speed-up rests on."""
+        self.direct_pairs: dict[tuple[str, str], list[Pair]] = defaultdict(list)
+        """Those of a reference and a variant that met without their baseline."""
+        self.confirmations: dict[str, Confirmation] = {}
+        self.misled: set[str] = set()
+        """The variants and baselines whose own short trials have turned out to be wrong."""
         self._pools: dict[str, PooledVariance] = {}
         self.update()
 
     def update(self) -> None:
-        for group in self.run.groups[self._seen :]:
-            if group.confirming == self._confirming:
-                self._add(group)
-        self._seen, self._pools = len(self.run.groups), {}
-
-    @property
-    def wall_s_per_trial(self) -> float:
-        """What a trial has cost on average, with its start."""
-        groups = [group for group in self.groups if not group.long]
-        return sum(g.wall_s for g in groups) / max(sum(len(g.trials) for g in groups), 1)
+        added = self.run.groups[len(self.groups) :]
+        for group in added:
+            self._add(group)
+        for name in dict.fromkeys(trial.variant for group in added for trial in group.trials):
+            if name in self.all_pairs:
+                self._choose_pairs(name)
+        self.misled = {name for one in self.confirmations.values() for name in one.misled}
+        self._pools = {}
 
     def _add(self, group: Group) -> None:
         self.groups.append(group)
@@ -52,22 +56,39 @@ class Evidence:
         for name, sample in samples.items():
             self.samples[name].append(sample)
             baseline = self.run.variants[name].baseline
-            if baseline != name:
-                self._add_pair(name, pair_of(samples[baseline], sample, group.schedule))
+            if baseline not in samples:
+                for other in samples.keys() - {name}:
+                    pair = pair_of(samples[other], sample, group.schedule)
+                    self.direct_pairs[other, name].append(pair)
+            elif baseline != name:
+                self.all_pairs[name].append(pair_of(samples[baseline], sample, group.schedule))
 
-    def _add_pair(self, name: str, pair: Pair) -> None:
-        if pair.own.long and name not in self.contradictions:
-            short = [earlier for earlier in self.pairs[name] if not earlier.own.long]
-            if found := find_contradiction(short, pair, self.run.measure.threshold):
-                self.contradictions[name] = found
-                self.pairs[name] = [earlier for earlier in self.pairs[name] if earlier.own.long]
-        if pair.own.long or name not in self.contradictions:
-            self.pairs[name].append(pair)
+    def _choose_pairs(self, name: str) -> None:
+        """Its short pairs count, unless the sustained ones contradict them."""
+        run, pairs = self.run, self.all_pairs[name]
+        short = [pair for pair in pairs if not pair.own.confirming]
+        sustained = [pair for pair in pairs if pair.own.confirming]
+        # A pipeline's first trials run unbroken until its buffer has drained, as confirming ones
+        # do. Among later pairs that took turns, that one would only add the machine's drift.
+        in_turns = [pair.in_turns for pair in short]
+        if run.confirms and sum(in_turns) == len(short) - 1 >= _PAIRS_IN_TURNS and not in_turns[0]:
+            sustained.insert(0, short.pop(0))
+        self.confirmations.pop(name, None)
+        if sustained:
+            par = 1 - run.header.gate.throughput if run.header.check else 1
+            self.confirmations[name] = confirm(short, sustained, run.measure.threshold, par)
+        self.pairs[name] = sustained if self.is_contradicted(name) else short
+
+    def is_contradicted(self, name: str) -> bool:
+        """Whether its speed-up rests on sustained trials alone."""
+        return name in self.confirmations and self.confirmations[name].agrees is False
 
     def representative(self, name: str) -> list[Sample]:
         """The samples that its figures rest on: all, unless its short trials were misleading."""
-        misleading = any(found.cause == name for found in self.contradictions.values())
-        return [sample for sample in self.samples[name] if sample.long or not misleading]
+        samples = self.samples[name]
+        if name not in self.misled:
+            return samples
+        return [sample for sample in samples if sample.confirming] or samples[:1]
 
     def longest_trial(self, name: str) -> int:
         """The most steps that one of its trials has lived through."""
@@ -85,7 +106,16 @@ class Evidence:
             items *= served.mean_batch
             percentiles = percentiles_of(latencies_of(self.run, trial))
         return Sample(
-            trial, group.round, group.host, items, step_s, percentiles, group.long, stalls, served
+            trial,
+            group.round,
+            group.host,
+            items,
+            step_s,
+            percentiles,
+            group.confirming,
+            group.trial_s,
+            stalls,
+            served,
         )
 
     def steady_steps(self, trial: Trial, series: Series) -> Seconds:
@@ -111,22 +141,32 @@ class Evidence:
         return [s.trial.late_answer for s in self.samples[name] if s.trial.late_answer]
 
     def pairs_between(self, reference: str, name: str) -> list[Pair]:
-        """Two variants with one baseline may never have met in a group, but each met that."""
+        """The pairs that a comparison of two variants with one baseline rests on."""
+        bridged = self.through_baseline(self.pairs, reference, name)
+        direct = self.direct_pairs.get((reference, name))
+        if not direct or self.is_contradicted(reference) or self.is_contradicted(name):
+            return bridged
+        return bridged + direct
+
+    def through_baseline(
+        self, pairs: Mapping[str, list[Pair]], reference: str, name: str
+    ) -> list[Pair]:
+        """Two variants of a round may never have met in a group, but each met their baseline."""
         baseline = self.run.variants[name].baseline
         if reference == baseline:
-            return self.pairs.get(name, [])
-        bridges = {pair.own.round: pair for pair in self.pairs.get(reference, [])}
+            return pairs.get(name, [])
+        bridges = {pair.own.round: pair for pair in pairs.get(reference, [])}
         if name == baseline:
             return [pair.reversed() for pair in bridges.values()]
-        pairs = [pair for pair in self.pairs.get(name, []) if pair.own.round in bridges]
-        return [pair.against(bridges[pair.own.round]) for pair in pairs]
+        shared = [pair for pair in pairs.get(name, []) if pair.own.round in bridges]
+        return [pair.against(bridges[pair.own.round]) for pair in shared]
 
     def pooled_variance(self, baseline: str) -> PooledVariance:
         if baseline not in self._pools:
             family = [
                 {id(pair.baseline): math.log(pair.speedup) for pair in pairs}
                 for name, pairs in self.pairs.items()
-                if self.run.variants[name].baseline == baseline and name not in self.contradictions
+                if self.run.variants[name].baseline == baseline and not self.is_contradicted(name)
             ]
             self._pools[baseline] = pool_variance(family)
         return self._pools[baseline]

@@ -60,9 +60,8 @@ class Throughput(Metric):
         if found := capacity_ratio(pairs):
             return found
         name = pairs[0].own.trial.variant
-        contradiction = evidence.contradictions.get(name)
-        if contradiction and pairs is evidence.pairs[name]:
-            return contradiction.speedup(pairs)
+        if evidence.is_contradicted(name) and pairs is evidence.pairs[name]:
+            return evidence.confirmations[name].speedup
         own = ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
         pool = evidence.pooled_variance(evidence.run.variants[name].baseline)
         return moderated(own, pool, fmean(pair.turn_variance or 0 for pair in pairs))

@@ -1,6 +1,8 @@
 """A trial as one sample, and a trial beside its baseline's as one pair."""
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,16 +23,26 @@ class Sample:
     """The mean steady step of each instance."""
     percentiles_s: dict[str, float]
     """Those of its steps, or with `rate` those of its requests' latency."""
-    long: bool
+    confirming: bool
+    planned_s: float
+    """How long it was to be measured for."""
     stalls_s: list[float]
     """The steps that took far longer than the median."""
     served: Served | None = None
+
+    @cached_property
+    def spent_s(self) -> dict[str, float]:
+        """The wall time that the trial spent on each activity."""
+        totals: dict[str, float] = defaultdict(float)
+        for span in self.trial.spans:
+            totals[span.doing] += span.end_s - span.start_s
+        return totals
 
     @property
     def request_items(self) -> float:
         return self.items / self.served.mean_batch if self.served else self.items
 
-    @property
+    @cached_property
     def slowest(self) -> Series:
         return self.trial.instances[int(np.argmax(self.step_s))]
 
@@ -39,18 +51,35 @@ class Sample:
         return sum(self.slowest.steps[self.trial.steady_from :])
 
     @property
-    def stalled(self) -> bool:
-        """Whether a good part of its time went into stalls."""
-        return sum(self.stalls_s) > _STALLED_SHARE * self.steps * max(self.step_s)
+    def timed_s(self) -> float:
+        return sum(self.slowest.seconds[self.trial.steady_from :])
 
     @property
+    def cpus_in_step(self) -> float:
+        """The CPUs that one instance kept busy, leaving out the time between requests."""
+        series, cpus = self.slowest, self.trial.cpu_use / len(self.trial.instances)
+        return (
+            cpus * sum(series.requests.clock_s) / sum(series.seconds) if series.requests else cpus
+        )
+
+    @property
+    def busy_share(self) -> float:
+        """The part of its step that a slower CPU would lengthen."""
+        return min(1, self.cpus_in_step)
+
+    @cached_property
+    def stalled(self) -> bool:
+        """Whether a good part of its time went into stalls."""
+        return sum(self.stalls_s) > _STALLED_SHARE * self.timed_s
+
+    @cached_property
     def turn_step_s(self) -> np.ndarray:
         """The mean step of each steady turn, for judging how that changes."""
         if self.served:
             return self.served.turn_slowdowns
         return np.divide(self.slowest.seconds, self.slowest.steps)[self.trial.steady_from :]
 
-    @property
+    @cached_property
     def item_s(self) -> float:
         """The time for one item, with all instances at work."""
         return 1 / sum(self.items / step_s for step_s in self.step_s)
@@ -69,10 +98,16 @@ class Pair:
     """The baseline's and the variant's time for one item, over the turns that they shared."""
     turn_variance: float | None = None
     """How much of the variance of their log ratio is due to the scatter between turns."""
+    in_turns: bool = False
+    """Whether the two took turns, which cancels the machine's drift."""
 
     @property
     def speedup(self) -> float:
         return self.item_s[0] / self.item_s[1]
+
+    @property
+    def stalled(self) -> bool:
+        return self.own.stalled or self.baseline.stalled
 
     def reversed(self) -> "Pair":
         return Pair(self.own, self.baseline, self.item_s[::-1], self.turn_variance)
@@ -100,7 +135,7 @@ def pair_of(baseline: Sample, own: Sample, schedule: str) -> Pair:
         for sample, times in zip((baseline, own), sides, strict=True)
     )
     scatter = ratio_of_means(*(times.mean(axis=0) for times in sides)).error
-    return Pair(baseline, own, (baseline_s, own_s), scatter**2 if end - start > 2 else None)
+    return Pair(baseline, own, (baseline_s, own_s), scatter**2 if end - start > 2 else None, True)
 
 
 def _step_times(sample: Sample, turns: slice) -> np.ndarray:

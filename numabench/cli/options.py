@@ -31,6 +31,9 @@ Sysroot = Annotated[
     Path | None,
     Option(metavar="DIR", help="Describe the machine that 'topology --save' saved here."),
 ]
+Resume = Annotated[
+    bool, Option("--resume", help="Continue what is in DIR, or this scenario's latest results.")
+]
 More = Annotated[
     str | None,
     Option(metavar="TIME", help="With --resume: measure for this much longer, as in 5m."),

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
-from numabench.analysis.regression import gate
+from numabench.analysis.scheduling.gating import gate_agenda
 from numabench.errors import NumabenchError, abridged
-from numabench.experiment.next_round import Question, rounds_of_a_run
 from numabench.experiment.run import Experiment
 from numabench.machine.git import check_out, commit_of, ignored_files, repository_of
 from numabench.machine.tools import LocalTools
@@ -51,8 +49,8 @@ def plan_check(
         warnings += _shared_files(repository_of(scenario.directory))
     if not old.overrides:
         warnings += _other_settings(olds, news)
-    rounds = partial(rounds_of_a_run, question=Question(gate.to_stop, gate.deciding_variants))
-    experiment = Experiment(Plan(variants, tuple(warnings)), rounds, check)
+    plan = Plan(variants, tuple(warnings))
+    experiment = Experiment(plan, lambda loop: gate_agenda(loop.evidence), check)
     goal = scenario.goal.for_comparing(variant.settings for variant in variants)
     return replace(scenario, goal=goal), experiment
 

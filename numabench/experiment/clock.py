@@ -1,12 +1,13 @@
 """A run's budget of wall time."""
 
+import math
 import time
 
 from numabench.runner.processes.trial_process import Timeouts
-from numabench.runner.turns import TrialLength
 from numabench.scenario.settings import Measure
 
 _GRACE = 0.02
+"""A step that is under way at the deadline gets this share of the budget to finish in."""
 
 
 class Clock:
@@ -14,7 +15,8 @@ class Clock:
         """`reserve_s` is kept for writing the report."""
         self._measure = measure
         self._began = began
-        self._end = self._began + measure.budget_s - reserve_s
+        self.deadline = began + measure.budget_s - reserve_s if measure.budget_binds else math.inf
+        """When the last round must be over, on the monotonic clock."""
 
     @property
     def elapsed_s(self) -> float:
@@ -22,19 +24,12 @@ class Clock:
 
     @property
     def left_s(self) -> float:
-        return self._end - time.monotonic()
+        return self.deadline - time.monotonic()
 
-    def length(self, trial_s: float) -> TrialLength:
-        return TrialLength(trial_s, self._measure.min_time or 0, self._deadline)
-
-    def timeouts(self, variants: int) -> Timeouts:
-        """A step that is under way at the deadline gets a little longer to finish."""
+    def timeouts(self, trials: int) -> Timeouts:
+        """The limits for each of so many trials that share the budget."""
         measure = self._measure
-        deadline = self._deadline + _GRACE * measure.budget_s
+        deadline = self.deadline + _GRACE * measure.budget_s
         if measure.timeout or not measure.budget_binds:
             return Timeouts(measure.timeout_s, deadline)
-        return Timeouts(measure.timeout_s, deadline, measure.budget_s / variants)
-
-    @property
-    def _deadline(self) -> float:
-        return self._end if self._measure.budget_binds else float("inf")
+        return Timeouts(measure.timeout_s, deadline, measure.budget_s / trials)

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from numabench.errors import NumabenchError, unknown
-from numabench.experiment.prepare import prepare
+from numabench.experiment.prepare import Preparer
 from numabench.graph import Graph
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools
@@ -161,7 +161,7 @@ def _live(sources: Sequence[GraphSource]) -> Iterator[list[LiveTrial]]:
             trials = []
             for one in sources:
                 planned, directory = one.planned()
-                [variant] = prepare((planned,), directory, topology, lambda *_: None)
+                [variant] = Preparer(directory, topology, lambda *_: None).prepare([planned])
                 if variant.status != "ok":
                     raise NumabenchError(f"{one} cannot run here: {variant.reason}")
                 if variant.settings.command:

@@ -41,6 +41,7 @@ def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
         commit=commit,
         uncommitted=uncommitted,
         seed=secrets.randbits(32) if scenario.measure.seed is None else scenario.measure.seed,
+        confirms=scenario.measure.confirms,
     )
 
 
@@ -123,4 +124,5 @@ def _machine(header: Header) -> dict[str, object]:
 
 def _plan(header: Header) -> dict[str, object]:
     variants = {v.name: (v.asked, v.status, [gpu.uuid for gpu in v.gpus]) for v in header.variants}
-    return {"measure": header.measure, "goal": header.goal, "commit": header.commit, **variants}
+    sections = {"measure": header.measure, "goal": header.goal, "commit": header.commit}
+    return {**sections, **({"gate": header.gate} if header.check else {}), **variants}

@@ -1,24 +1,32 @@
 """Measuring round after round, and keeping the user informed."""
 
-from collections.abc import Iterable
-from dataclasses import replace
+import math
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from numabench.analysis.capacity import predicted_capacities
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.scheduling.agenda import Agenda
+from numabench.analysis.scheduling.costs import round_cost
+from numabench.analysis.scheduling.scheduler import Round, schedule
+from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.errors import counted
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import refuse_edited_files
-from numabench.experiment.trial_length import FEWEST_ROUNDS, cost_of
-from numabench.plan.records import Notice
+from numabench.experiment.prepare import Preparer
+from numabench.plan.records import Notice, Planned
 from numabench.runner.group import RoundPlan
 from numabench.runner.processes.failures import OutOfTimeError
 from numabench.runner.round import Runner
 from numabench.runner.trials.trial import LiveTrial
+from numabench.runner.turns import TrialLength
 from numabench.scenario.settings import Measure
 from numabench.scenario.values.kinds import duration
 from numabench.store.folder import Writer
-from numabench.store.records import End, RoundEnd, Warned
+from numabench.store.records import Added, Choice, End, RoundEnd, Warned
+
+FEWEST_SEARCH_TRIALS = 30
+"""A search needs this many trials to find anything, so no one of them may take a larger share."""
 
 
 class Progress:
@@ -35,7 +43,7 @@ class Progress:
 
 
 def short_budget_warning(measure: Measure, round_s: float) -> Notice:
-    """It names no other budget, since a run gives one piece of advice on time, at its end."""
+    """Warn that the budget may end before a verdict."""
     aim = counted(measure.rounds, "round") if measure.rounds else "a verdict"
     message = (
         f"a budget of {duration(measure.budget_s)} may be too short for {aim}, since a round takes "
@@ -44,33 +52,50 @@ def short_budget_warning(measure: Measure, round_s: float) -> Notice:
     return Notice("short-budget", None, message)
 
 
+Strategy = Callable[["RoundLoop"], Agenda]
+"""A run, a check, a search and a bisection each say which of their comparisons are still open."""
+
+
 class RoundLoop:
-    def __init__(self, directory: Path, writer: Writer, clock: Clock, progress: Progress) -> None:
+    """Gives the scheduler its clock, and has the runner measure what the scheduler asks for."""
+
+    def __init__(
+        self, directory: Path, writer: Writer, clock: Clock, preparer: Preparer, progress: Progress
+    ) -> None:
         self.writer = writer
         self.evidence = Evidence(writer.run)
         self.clock = clock
         self._directory = directory
+        self._preparer = preparer
         self._progress = progress
         self._round_plan: RoundPlan | None = None
 
-    def run(self, round_plans: Iterable[RoundPlan]) -> bool:
+    def admit(self, variant: Planned, choice: Choice) -> None:
+        """Add a variant to a run that is under way, prepared as those of its plan were."""
+        [ready] = self._preparer.prepare([variant])
+        self.writer.append(Added(ready, choice))
+
+    def scheduled(self, strategy: Strategy) -> Iterator[Round]:
+        return schedule(
+            lambda: strategy(self), self.evidence, lambda: self.clock.left_s, self.writer.append
+        )
+
+    def run(self, rounds: Iterable[Round]) -> bool:
         """Measure each round before the next is asked for. Returns whether it was interrupted."""
         try:
             if not self.writer.run.ended:
-                self._measure(round_plans)
+                self._measure(rounds)
         except KeyboardInterrupt:
             return True
         return False
 
-    def _measure(self, round_plans: Iterable[RoundPlan]) -> None:
+    def _measure(self, rounds: Iterable[Round]) -> None:
         runner = Runner(self._directory, self.writer, self)
         try:
-            for round_plan in round_plans:
-                self._round_plan = round_plan
+            for scheduled in rounds:
+                self._round_plan = self._plan_of(scheduled)
                 self.tick()
-                capacities = predicted_capacities(self.evidence.samples)
-                runner.measure(replace(round_plan, capacities=capacities))
-                refuse_edited_files(self.writer.run, self._directory)
+                runner.measure(self._round_plan)
                 self._end_round()
         except OutOfTimeError:
             self._end_round()  # Its finished groups still count.
@@ -80,41 +105,67 @@ class RoundLoop:
             self._check_rounds()
             self.writer.append(End(self.clock.elapsed_s))
 
+    def _plan_of(self, scheduled: Round) -> RoundPlan:
+        run, clock, confirming = self.writer.run, self.clock, scheduled.confirming
+        length = TrialLength(
+            scheduled.trial_s,
+            least_s=run.measure.min_time or 0,
+            deadline=clock.deadline,
+            least_steps=run.measure.long_steps if confirming else 0,
+            most_s=scheduled.most_s,
+        )
+        return RoundPlan(
+            number=run.next_round,
+            variants=[run.variants[name] for name in scheduled.names],
+            schedule="exclusive" if confirming else run.measure.schedule or "interleaved",
+            length=length,
+            timeouts=clock.timeouts(
+                FEWEST_SEARCH_TRIALS if scheduled.stage else len(scheduled.names)
+            ),
+            confirming=confirming,
+            stage=scheduled.stage,
+            capacities=predicted_capacities(self.evidence.samples),
+        )
+
     def _end_round(self) -> None:
+        refuse_edited_files(self.writer.run, self._directory)
         self.writer.append(RoundEnd(self.clock.elapsed_s))
         self.evidence.update()
 
     def tick(self) -> None:
         if self._round_plan:
-            self._progress.show(self._round_plan, self._left_s(self._round_plan))
+            self._progress.show(self._round_plan, max(0, self._left_s(self._round_plan)))
 
     def _left_s(self, round_plan: RoundPlan) -> float:
-        run, cost = self.writer.run, cost_of(self.evidence.groups)
-        rounds = run.measure.rounds
-        if round_plan.length.least_steps and rounds and cost:
-            return len(round_plan.variants) * (cost.overhead_s + round_plan.length.most_s)
-        if not rounds or not cost or round_plan.confirming or round_plan.stage:
-            return max(0, self.clock.left_s)
-        round_s = len(round_plan.variants) * cost.of(round_plan.length.trial_s)
-        return max(0, run.elapsed_s + (rounds - run.rounds) * round_s - self.clock.elapsed_s)
+        """The rest of the budget, or less if a fixed number of rounds will end before that."""
+        run, clock, length = self.writer.run, self.clock, round_plan.length
+        if not run.measure.rounds or not run.rounds or round_plan.stage:
+            return min(clock.left_s, run.measure.budget_s - clock.elapsed_s)
+        names = [variant.name for variant in round_plan.variants]
+        cost = round_cost(self.evidence, names, alone=round_plan.confirming)
+        rounds_s = (run.measure.rounds - run.rounds) * cost.of(length.trial_s)
+        wanted_s = cost.of(length.most_s) if math.isfinite(length.most_s) else rounds_s
+        return min(clock.left_s, run.elapsed_s + wanted_s - clock.elapsed_s)
 
     def started(self, trial: LiveTrial) -> None:
         """The very first trial shows roughly what a round will cost."""
         self.tick()
         round_plan, measure = self._round_plan, self.writer.run.measure
-        if not round_plan or round_plan.stage or self.writer.run.rounds or not measure.budget_binds:
+        if not round_plan or round_plan.stage or self.writer.run.rounds:
             return
-        instance = trial.instances[0]
-        round_s = len(round_plan.variants) * (instance.restart_s + round_plan.length.trial_s)
+        # The scheduler shortens trials that do not fit, but it cannot shorten their start.
+        trial_s = trial.instances[0].restart_s + round_plan.length.least_s
+        round_s = len(round_plan.variants) * trial_s
         if round_s * (measure.rounds or FEWEST_ROUNDS) > self.clock.left_s + self.clock.elapsed_s:
-            self._warn_of_budget(
-                len(round_plan.variants) * (instance.start_s + max(1, round_plan.length.trial_s))
-            )
+            self._warn_of_budget(round_s)
 
     def _check_rounds(self) -> None:
+        """Warn if the budget, and nothing else, has left the run with too few rounds."""
         run = self.writer.run
-        if not run.search.proposals and run.rounds < (run.measure.rounds or FEWEST_ROUNDS):
-            self._warn_of_budget(self.clock.elapsed_s / (run.rounds or 0.5))
+        round_s = self.clock.elapsed_s / (run.rounds or 0.5)
+        too_few = run.rounds < (run.measure.rounds or FEWEST_ROUNDS)
+        if too_few and not run.search.proposals and self.clock.left_s < round_s:
+            self._warn_of_budget(round_s)
 
     def _warn_of_budget(self, round_s: float) -> None:
         run = self.writer.run

@@ -1,4 +1,4 @@
-"""What has to be built or found before variants are timed. It takes nothing from the budget."""
+"""Making variants ready to be timed: finding their largest batch, and converting their models."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -18,41 +18,49 @@ from numabench.workloads.catalog import source_of
 from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
 _BUILD_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
-Conversions = dict[str, Planned]
-"""A variant for each conversion that has been made, or has been found impossible."""
 
 
-def prepare(
-    variants: Sequence[Planned],
-    directory: Path,
-    topology: Topology,
-    show: Callable[[str, float], None],
-    conversions: Conversions | None = None,
-) -> tuple[Planned, ...]:
-    """`show` takes what is being done, and the seconds so far."""
-    began = time.monotonic()
-    conversions = {} if conversions is None else conversions
-    ready: dict[str, Planned] = {}
-    for variant in variants:
-        baseline = ready.get(variant.baseline)
-        if variant.status == "ok" and baseline and baseline.status != "ok":
-            variant = variant.without(baseline)
+class Preparer:
+    """Every variant passes through here before its first trial, whenever it joins a run."""
 
-        def log_progress(doing: str, name: str = variant.name) -> None:
-            show(f"{name}: {doing}", time.monotonic() - began)
+    def __init__(
+        self, directory: Path, topology: Topology, show: Callable[[str, float], None]
+    ) -> None:
+        """`show` takes what is being done, and the seconds so far."""
+        self._directory = directory
+        self._topology = topology
+        self._show = show
+        self._conversions: dict[str, Planned] = {}
+        """A variant for each conversion that has been made, or has been found impossible."""
 
-        if variant.status == "ok" and variant.settings.batch == "max":
-            variant = _with_largest_batch(variant, directory, topology, log_progress)
-        is_done = variant.compiled and Path(variant.compiled).exists()
-        if variant.status == "ok" and variant.settings.is_converted and not is_done:
-            if (key := _conversion_key(variant.settings)) not in conversions:
-                conversions[key] = _convert(variant, directory, topology, log_progress)
-            done = conversions[key]
-            variant = replace(
-                variant, status=done.status, reason=done.reason, compiled=done.compiled
+    def prepare(self, variants: Sequence[Planned]) -> tuple[Planned, ...]:
+        began = time.monotonic()
+        ready: dict[str, Planned] = {}
+        for variant in variants:
+            baseline = ready.get(variant.baseline)
+            if variant.status == "ok" and baseline and baseline.status != "ok":
+                variant = variant.without(baseline)
+
+            def log_progress(doing: str, name: str = variant.name) -> None:
+                self._show(f"{name}: {doing}", time.monotonic() - began)
+
+            if variant.status == "ok" and variant.settings.batch == "max":
+                variant = _with_largest_batch(
+                    variant, self._directory, self._topology, log_progress
+                )
+            is_done = variant.compiled and Path(variant.compiled).exists()
+            if variant.status == "ok" and variant.settings.is_converted and not is_done:
+                variant = self._converted(variant, log_progress)
+            ready[variant.name] = variant
+        return tuple(ready.values())
+
+    def _converted(self, variant: Planned, log_progress: Callable[[str], None]) -> Planned:
+        if (key := _conversion_key(variant.settings)) not in self._conversions:
+            self._conversions[key] = _convert(
+                variant, self._directory, self._topology, log_progress
             )
-        ready[variant.name] = variant
-    return tuple(ready.values())
+        done = self._conversions[key]
+        return replace(variant, status=done.status, reason=done.reason, compiled=done.compiled)
 
 
 def _to_build(settings: Settings) -> Settings:

@@ -2,7 +2,7 @@
 
 import errno
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -10,19 +10,17 @@ from importlib import import_module
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.analysis.scheduling.race import race_agenda
+from numabench.analysis.scheduling.scheduler import shortest_round_s
 from numabench.analysis.summary.fields import Summary
 from numabench.errors import NumabenchError
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import EditedError, make_header, refuse_changes
-from numabench.experiment.loop import Progress, RoundLoop
-from numabench.experiment.next_round import rounds_of_a_run
-from numabench.experiment.prepare import prepare
-from numabench.experiment.trial_length import least_round_s
+from numabench.experiment.loop import Progress, RoundLoop, Strategy
+from numabench.experiment.prepare import Preparer
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
-from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import Scenario
 from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
@@ -63,7 +61,7 @@ class Experiment:
     """What sets a run, a check, a search and a Slurm job apart."""
 
     plan: Plan
-    rounds: Callable[[Writer, Evidence, Clock], Iterator[RoundPlan]] = rounds_of_a_run
+    strategy: Strategy = field(default=lambda loop: race_agenda(loop.evidence))
     check: Check | None = None
     reserve_s: float = 0
     """The part of the budget that is not for its rounds. By default, that is the report's."""
@@ -88,7 +86,7 @@ def run_experiment(
         from numabench.report.folder import write_results
 
         try:
-            interrupted = loop.run(experiment.rounds(loop.writer, loop.evidence, loop.clock))
+            interrupted = loop.run(loop.scheduled(experiment.strategy))
         except EditedError:
             write_results(read_run(loop.writer.run.folder))
             raise
@@ -111,8 +109,9 @@ def open_run(
         options = replace(options, output=_folder_to_resume(scenario, options))
     elif options.output:
         folders.refuse_used(options.output, searched=options.searched)
-    preparing_since = time.monotonic()
-    variants = prepare(plan.variants, scenario.directory, topology, progress.prepare)
+    preparing_since = time.monotonic()  # That takes nothing from the budget.
+    preparer = Preparer(scenario.directory, topology, progress.prepare)
+    variants = preparer.prepare(plan.variants)
     began = options.began + time.monotonic() - preparing_since
     plan = replace(plan, variants=variants)
     refuse_without_baseline(plan)
@@ -127,7 +126,7 @@ def open_run(
             keep_models(run.folder, plan.variants)
             for notice in plan.warnings:
                 writer.warn(notice)
-            yield RoundLoop(scenario.directory, writer, clock, progress)
+            yield RoundLoop(scenario.directory, writer, clock, preparer, progress)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
@@ -177,10 +176,8 @@ def raised_budget(run: Run, more_s: float | None) -> float | None:
     """The budget under `--more`, which must have room for a round that is worth adding."""
     if more_s is None:
         return None
-    budget_s, evidence = run.budget_with(more_s), Evidence(run)
-    unfinished = set(filter(run.is_ok, run.variants)) - set(variants_to_stop(evidence))
-    trials = max(2, len(unfinished - run.stopped))
-    needed_s = least_round_s(evidence, trials) + _report_s(run) + _STARTING_S
+    budget_s = run.budget_with(more_s)
+    needed_s = shortest_round_s(Evidence(run)) + _report_s(run) + _STARTING_S
     if budget_s - run.elapsed_s < needed_s:
         raise NumabenchError(
             f"--more {duration(more_s)}: that is too short for one more round of this run; give "

@@ -14,7 +14,6 @@ def step_table(run: Run, *, steady_only: bool) -> pd.DataFrame:
     series_of = [
         (group, trial, index, series)
         for group in run.groups
-        if not (steady_only and group.confirming)
         for trial in group.trials
         for index, series in enumerate(trial.instances)
     ]
@@ -28,7 +27,7 @@ def step_table(run: Run, *, steady_only: bool) -> pd.DataFrame:
         turn, aside = turn_of_each_step(series)
         counted = _CONFIRMING if group.confirming else _STEADY
         phase = np.where(turn < trial.steady_from, _WARM_UP, np.where(aside, _ASIDE, counted))
-        kept, rows = phase == _STEADY if steady_only else slice(None), slice(start, start + count)
+        kept, rows = phase == counted if steady_only else slice(None), slice(start, start + count)
         turns[rows], phases[rows] = turn[kept], phase[kept]
         step_ms[rows] = 1e3 * run.steps(series)[kept].astype(float)
         start += count

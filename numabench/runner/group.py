@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
 
@@ -33,6 +33,7 @@ from numabench.store.records import Failure, Group, Stage, Trial
 
 _CLOCK_EVERY_S = 1
 _DISK_FULL_BYTES = 4096
+_LEAD_IN = 1 / 3
 _SLOWER_START, _COMPILING_START = 5, 20
 
 
@@ -50,7 +51,7 @@ class RoundPlan:
 
     number: int
     variants: list[Planned]
-    """The list includes their baselines."""
+    """Those whose baseline is not among them meet the first of their family in its place."""
     schedule: str
     length: TrialLength
     timeouts: Timeouts
@@ -66,11 +67,11 @@ class BaselineFailedError(Exception):
 
 
 class CrowdedError(Exception):
-    """The group's trials do not fit on their cards together."""
+    """The group's trials cannot be resident together."""
 
     def __init__(self, *starved: str) -> None:
         self.starved = starved
-        """The variants that ran out of memory there, and may yet fit alone."""
+        """The variants that failed beside the others, and may yet run alone."""
 
 
 class LiveGroup:
@@ -84,7 +85,6 @@ class LiveGroup:
     ) -> None:
         self.live: list[LiveTrial] = []
         self._round_plan = round_plan
-        self._length = round_plan.length
         self._launcher = launcher
         self._writer = writer
         self._observer = observer
@@ -142,13 +142,14 @@ class LiveGroup:
                     f"{baseline_s:.1f} s; to wait for it, set 'measure.timeout' and a longer budget"
                 ) from None
             self._launcher.learn_from_start(trial)
+            if self._looks_for_backlog(trial):
+                trial.watch_after_first_step()
             self._observer.started(trial)
 
     def measure(self) -> None:
         """Let the live trials take their turns, record them, and end them."""
         before = read_noise(self._cpus)
         trials = list(self.live)
-        self._fit_length_to_start()
         # A pause would let a pipeline's reads finish for free, so such trials run unbroken.
         if len(trials) > 1 and any(trial.may_wait_for_input for trial in trials):
             self._ran_unbroken = True
@@ -159,6 +160,7 @@ class LiveGroup:
             self._take_turns(list(trials))
         noise = read_noise(self._cpus) - before
         self._read_from_outside()  # First, since reading back is not the workload's CPU time.
+        self._each(self._watch_for_backlog)
         self._each(LiveTrial.read_back)
         if len(trials) == len(self.live):  # The CPU time of a failed trial is not known.
             self._noise += noise.with_own(sum(trial.cpu_s for trial in trials))
@@ -178,13 +180,7 @@ class LiveGroup:
 
         each(self._warm_up)
         if trials:
-            take_turns(trials, each, self._length, self._after_cycle, self._random)
-
-    def _fit_length_to_start(self) -> None:
-        if self.live and (fitting_s := self._length.once_started):
-            start_s = min(trial.instances[0].restart_s for trial in self.live)
-            trial_s = max(self._length.trial_s, fitting_s(start_s))
-            self._length = replace(self._length, trial_s=trial_s, once_started=None)
+            take_turns(trials, each, self._round_plan.length, self._after_cycle, self._random)
 
     def _read_from_outside(self) -> None:
         """Read side by side, since the kernel takes 40 ms to list a TensorFlow process's pages."""
@@ -200,8 +196,21 @@ class LiveGroup:
             predicted_per_s = self._round_plan.capacities.get(trial.variant.name)
             limits = header.goal.latency_limits
             trial.traffic = Traffic(rate_per_s, predicted_per_s, settings.merging, limits, seed)
+        # A confirming trial first uses up the head start that it got from starting. A script's
+        # loop may have no steps to spare for that, and its waits show when the head start is gone.
+        has_lead_in = self._round_plan.confirming and settings.model
+        least_s = max(WARMUP_S, _LEAD_IN * self._round_plan.length.trial_s if has_lead_in else 0)
         with trial.awake("warm-up"):
-            trial.kind.warm_up(WARMUP_S, self._launcher.warmup_steps(trial.variant))
+            trial.kind.warm_up(least_s, self._launcher.warmup_steps(trial.variant))
+
+    def _looks_for_backlog(self, trial: LiveTrial) -> bool:
+        """A large backlog shows in a variant's first trial, and a small one in a confirming one."""
+        is_due = self._round_plan.confirming or not self._launcher.trials_of(trial.variant)
+        return is_due and trial.has_own_step
+
+    def _watch_for_backlog(self, trial: LiveTrial) -> None:
+        if self._looks_for_backlog(trial):
+            trial.watch_after_last_step()
 
     @property
     def _in_time(self) -> bool:
@@ -247,6 +256,10 @@ class LiveGroup:
             if isinstance(error, GpuMemoryError) and beside & set(variant.gpus):
                 raise CrowdedError(variant.name) from None
             skipped = isinstance(error, TooSlowError | UnavailableError)
+            # Two copies of a script may want the same port or the same lock.
+            has_company = any(t.variant is not variant for t in self.live)
+            if variant.settings.command and has_company and not skipped and not error.bad_input:
+                raise CrowdedError(variant.name) from None
             self._writer.append(Failure(variant.name, str(error), error.bad_input, skipped))
             for trial in own:
                 self.live.remove(trial)
@@ -259,8 +272,7 @@ class LiveGroup:
             round=self._round_plan.number,
             schedule="exclusive" if self._ran_unbroken else schedule,
             confirming=self._round_plan.confirming,
-            long=bool(self._length.least_steps),
-            trial_s=self._length.trial_s,
+            trial_s=self._round_plan.length.trial_s,
             wall_s=time.monotonic() - self._began,
             noise=self._noise,
             clock_mhz=tuple(self._clocks),

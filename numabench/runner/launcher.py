@@ -2,7 +2,7 @@
 
 import contextlib
 import socket
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
@@ -18,7 +18,7 @@ from numabench.plan.step_recipe import step_code
 from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.group_size import files_needed
 from numabench.runner.processes.failures import TrialError, UnavailableError, describe_overflow
-from numabench.runner.processes.parents import Parent, Parents
+from numabench.runner.processes.parents import Parent, Parents, script_interpreter
 from numabench.runner.processes.trial_process import Timeouts, TrialProcess
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import is_waiting
@@ -42,6 +42,7 @@ class Launcher:
         self._whole_s: dict[str, float] = {}
         self._keeps_up: dict[str, bool] = {}
         self._warmup_steps: dict[str, list[int]] = defaultdict(list)
+        self._trials_of: Counter[str] = Counter()
         self._folders: list[Path] = []
 
     def start_parents(self, variants: list[Planned]) -> None:
@@ -69,6 +70,7 @@ class Launcher:
                 setup = replace(
                     self._setup(variant, index, own_folder),
                     limit_mib=limit_mib,
+                    forked_script=preload and not variant.settings.model,
                     rank_env=rank_env(variant, index, ports),
                     network_holder=network.holder_pid if network else None,
                 )
@@ -76,7 +78,9 @@ class Launcher:
                 parent = self._parent_for(variant, instance, preload=preload)
                 process = TrialProcess(parent, setup, timeouts, overflow, on_gpu=bool(meters))
                 unless_all_start.callback(process.close)
-                instances.append(LiveInstance(process, is_command=bool(setup.command)))
+                instances.append(
+                    LiveInstance(process, is_command=bool(setup.command) and not preload)
+                )
             unless_all_start.pop_all()
         trial = LiveTrial(variant, instances, alone and setup.whole_s is None, meters, network)
         trial.has_kept_up = self._keeps_up.get(variant.name, False)
@@ -105,16 +109,20 @@ class Launcher:
         if first.whole:
             self._whole_s[trial.variant.name] = trial.step_s
 
-    def learn_from_record(self, trial: Trial) -> None:
-        series, start = trial.instances[0], trial.steady_from
+    def learn_from_record(self, trial: Trial, *, confirming: bool) -> None:
+        # A first epoch is measured, so the next trial must not spend it on warming up.
+        series, start = trial.instances[0], 0 if trial.first_epoch else trial.steady_from
         steps = series.warmup_steps + sum(series.aside[:start]) + sum(series.steps[:start])
-        self._warmup_steps[trial.variant].append(steps)
+        self._trials_of[trial.variant] += 1
+        if not confirming:  # Its lead-in is no sign of how long it takes to settle.
+            self._warmup_steps[trial.variant].append(steps)
         waited = any(is_waiting(one.wait_share(start), 1) for one in trial.instances)
-        self._keeps_up[trial.variant] = self._keeps_up.get(trial.variant, True) and not waited
+        has_kept_up = not waited and not trial.first_epoch
+        self._keeps_up[trial.variant] = self._keeps_up.get(trial.variant, True) and has_kept_up
 
     def trials_of(self, variant: Planned) -> int:
         """How many have been recorded."""
-        return len(self._warmup_steps[variant.name])
+        return self._trials_of[variant.name]
 
     def warmup_steps(self, variant: Planned) -> int:
         """How many steps its trials have needed to settle."""
@@ -134,9 +142,11 @@ class Launcher:
 
     def _preloads(self, variant: Planned) -> bool:
         model = variant.settings.model
-        if model is None or source_of(model) is Source.TRIAD or variant.settings.is_converted:
+        if model is None and not script_interpreter(variant):
             return False
-        if source_of(model) is not Source.FUNCTION:
+        if model and (source_of(model) is Source.TRIAD or variant.settings.is_converted):
+            return False
+        if model and source_of(model) is not Source.FUNCTION:
             return True
         codes = (_code_of(variant, with_args=with_args) for with_args in (False, True))
         return any({(code, False), (code, set_up)} & self._forkable for code, set_up in codes)
@@ -206,7 +216,7 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
 
 
 def _code_of(variant: Planned, *, with_args: bool) -> tuple[str, bool]:
-    """What decides whether a function's trial loads TensorFlow: its code, and its settings."""
-    keys = {"model", *Settings.names_in(Scope.PROCESS), *(["args"] if with_args else [])}
+    """What decides whether a user's code loads TensorFlow: its code, and its settings."""
+    keys = {"model", "command", *Settings.names_in(Scope.PROCESS), *(["args"] if with_args else [])}
     set_up = bool(setup_lines(variant.settings, variant.instances[0]))
     return variant.settings.model_dump_json(include=keys), set_up

@@ -1,11 +1,11 @@
-"""Measuring a round: dealing its variants into groups that fit, each with its baseline."""
+"""Measuring a round: dealing its variants into groups that fit, each with one reference."""
 
 from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from random import Random
 
-from numabench.machine.free_resources import read_free_gpu_mib, read_free_resources
+from numabench.machine.free_resources import FreeResources, read_free_gpu_mib, read_free_resources
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
 from numabench.runner import group_size
@@ -38,8 +38,10 @@ class Runner:
         """Append a record for each group and each failure, as they come."""
         self._random.seed(f"{self._writer.run.header.seed} {round_plan.number}")
         shuffled = self._random.sample(round_plan.variants, len(round_plan.variants))
-        for baseline in (variant for variant in shuffled if variant.is_baseline):
-            others = [v for v in shuffled if v.baseline == baseline.name and v is not baseline]
+        for family in dict.fromkeys(variant.baseline for variant in shuffled):
+            members = [variant for variant in round_plan.variants if variant.baseline == family]
+            baseline = next((variant for variant in members if variant.is_baseline), members[0])
+            others = [v for v in shuffled if v.baseline == family and v is not baseline]
             with suppress(BaselineFailedError):
                 for alike in self._by_step_time(baseline, others):
                     waiting, size = deque(alike), group_size.even_size(len(alike))
@@ -59,7 +61,7 @@ class Runner:
     ) -> None:
         dealt = list(waiting)
         self._warn_of_other_processes([baseline, *dealt])
-        self._launcher.parents.begin_group([baseline, *dealt[:size]], reuse=bool(round_plan.stage))
+        self._launcher.parents.begin_group([baseline, *dealt[:size]], round_plan.length.deadline)
         seed = self._random.random()
         group = LiveGroup(round_plan, self._launcher, self._writer, self._observer, seed)
         try:
@@ -106,13 +108,8 @@ class Runner:
                     self._needs.setdefault(trial.variant.name, _need_now(trial))
                 if not group_size.fits_on_cards(members, self._needs, free_gpu_mib, self._solitary):
                     raise CrowdedError
-            if len(members) > size or not waiting:
-                break
-            if not group_size.fits([*members, waiting[0]], self._needs, free):
-                break
-            if not group_size.fits_on_cards(
-                [*members, waiting[0]], self._needs, free_gpu_mib, self._solitary
-            ):
+            joined = [*members, *list(waiting)[:1]]
+            if len(members) > size or not waiting or not self._fit(joined, free, free_gpu_mib):
                 break
             members.append(waiting.popleft())
         if waiting and len(members) <= 1:
@@ -122,6 +119,14 @@ class Runner:
         group.start(self._random.sample(known, len(known)))
         self._launcher.parents.release_unused()
         return True
+
+    def _fit(self, members: list[Planned], free: FreeResources, gpu_mib: dict[Gpu, float]) -> bool:
+        """Whether trials of all these can be resident together."""
+        return (
+            not any(one.settings.command and one.name in self._solitary for one in members)
+            and group_size.fits(members, self._needs, free)
+            and group_size.fits_on_cards(members, self._needs, gpu_mib, self._solitary)
+        )
 
     def _one_at_a_time(self, group: LiveGroup, members: list[Planned]) -> None:
         started = [trial.variant for trial in group.live]
@@ -155,8 +160,9 @@ class Runner:
     def _warn_of_no_room(self, variant: Planned) -> None:
         if not any(notice.code == "no-room" for notice in self._writer.run.notices):
             message = (
-                f"{variant.name} and its baseline do not fit together in the free memory, threads "
-                "or open files, so they run one at a time, which widens the intervals"
+                f"{variant.name} and its baseline cannot be resident together, for want of memory, "
+                "threads, open files or something that a script holds, so they run one at a time, "
+                "which widens the intervals"
             )
             self._writer.append(Warned(Notice("no-room", None, message)))
 
@@ -167,7 +173,7 @@ class Runner:
 
     def _learn(self, group: Group) -> None:
         for trial in group.trials:
-            self._launcher.learn_from_record(trial)
+            self._launcher.learn_from_record(trial, confirming=group.confirming)
             first = trial.instances[0]
             self._step_s[trial.variant] = sum(first.seconds) / sum(first.steps)
             known_mib = self._needs.get(trial.variant, ResourceNeed(0, 0)).gpu_mib

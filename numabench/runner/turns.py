@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from random import Random
 
@@ -30,10 +30,8 @@ class TrialLength:
     least_s: float
     """What `min_time` insists on."""
     deadline: float
-    once_started: Callable[[float], float] | None = None
-    """In a first round, this gives the length for a trial that takes so many seconds to start."""
     least_steps: int = 0
-    """A long trial ends when it has had this many steps, or else when `most_s` have passed."""
+    """A confirming trial goes on until it has had this many steps, or `most_s` have passed."""
     most_s: float = math.inf
 
 
@@ -56,21 +54,21 @@ def take_turns(
     random: Random,
 ) -> None:
     shared, steps_s = len(trials) > 1, [trial.kind.pace_s for trial in trials]
-    # All trials are treated alike, or cold caches would count against some of them only. A long
-    # trial sets no step aside, since that one might be the stall that it is there to meet.
-    cold = shared and min(steps_s) < _COLD_MATTERS_BELOW_S and not length.least_steps
-    short_turns = shared and not length.least_steps and not trials[0].traffic
+    # All trials are treated alike, or cold caches would count against some of them only.
+    cold = shared and min(steps_s) < _COLD_MATTERS_BELOW_S
+    short_turns = shared and not trials[0].traffic
     turn_s = turn_seconds(max(steps_s), length.trial_s, short=short_turns, cold=cold)
     wanted = max(1, round(length.trial_s / turn_s))
-    length = replace(
-        length, deadline=min(length.deadline, time.monotonic() + len(trials) * length.most_s)
-    )
-    cycles = 0
+    cycles, began = 0, time.monotonic()
     while trials and not _enough(trials, cycles, wanted, length):
         counts = step_counts(turn_s, cold, random)
         each(partial(_turn, counts=counts, shared=shared))
         cycles += 1
         after_cycle()
+        if any(trial.is_filling_cache for trial in trials):
+            began = time.monotonic()
+        if time.monotonic() > min(length.deadline, began + length.most_s):
+            break
     for trial in trials:
         trial.find_steady_state()
         turns = trial.turns - trial.drained_from
@@ -103,10 +101,10 @@ def step_counts(turn_s: float, cold: bool, random: Random) -> StepCounts:
 
 def _enough(trials: list[LiveTrial], cycles: int, wanted: int, length: TrialLength) -> bool:
     live = [trial for trial in trials if not trial.exhausted]
-    if not live or (cycles and time.monotonic() > length.deadline):
+    if not live:
         return True
-    if length.least_steps:
-        return all(trial.steps >= length.least_steps for trial in live)
+    if any(trial.steps < length.least_steps or trial.is_filling_cache for trial in live):
+        return False
     if cycles < wanted or any(trial.may_be_living_off_buffer() for trial in live):
         return False
     for trial in live:

@@ -257,13 +257,13 @@ class Measure(Section):
     min_time: Annotated[float | None, DURATION] = None
     """The least measured time for each trial. Together with `rounds`, it is that time."""
     long_trial: Annotated[int | None, count(least=0, most=10**9)] = None
-    """How many steps the deciding variants must live through in one trial, as far as a third of
-    the budget allows. The default is 1000, or 0 where `rounds` and `min_time` fix every trial."""
+    """How many steps a [confirming](method.md#confirmation) trial runs, as far as a third of the
+    budget allows. The default is 1000, and 0 switches confirmation off."""
     schedule: Annotated[str | None, choice("interleaved", "exclusive")] = None
-    """`interleaved`, or `exclusive` (one trial alive at a time), the default for commands."""
+    """`interleaved`, the default, or `exclusive`: one trial alive at a time."""
     confirm: Annotated[bool | None, SWITCH] = None
-    """Whether the run ends by measuring the winner again under the exclusive schedule. By default,
-    it does on a host with several nodes or a GPU."""
+    """Whether a winner or a pass must also hold alone, without pauses. By default it must, unless
+    `rounds` and `min_time` fix every trial."""
     seed: Annotated[int | None, count(least=0, most=2**32 - 1)] = None
     """The seed of the order of trials and turns. By default it is drawn, and kept in `run.json`."""
     timeout: Annotated[float | None, DURATION] = None
@@ -284,10 +284,16 @@ class Measure(Section):
         return bool(self.budget or not self.rounds)
 
     @property
-    def long_steps(self) -> int:
+    def confirms(self) -> bool:
+        if self.confirm is not None:
+            return self.confirm
         if self.long_trial is not None:
-            return self.long_trial
-        return 0 if self.rounds and self.min_time else 1000
+            return self.long_trial > 0
+        return not (self.rounds and self.min_time)
+
+    @property
+    def long_steps(self) -> int:
+        return 1000 if self.long_trial is None else self.long_trial
 
     def with_budget(self, budget_s: float) -> "Measure":
         """Rounds go on for that long, even if their number was fixed."""

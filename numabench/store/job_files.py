@@ -37,7 +37,7 @@ class Manifest:
 class Orders:
     spent_s: float = 0
     kept_s: float = 0
-    """The part of the budget that is kept for long and confirming rounds."""
+    """The part of the budget that is kept for confirming the winner."""
     still_open: dict[str, list[str]] = field(default_factory=dict)
     """The variants to go on with, for each kind of machine that has reported."""
     budget_s: float | None = None

@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import Field, TypeAdapter
+from pydantic import BeforeValidator, Field, TypeAdapter
 
 from numabench.errors import NumabenchError
+from numabench.store.migrations import migrated
 from numabench.store.records import FORMAT, Header, Record
 from numabench.store.run import Run
 from numabench.store.steps import STEPS_FILE
@@ -15,7 +16,9 @@ from numabench.store.validation import RecordChecker
 HEADER_FILE = "run.json"
 RECORDS_FILE = "records.jsonl"
 HEADER = TypeAdapter(Header)
-RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator="kind")])
+RECORD: TypeAdapter[Record] = TypeAdapter(
+    Annotated[Record, Field(discriminator="kind"), BeforeValidator(migrated)]
+)
 
 
 def read_run(folder: Path) -> Run:

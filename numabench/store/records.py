@@ -54,6 +54,8 @@ class Header:
     """The variants that `--only` chose."""
     seed: int = 0
     """Together with a round's number, it seeds the order of that round's trials and turns."""
+    confirms: bool = False
+    """Whether a winner or a pass needs a confirmation."""
 
 
 @dataclass(frozen=True)
@@ -273,6 +275,15 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
+class FirstEpoch:
+    """The epoch in which a pipeline fills its cache."""
+
+    step_s: float
+    finished: bool
+    """If the trial ended before that, it never reached its steady state."""
+
+
+@dataclass(frozen=True)
 class Trial:
     variant: str
     instances: list[Series]
@@ -282,8 +293,6 @@ class Trial:
     steady_from: int
     """The first turn of the steady state."""
     settled: bool
-    trend: float
-    """Its last steady turns' step time over its first ones', if it moved one way; otherwise 1."""
     retraced: bool
     cpu_use: float
     """CPUs kept busy during its turns."""
@@ -301,17 +310,19 @@ class Trial:
     """They are in the order of the variant's cards."""
     late_answer: dict[str, Output] | None = None
     """What it computed after its last turn."""
-    cpu_after_step_s: float = 0
-    """The CPU time that a user's own step went on using after it had returned."""
+    backlog_s: float = 0
+    """How long it was seen to go on with work that its steps had left unfinished."""
+    first_epoch: FirstEpoch | None = None
 
 
 @dataclass(frozen=True)
 class Group:
-    """Trials that were measured together; one of them is the baseline of the others."""
+    """Trials that were measured together. They have one baseline, which is usually among them."""
 
     round: int
     schedule: str
     confirming: bool
+    """Whether its trials ran alone and for long, to confirm what shorter ones had shown."""
     trial_s: float
     """The measured time that was planned for each trial."""
     wall_s: float
@@ -324,13 +335,7 @@ class Group:
     """The node of a cluster that measured it."""
     modules: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's modules that its trials were the first to import."""
-    long: bool = False
-    """Whether its trials ran for long enough to meet what happens rarely or late."""
     kind: Literal["group"] = "group"
-
-    @property
-    def ordinary(self) -> bool:
-        return not self.confirming and not self.long
 
 
 @dataclass(frozen=True)
@@ -353,7 +358,7 @@ class RoundEnd:
 
 @dataclass(frozen=True)
 class Stopped:
-    """Variants that are measured no further, because of what their rounds have shown."""
+    """Variants that have left the race, because of what their rounds have shown."""
 
     variants: tuple[str, ...]
     kind: Literal["stopped"] = "stopped"
@@ -381,7 +386,7 @@ class Added:
 
 @dataclass(frozen=True)
 class Proposal:
-    """What a search measures in a round, or hands over to be proved."""
+    """What a search measures in a round, or what it or a bisection hands over to be proved."""
 
     round: int
     stage: Stage

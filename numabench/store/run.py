@@ -39,12 +39,13 @@ class Run:
         self.modules: dict[str, str] = {}
         """A digest of each of the user's modules that a trial has imported."""
         self.rounds = 0
-        """The number of finished rounds, without long ones and those that confirm the winner."""
+        """The number of finished rounds, without the confirming ones."""
         self.elapsed_s = 0.0
         self.ended = False
         self.measure = header.measure
         """The scenario's, with the budget that `--more` has raised."""
         self.extensions = 0
+        self.confirms = header.confirms
         self._pending: list[Group] = []
         self._baselines = {v.name for v in header.variants if v.is_baseline and v.status == "ok"}
 
@@ -54,7 +55,10 @@ class Run:
                 self._pending.append(record)
                 self.modules |= record.modules
             case records.RoundEnd():
-                self.rounds += any(group.ordinary for group in self._pending)
+                racing = [group for group in self._pending if not group.confirming]
+                self.rounds += bool(racing)
+                # A variant returns to the race if the winner that had beaten it is overturned.
+                self.stopped -= {trial.variant for group in racing for trial in group.trials}
                 self.groups += self._pending
                 self._pending = []
                 self.elapsed_s = record.elapsed_s
@@ -84,6 +88,7 @@ class Run:
             self.extensions += 1
             self.ended, self.stopped = False, set()
             self.notices = [notice for notice in self.notices if notice.code != "short-budget"]
+        self.confirms = self.measure.confirms
 
     def budget_with(self, more_s: float) -> float:
         """What is left of an unfinished run's budget is still spent, and `more_s` after it."""

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import json
 import os
+import runpy
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -28,6 +31,8 @@ def run_command(setup: TrialSetup, channel: Channel) -> None:
     }
     if setup.whole_s is None:
         env[script.CHANNEL] = f"{descriptor}:{os.fstat(descriptor).st_ino}:{claim_file}"
+    if setup.forked_script:
+        _become_script(setup.command[1:], env)
 
     def step() -> None:
         try:
@@ -55,3 +60,16 @@ def run_command(setup: TrialSetup, channel: Channel) -> None:
     first_step_s = setup.whole_s or time.perf_counter() - began
     turns.announce(Ready(time.monotonic(), first_step_s, whole=True, note=_NOTE))
     turns.serve(step)
+
+
+def _become_script(arguments: list[str], env: dict[str, str]) -> None:
+    """Run a script as `python` would, in this process, which has imported TensorFlow already."""
+    os.environ.update(env)
+    sys.argv[:] = arguments
+    sys.path.insert(0, str(Path(arguments[0]).resolve().parent))
+    hook.prepare_script()
+    try:
+        runpy.run_path(str(Path(arguments[0]).absolute()), run_name="__main__")
+    finally:
+        atexit._run_exitfuncs()  # A forked trial ends without them, and one reports the last turn.
+    sys.exit(0)

@@ -18,14 +18,40 @@ SETUP = "NUMABENCH_SETUP"
 EFFECT_FILE = "NUMABENCH_EFFECT_FILE"
 RANK = "NUMABENCH_RANK"
 """This variable is set if the process is one rank of a training job."""
+_READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
+"""Libraries read these variables once, when they load."""
+_variables_at_start: dict[str, str] = {}
 
 
 def install() -> None:
     if EFFECT_FILE not in os.environ:
         return
     revision.install()
+    prepare_script()
+
+
+def prepare_script() -> None:
+    note_import_variables()
     watch_users_code()
     after_tensorflow(_apply_settings)
+
+
+def note_import_variables() -> None:
+    """Call this before any of the user's code runs."""
+    _variables_at_start.update(_import_variables())
+
+
+def is_forkable() -> bool:
+    """Whether the user's code would have run alike in a process that had imported TensorFlow."""
+    modules = [sys.modules[name] for name in ("tensorflow", "keras") if name in sys.modules]
+    are_installed = all("-packages/" in (module.__file__ or "") for module in modules)
+    return (
+        "tensorflow" in sys.modules and are_installed and _variables_at_start == _import_variables()
+    )
+
+
+def _import_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(_READ_ON_IMPORT)}
 
 
 def watch_users_code() -> None:

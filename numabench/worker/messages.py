@@ -41,6 +41,8 @@ class TrialSetup(Message):
     """The variables of one rank, which are set after the fork so that ranks can share a parent."""
     network_holder: int | None = None
     """The process whose private network the ranks enter."""
+    forked_script: bool = False
+    """Whether the command is a Python script that this process can run itself."""
 
 
 @dataclass
@@ -66,6 +68,7 @@ class Ready(Message):
     """Whether a parent that has imported TensorFlow could have started it."""
     has_pipeline: bool = False
     """Whether other threads or processes may be preparing its input."""
+    epoch: int = 0
     items: float | None = None
     unit: str = "items"
     unused: tuple[str, ...] = ()
@@ -88,6 +91,8 @@ class StepsDone(Message):
     traced_s: float = 0
     last: bool = False
     """Whether the workload has no more steps to give."""
+    epoch: int = 0
+    """How many epochs a script's loop has begun."""
 
 
 @dataclass
@@ -138,7 +143,6 @@ class Answer(Message):
 class Answered(Message):
     early: Fields | None = None
     late: Fields | None = None
-    cpu_after_step_s: float = 0
 
 
 @dataclass

@@ -44,7 +44,7 @@ def keras_callback() -> Any:
 
 class _TimedLoop:
     def __init__(self, turns: Turns) -> None:
-        self.enter, self.leave = turns.enter_steps, turns.leave_steps
+        self.enter, self.leave = turns.begin_epoch, turns.leave_steps
         self._turns = turns
         self._record = turns.times_ns.append
         self._left = 0
@@ -72,14 +72,16 @@ class _TimedLoop:
         self.step_done(time_ns)
 
     def _start(self, time_ns: int) -> None:
-        from numabench.worker import gpus
+        from numabench.worker import gpus, hook
         from numabench.worker.messages import Ready
 
         self._wait = gpus.waiter()
         if self._wait:
             time_ns += self._wait_ns(self._wait)
             gpus.forget_peaks()
-        self._turns.announce(Ready(time.monotonic(), time_ns / 1e9, has_pipeline=_has_helpers()))
+        ready = Ready(time.monotonic(), time_ns / 1e9, has_pipeline=_has_helpers())
+        ready.forkable = hook.is_forkable()
+        self._turns.announce(ready)
         self._left = self._turns.next()
 
     @staticmethod
@@ -90,7 +92,7 @@ class _TimedLoop:
 
     def _end(self) -> None:
         if self._left and os.getpid() == self._pid:
-            self.enter()
+            self._turns.enter_steps()
             self._turns.report(last=True)
 
 

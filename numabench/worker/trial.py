@@ -39,10 +39,6 @@ from numabench.workloads import backends
 from numabench.workloads.catalog import Source
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
 
-# Read once, when a library loads. A workload that sets one cannot be forked from a parent that
-# has loaded TensorFlow already.
-_READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
-_WATCH_AFTER_STEP_S = 0.03
 _QUOTED_STACK = re.compile(r'^(  File ".*|Detected at node .*|<stack traces.*)$', re.MULTILINE)
 
 
@@ -117,7 +113,7 @@ def _limit_memory(mib: float) -> None:
 
 
 def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
-    variables = _import_variables()
+    hook.note_import_variables()
     if Source(spec.source) is Source.FUNCTION:
         hook.watch_users_code()
     else:
@@ -154,7 +150,7 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
         at,
         first_step_s,
         answered_at=time.monotonic() if setup.answer else 0,
-        forkable="tensorflow" in sys.modules and variables == _import_variables(),
+        forkable=hook.is_forkable(),
         items=workload.items,
         unit=workload.unit,
         unused=tuple(workload.unused),
@@ -184,19 +180,11 @@ def _prepared_steps(workload: Workload, spec: Spec) -> dict[int, Step]:
     return steps
 
 
-def _answer(workload: Workload, watch: bool) -> Answered:
-    after_s = _cpu_after_step_s(workload) if watch and workload.has_own_step else 0
+def _answer(workload: Workload) -> Answered:
     late = workload.late_answer()
     if wait := gpus.waiter():  # Or the next timed step would wait for the card to finish these.
         wait(None)
-    return Answered(workload.early_answer() or None, late or None, after_s)
-
-
-def _cpu_after_step_s(workload: Workload) -> float:
-    workload.step()
-    before = time.process_time()
-    time.sleep(_WATCH_AFTER_STEP_S)
-    return time.process_time() - before
+    return Answered(workload.early_answer() or None, late or None)
 
 
 def _reply_to(
@@ -207,7 +195,7 @@ def _reply_to(
     if isinstance(order, TimeSizes):
         return server.time_sizes()
     if isinstance(order, Answer):
-        return _answer(workload, watch=setup.answer)
+        return _answer(workload)
     return _inspect(workload, Spec(**(setup.spec or {})), channel, order)
 
 
@@ -227,7 +215,3 @@ def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -
     except Exception as error:
         traceback.print_exc()
         return Inspected(error=" ".join(str(error).split())[:600] or type(error).__name__)
-
-
-def _import_variables() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name.startswith(_READ_ON_IMPORT)}

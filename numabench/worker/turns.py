@@ -37,6 +37,7 @@ class Turns:
         self._effect = effect
         self._owes_reply = False
         self._spinning = False
+        self._epoch = 0
         self._waited_for_tf_data_ns = 0
         self._untimed_trace_s = 0.0
         self._traced_on_leaving_s: float | None = None
@@ -46,6 +47,10 @@ class Turns:
         """What happens until `enter_steps`, such as validating after an epoch, is not timed."""
         self._add_tf_data_wait()
         self._traced_on_leaving_s = readback.traced_s()
+
+    def begin_epoch(self) -> None:
+        self._epoch += 1
+        self.enter_steps()
 
     def enter_steps(self) -> None:
         readback.take_input_wait_ns()
@@ -60,6 +65,7 @@ class Turns:
         ready.traced_s, ready.effect = readback.traced_s(), self._effect()
         self._add_tf_data_wait()
         ready.has_pipeline |= self._waited_for_tf_data_ns > 0
+        ready.epoch = self._epoch
         self._channel.send(ready)
 
     def serve(self, step: Callable[[], object]) -> None:
@@ -109,7 +115,7 @@ class Turns:
             self._add_tf_data_wait()
             # A loop over a dataset shows the same wait in both.
             waited_ns = max(self.waited_ns, self._waited_for_tf_data_ns)
-            self._channel.send(StepsDone(times_ns, waited_ns, traced_s, last))
+            self._channel.send(StepsDone(times_ns, waited_ns, traced_s, last, self._epoch))
         self._owes_reply = False
         self.times_ns.clear()
         self.waited_ns = self._waited_for_tf_data_ns = 0

@@ -7,11 +7,21 @@ import pytest
 from scipy.stats import binom
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.analysis.scheduling.race import race_agenda
 from numabench.analysis.stats.intervals import Estimate, Risk
 from numabench.analysis.stats.pooling import PooledVariance
 from numabench.store.records import Stopped
-from tests.support.simulation import NOISES, drift, heavy_tails, simulate, two_levels, unequal
+from tests.support.simulation import (
+    NOISES,
+    Truth,
+    drift,
+    heavy_tails,
+    one_unbound,
+    restless,
+    simulate,
+    two_levels,
+    unequal,
+)
 from tests.support.synthetic import SyntheticRun
 
 
@@ -32,9 +42,30 @@ def test_intervals_and_bounds_hold_together(noise, variants, rounds, stop_early,
 
 @pytest.mark.parametrize("noise", [drift, heavy_tails, two_levels])
 def test_a_planted_change_is_found_and_covered(noise):
-    tally = simulate(noise, 2, 20, 100, planted=1.1)
+    tally = simulate(noise, 2, 20, 100, first=Truth(1.1))
     assert tally.found >= 95
     assert tally.wrong_interval <= most(100)
+
+
+def test_a_variant_whose_processes_fall_on_two_levels_rarely_wins():
+    tally = simulate(one_unbound, 2, 12, 300)
+    assert tally.won <= 0.05 * 300
+    assert tally.false_alarm <= most(300)
+
+
+def test_the_simulation_catches_stopping_on_a_run_of_luck(monkeypatch):
+    monkeypatch.setattr("numabench.analysis.scheduling.race.outweighs_luck", lambda *_: True)
+    assert simulate(one_unbound, 2, 12, 300, confirm=False).false_alarm > most(300)
+
+
+def test_confirmation_keeps_a_true_winner_on_a_machine_that_drifts_by_a_tenth():
+    assert simulate(restless, 2, 40, 100, first=Truth(1.1)).won >= 98
+
+
+@pytest.mark.parametrize("truth", [Truth(1.26, 0.63), Truth(1.2, 0.95, waits=True)])
+def test_confirmation_overturns_a_false_winner_on_that_machine(truth):
+    assert simulate(restless, 2, 40, 60, first=truth).won <= most(60)
+    assert simulate(restless, 2, 40, 20, first=truth, confirm=False).won == 20
 
 
 def test_the_simulation_catches_stopping_at_a_fixed_risk(monkeypatch):
@@ -75,7 +106,7 @@ def test_the_whole_analysis_holds_for_speed_percentiles_and_memory():
                 [run.trial(name, ms, peak_mib=random.normal(500, 9)) for name, ms in pairs]
             )
             evidence.update()
-            run.add(Stopped(tuple(variants_to_stop(evidence))))
+            run.add(Stopped(race_agenda(evidence).settled))
         intervals = [v.intervals | {"speedup": v.speedup} for v in run.summary().variants[1:]]
         for key, value in truth.items():
             missed[key] += any(not one[key].low <= value <= one[key].high for one in intervals)

@@ -7,12 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.ranking.stopping import variants_to_stop as to_stop
+from numabench.analysis.scheduling.costs import round_cost
+from numabench.analysis.scheduling.race import race_agenda
 from numabench.analysis.stats.intervals import Interval, Risk, ratio_of_means, verdict_of
 from numabench.report.text.decision import conclusions
 from numabench.report.text.words import label, remarks
 from numabench.store.records import Effect, GraphFacts, Placement, Stopped, TensorFlowEffect
 from tests.support.synthetic import SyntheticRun
+
+NOT_ASKED = "Confirmation under sustained load was not asked for ('measure.confirm')."
 
 
 def run_with(step_ms, rounds=6, sections=None, **options):
@@ -87,10 +90,14 @@ def test_an_unclear_verdict_says_how_much_longer_and_that_is_about_right():
     run = run_with({"a": 10}, rounds=5, scatter=0.04)
     unclear = run.summary().variants[1]
     assert unclear.verdict == "unclear"
-    round_s = run.elapsed_s / run.rounds
+    round_s = round_cost(Evidence(run), run.variants).of(1)
     run.add_rounds(lambda _: 10, round(3 * unclear.settle_s / round_s), scatter=0.04)
     settled = run.summary().variants[1]
     assert (settled.verdict, settled.settle_s) == ("same", None)
+
+
+def to_stop(evidence):
+    return list(race_agenda(evidence).settled)
 
 
 def test_what_cannot_win_stops_while_contenders_go_on():
@@ -159,7 +166,7 @@ def test_a_percentile_goal_needs_enough_steps_on_both_sides():
     assert (summary.winner, summary.variants[1].gain) == ("baseline", None)
     assert next(conclusions(summary))[0] == (
         "Keep the baseline: no variant is shown to beat it at p99. Too little was measured to say "
-        "how much better v could be."
+        f"how much better v could be. {NOT_ASKED}"
     )
     assert (
         next(remarks(summary))
@@ -186,7 +193,7 @@ def test_a_misplaced_variant_cannot_win():
 def test_a_misplaced_variant_is_not_counted_as_unclear():
     elsewhere = {"series": {"placement": Placement(frozenset({0}), 1, None, {})}}
     summary = run_with({"cheat": 5, "fair": 8}, rounds=1, fields={"cheat": elsewhere}).summary()
-    assert next(conclusions(summary))[0].endswith("how much better fair could be.")
+    assert next(conclusions(summary))[0].endswith(f"how much better fair could be. {NOT_ASKED}")
     assert not any("cheat" in remark for remark in remarks(summary))
 
 
@@ -207,7 +214,7 @@ def test_each_rival_has_a_bound_on_how_much_better_than_the_winner_it_could_be()
     assert re.fullmatch(
         r"Use \w+: [12]\.\d+× \(.+\) within the limits\. "
         r"Nothing else measured can be more than 0\.\d% better\.",
-        sentence,
+        sentence.removesuffix(f" {NOT_ASKED}"),
     )
     assert summary.more_s is None
 

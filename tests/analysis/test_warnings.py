@@ -82,13 +82,7 @@ CASES = [
         {"settings": {"env.OMP_NUM_THREADS": 2}, "trial": effect()},
         {"settings": {"env.OMP_NUM_THREADS": 2}, "trial": effect(openmp=True)},
     ),
-    ("unsettled", "min_time", {"trial": {"trend": 0.8}}, {"rounds": 1, "trial": {"trend": 0.8}}),
-    (
-        "work-after-step",
-        "wait",
-        {"trial": {"cpu_after_step_s": 0.02}},
-        {"trial": {"cpu_after_step_s": 0.001}},
-    ),
+    ("work-after-step", "wait", {"trial": {"backlog_s": 0.5}}, {}),
     ("unsettled", "faster", {"trial": {"settled": False}}, {"trial": {"steady_from": 3}}),
     ("retraced", "input_signature", {"trial": {"retraced": True}}, {}),
     (
@@ -153,17 +147,6 @@ def test_warning(code, fix, provoking, harmless):
     assert warning.code == code
     assert fix in warning.message
     assert warnings_with(**harmless) == ()
-
-
-@pytest.mark.parametrize(("sustained_ms", "codes"), [(8, []), (11, ["unconfirmed"])])
-def test_a_winner_that_fades_under_sustained_load(sustained_ms, codes):
-    run = SyntheticRun({"variants": {"v": {}}}).add_rounds(lambda v: 8 if v.name == "v" else 10)
-    summary = run.add_rounds(
-        lambda v: sustained_ms if v.name == "v" else 10, 4, confirming=True
-    ).summary()
-    assert [warning.code for warning in summary.warnings] == codes
-    assert (summary.rounds, summary.confirmations[0].rounds) == (6, 4)
-    assert summary.variants[1].speedup.value == pytest.approx(1.25, rel=0.01)
 
 
 @pytest.mark.parametrize("left", [0, 2])

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.analysis.regression.bisection import Odds
+from tests.support.stored import command
 
 SLEEPLESS = "import plain\nbuild = lambda: plain.fixed({ms}, jitter=0.005)\n"
 BROKEN = "raise ImportError('broken')\n"
@@ -44,6 +45,29 @@ def test_the_first_slow_commit_is_named_past_a_broken_one_and_the_tree_is_left_a
     assert found["ratio"]["value"] == pytest.approx(0.9, abs=0.01)
     assert "(Change 9) is the first commit that is more than 5% slower" in done.stdout
     assert git(bench, "status", "--porcelain") == " M work.py\n"
+
+
+def test_an_undecided_bisection_names_the_options_that_finish_it(bench, capsys, monkeypatch):
+    commits = history(bench, [FAST] * 9 + [SLOW] * 6)
+    monkeypatch.chdir(bench.folder)
+    arguments = ["bisect", "s.yaml", "--good", commits[0], "-o", "out"]
+    with monkeypatch.context() as patch:  # However slow the machine, it ends after one round.
+        patch.setattr("numabench.analysis.scheduling.scheduler.most_rounds", lambda _: 1)
+        done = command(capsys, *arguments)
+    assert (done.status, "with -o out --resume --more 30s." in " ".join(done.out.split())) == (
+        3,
+        True,
+    )
+    before = bench.records("group")
+    done = command(capsys, *arguments, "--resume", "--more", "10m", "--json")
+    assert (done.status, json.loads(done.out)["commit"]) == (0, commits[9])
+    assert bench.records("group")[: len(before)] == before
+
+
+def test_a_regression_that_only_sustained_trials_show_is_found(bench):
+    fast, hot = (f"import plain\nbuild = lambda: plain.cooling({ms})\n" for ms in (None, 16))
+    commits = history(bench, [fast] * 3 + [hot] * 3)
+    assert json.loads(bisect(bench, commits, "--json").stdout)["commit"] == commits[3]
 
 
 def test_no_commit_is_named_where_none_is_slow(bench):

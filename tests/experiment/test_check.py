@@ -236,3 +236,19 @@ def test_bad_input_says_what_to_do(project, tmp_path_factory):
     fetch = refusal(clone / "s.yaml", "--against", "origin/main").partition("run: ")[2]
     subprocess.run(fetch, shell=True, cwd=clone, check=True)
     project.git("-C", str(clone), "rev-parse", "--verify", "origin/main")
+
+
+def test_an_undecided_check_names_the_options_that_decide_it(project):
+    project.costs(ms=20)
+    project.scenario(measure=BRIEF | {"rounds": 1})
+    done = project.bench.cli("check", "s.yaml", "-o", "out")
+    advice = "repeat the command with -o out --resume --more 30s;"
+    assert (done.returncode, advice in " ".join(done.stderr.split())) == (3, True)
+    assert "add --resume" in project.bench.cli("check", "s.yaml", "--more", "1m").stderr
+    status, _, findings = project.check("--resume", "--more", "10m")
+    assert (status, findings["throughput"]["ratio"]["value"]) == (1, pytest.approx(0.5))
+    assert project.bench.summary()["rounds"] == 4
+
+    project.costs(ms=30)
+    refused = project.bench.cli("check", "s.yaml", "-o", "out", "--resume", "--more", "1m")
+    assert (refused.returncode, "costs.py" in refused.stderr) == (2, True)

@@ -149,7 +149,7 @@ def test_a_search_keeps_the_plans_warnings_and_takes_more_time(bench, planted, m
     assert command(capsys, *planted(vary={"args.a": [1]})).status == 0
     assert len(warnings_of(bench.summary(), "mixed-cores")) == 2
 
-    monkeypatch.setattr("numabench.experiment.next_round.most_rounds", lambda _: 3)
+    monkeypatch.setattr("numabench.analysis.scheduling.scheduler.most_rounds", lambda _: 3)
     _, *resume = resume_command(read_run(bench.out))
     done = command(capsys, *resume, "--more", "5m")
     assert done.status == 0, done.err

@@ -65,6 +65,33 @@ def test_a_stored_run_opens_whole(release, capsys, folder):
     assert len(numabench.load(folder).steps) >= sum(old["steps"] for old in then["variants"]) > 0
 
 
+def test_stored_long_trials_and_confirming_rounds_both_count_as_confirmations(tmp_path, capsys):
+    folder = shutil.copytree(
+        Path(__file__).with_name("format-1-9b44e31") / "confirmed", tmp_path / "run"
+    )
+    then = summary_of(folder)
+    assert command(capsys, "report", folder).status == 0
+    now = summary_of(folder)
+    assert set(json_fields(then)) - set(json_fields(now)) == set()
+    assert (now["winner"], now["rounds"]) == (then["winner"], then["rounds"]) == ("fair", 3)
+    assert {one["variant"]: one["agrees"] for one in now["confirmations"]} == {
+        "stalling": False,
+        "fair": True,
+    }
+    for old, new in zip(then["variants"], now["variants"], strict=True):
+        assert new["verdict"] == old["verdict"]
+        assert new["speedup"]["value"] == pytest.approx(old["speedup"]["value"], rel=0.02)
+    stored = sum(
+        series.total_steps
+        for group in read_run(folder).groups
+        for trial in group.trials
+        for series in trial.instances
+    )
+    assert (
+        len(numabench.load(folder).all_steps) == stored == (folder / "steps.f32").stat().st_size / 4
+    )
+
+
 def test_a_stored_check_and_a_pinned_history_keep_their_outcomes(release, capsys):
     assert "<failure" in command(capsys, "export", "check", "--format", "junit").out
     assert command(capsys, "history", "history").status == 1

@@ -4,6 +4,9 @@ import signal
 
 import pytest
 
+import numabench
+from numabench.runner.processes.failures import OutOfTimeError
+from numabench.runner.round import Runner
 from tests.support.bench import BRIEF, is_gone, wait_until
 
 ENDLESS = {
@@ -28,6 +31,16 @@ def test_a_closed_pipe_is_no_regression(bench, stream):
         getattr(check, stream).close()
         assert check.wait() == 130
     assert (bench.out / "report.html").exists()
+
+
+def test_a_round_that_the_budget_cuts_short_is_checked_for_edits_too(bench, monkeypatch):
+    def edit_and_run_out(*_):
+        bench.write("plain.py", "edited")
+        raise OutOfTimeError
+
+    monkeypatch.setattr(Runner, "measure", edit_and_run_out)
+    with pytest.raises(numabench.NumabenchError, match=r"plain\.py changed during round 1"):
+        bench.run(base={"model": "plain.py:fixed"})
 
 
 def test_a_workload_that_is_edited_during_a_run_is_noticed(bench):

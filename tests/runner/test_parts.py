@@ -10,7 +10,7 @@ from numabench.machine.free_resources import FreeResources
 from numabench.plan.records import Memory
 from numabench.runner.group_size import MOST_TRIALS, ResourceNeed, even_size, fits
 from numabench.runner.processes.procfs import parse_numa_maps
-from numabench.runner.trials.steady_state import steady_from, trend
+from numabench.runner.trials.steady_state import steady_from
 from numabench.runner.turns import step_counts, turn_seconds
 from tests.support.synthetic import plan_of
 
@@ -26,11 +26,6 @@ def test_the_steady_state_begins_after_the_slow_turns(steady, slow):
 def test_a_slow_turn_later_on_is_not_warm_up(levels, data):
     levels[data.draw(st.integers(1, len(levels) - 1))] = 50
     assert steady_from(levels) == 0
-
-
-def test_a_trend_is_a_steady_move_and_not_one_jump():
-    assert trend([1, 1, 1.2, 1.2, 1.4, 1.4]) == 1.4
-    assert trend([1, 1, 1, 1, 1.4, 1.4]) == trend([1, 1, 1.02, 1.02, 1.04, 1.04]) == 1
 
 
 @pytest.mark.parametrize(

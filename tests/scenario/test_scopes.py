@@ -37,7 +37,7 @@ def test_a_compiled_model_is_shared_only_by_variants_that_build_the_same(
         prepare, "_convert", lambda variant, *_: compiled.append(variant) or variant
     )
     plan = plan_of({"base": {"model": "mlp", "xla": "aot"}, "variants": {"other": change}})
-    prepare.prepare(list(plan.values()), Path(), machine(), lambda *_: None)
+    prepare.Preparer(Path(), machine(), lambda *_: None).prepare(list(plan.values()))
     assert len(compiled) == compilations
 
 

@@ -6,8 +6,10 @@ import itertools
 import json
 import math
 import os
+import queue
 import random
 import re
+import signal
 import subprocess
 import sys
 import threading
@@ -75,15 +77,33 @@ def deceptive(kind="steady", ms=20):
     return step
 
 
-def unfinished(seconds=0):
-    """Each step leaves its work to a thread."""
+def cooling(hot_ms=None):
+    """A step of 10 ms; or of 7 ms for 0.3 s after each time that it was stopped, then `hot_ms`."""
+    since_pause = [0]
+    signal.signal(signal.SIGCONT, lambda *_: since_pause.__setitem__(0, 0))
+
+    def duration_ms(_):
+        since_pause[0] += 1
+        return 10 if hot_ms is None else 7 if since_pause[0] < 43 else hot_ms
+
+    return _ticking(duration_ms)
+
+
+def unfinished(seconds=0, spin_s=0):
+    """Each step leaves `seconds` of work to a thread, which spins for `spin_s` when it has none."""
+    jobs = queue.SimpleQueue()
 
     def work():
-        end = time.thread_time() + seconds
-        while time.thread_time() < end:
-            pass
+        while jobs.get():
+            end = time.thread_time() + seconds
+            while time.thread_time() < end:
+                pass
+            end = time.monotonic() + spin_s
+            while time.monotonic() < end and jobs.empty():
+                pass
 
-    return _ticking(lambda _: 10, lambda _: threading.Thread(target=work).start())
+    threading.Thread(target=work, daemon=True).start()
+    return _ticking(lambda _: 10, lambda _: jobs.put(True))
 
 
 def warming(steps=0):

@@ -67,19 +67,17 @@ class SyntheticRun(Run):
             for instance in self.variants[name].instances
         ]
         instances = [replace(one, **(series or {})) for one in instances]
-        trial = records.Trial(name, instances, None, 0.1, 0, True, 1, False, 1)
+        trial = records.Trial(name, instances, None, 0.1, 0, True, False, 1)
         return replace(trial, **fields)
 
-    def add_round(
-        self, trials, *, noise=QUIET, clock_mhz=(), confirming=False, trial_s=1, long=False
-    ):
+    def add_round(self, trials, *, noise=QUIET, clock_mhz=(), confirming=False, trial_s=1):
         schedule = "exclusive" if confirming else "interleaved"
         wall_s = noise.wall_s + 0.5 * len(trials)
         number = len(self.groups) + 1
         group = records.Group(
             number, schedule, confirming, trial_s, wall_s, noise, clock_mhz, trials
         )
-        self.add(replace(group, long=long))
+        self.add(group)
         self.add(records.RoundEnd(self.elapsed_s + wall_s))
 
     def add_rounds(self, step_ms, rounds=6, *, scatter=0.002, shape=(8, 10), fields=None, **group):

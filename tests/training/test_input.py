@@ -163,3 +163,39 @@ def test_a_long_first_step_is_a_head_start_that_takes_longer_to_use_up(
     instance.add_turn(np.empty(0), np.full(50, 0.1), StepsDone([10**8] * 50))
     instance.running_s = 5
     assert instance.may_be_living_off_buffer() == lives_off_buffer
+
+
+CACHED = """
+    import sys, time
+    import numabench, tensorflow as tf
+
+    now_ns = 0
+    time.perf_counter_ns = lambda: now_ns
+
+    def reading(batches, ms):
+        global now_ns
+        for batch in batches:
+            now_ns += ms * 10**6
+            yield batch
+
+    data = tf.data.Dataset.range(150).cache()
+    for epoch in range(int(sys.argv[2])):
+        for batch in numabench.steps(reading(data, 0 if epoch else int(sys.argv[1]))):
+            now_ns += 2 * 10**6
+"""
+
+
+def test_a_first_epoch_that_fills_a_cache_is_reported_apart(bench):
+    bench.write("train.py", CACHED)
+    command = [sys.executable, "train.py", "{args.read_ms}", "{args.epochs}"]
+    bench.scenario(
+        base={"command": command, "args": {"read_ms": 40, "epochs": 10**6}},
+        variants={"quicker-reads": {"args.read_ms": 20}, "one-epoch": {"args.epochs": 1}},
+        measure=BRIEF | {"min_time": 0.5},
+    )
+    done = bench.cli("run", "s.yaml", "-o", "out")
+    figures = [(v["step_ms"]["mean"], v["first_epoch_ms"]) for v in bench.summary()["variants"]]
+    assert figures == [pytest.approx((2, 42)), pytest.approx((2, 22)), (pytest.approx(42), None)]
+    assert "The first epoch fills a cache()" in done.stdout
+    [advice] = [warning["message"] for warning in warnings_of(bench.summary(), "input-bound")]
+    assert "cache() the" not in advice

@@ -1,6 +1,7 @@
 """Each kind of command, from end to end."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -57,7 +58,7 @@ def test_an_unchanged_command_is_one_step_with_the_memory_of_its_tree(bench):
     assert (variant["steps"], (bench.folder / "runs").read_text()) == (2, "...")
     assert 200 < variant["peak_rss_mib"] < 260
     assert variant["placement"]["ok"]
-    assert {group["schedule"] for group in bench.records("group")} == {"exclusive"}
+    assert {group["schedule"] for group in bench.records("group")} == {"interleaved"}
 
 
 def test_placeholders_are_filled_and_a_value_stays_one_argument(bench):
@@ -188,3 +189,48 @@ def test_a_fit_script_needs_one_changed_line(bench):
     assert variant["items_per_s"] == pytest.approx(4 * 800)
     assert (variant["effect"]["tensorflow"]["intra_op"], variant["no_effect"]) == (1, [])
     assert variant["startup"]["trace_s"] > 0
+
+
+def test_later_trials_of_a_script_are_forked_and_run_it_as_python_would(bench):
+    bench.write("scripts/beside.py", "NAME = 'beside'")
+    bench.write(
+        "scripts/train.py",
+        """
+        import itertools, json, sys, time
+        preloaded = "tensorflow" in sys.modules
+        import tensorflow as tf, beside, numabench
+
+        pool = tf.config.threading.get_intra_op_parallelism_threads()
+        print(json.dumps([preloaded, __name__, __file__, sys.argv[1:], beside.NAME, pool]))
+        time.perf_counter_ns = itertools.count(step=10**7).__next__
+        for _ in numabench.steps(range(30)):
+            tf.constant(1) + 1
+        """,
+    )
+    base = {"command": [PYTHON, "scripts/train.py", "a b"], "intra_op": 3}
+    [variant] = bench.run(base=base, measure=BRIEF | {"min_time": 5})["variants"]
+    logs = [(bench.out / f"trials/baseline/{n}/output.log").read_text() for n in (1, 2)]
+    fresh, forked = (json.loads(re.search(r"^\[.*\]$", log, re.MULTILINE)[0]) for log in logs)
+    assert (fresh[0], forked[0], forked[1:]) == (False, True, fresh[1:])
+    assert (variant["status"], variant["rounds"]) == ("ok", 2)
+    peaks = [g["trials"][0]["instances"][0]["peak_rss_mib"] for g in bench.records("group")]
+    assert peaks[1] == pytest.approx(peaks[0], rel=0.05)
+
+
+def test_scripts_that_cannot_be_resident_together_run_one_at_a_time(bench):
+    bench.write(
+        "train.py",
+        """
+        import fcntl, itertools, time
+        import numabench
+
+        lock = open("lock", "w")
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.perf_counter_ns = itertools.count(step=10**7).__next__
+        for _ in numabench.steps(itertools.count()):
+            pass
+        """,
+    )
+    summary = bench.run(base={"command": [PYTHON, "train.py"]}, variants={"v": {}})
+    assert [(v["status"], v["rounds"]) for v in summary["variants"]] == [("ok", 2)] * 2
+    assert len(warnings_of(summary, "no-room")) == 1

@@ -1,5 +1,6 @@
-"""Time and memory that keep growing, judged over all of a variant's trials."""
+"""Time and memory that keep changing within a trial, so that no one figure describes them."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
@@ -7,24 +8,76 @@ import numpy as np
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.samples import Pair, Sample
-from numabench.analysis.stats.intervals import mean_of
+from numabench.analysis.stats.intervals import FEWEST_ROUNDS, Estimate, mean_of
 
-_RISK = 0.01
+_RISK = 0.001
+"""Each test's chance of a false alarm. It is repeated for each variant and after each round."""
 _LEAST_TURNS = 6
-_SLOWING_IN_ALL, _SLOWING_IN_ONE = 1.05, 1.25
+_CHANGE_IN_ALL, _CHANGE_IN_ONE = 0.05, 0.25
 """The machine drifts too, so one trial alone has to show more than all of them together."""
 _GROWTH_MIB, _GROWTH_SHARE, _LEAST_GROWTH_MIB = 8, 0.02, 1
+_FASTER_GROWTH = 3
+"""Two sides that grow alike must not differ just because one of them crosses the limit."""
+GROWTH_ADVICE = (
+    "look for results that are kept from step to step, or for a buffer of input that is still "
+    "filling"
+)
 
 
-def slowing(samples: Sequence[Sample]) -> float | None:
-    """By what factor its steps lengthen within a trial, if they do."""
-    return _rise([sample.turn_step_s for sample in samples])
+def pace_change(samples: Sequence[Sample]) -> float:
+    """The factor by which its steps lengthen within a trial, or 1 if they hold their pace."""
+    samples = _longest_lived(samples)
+    busy_share = max((sample.busy_share for sample in samples), default=0)
+    return _change([sample.turn_step_s for sample in samples], busy_share)
 
 
-def slowing_beside_baseline(evidence: Evidence, name: str) -> float | None:
-    """The same, if its baseline's steps did not lengthen as much in the same turns."""
-    beside = _rise([_turn_ratios(pair) for pair in evidence.pairs.get(name, [])])
-    return slowing(evidence.samples[name]) if beside else None
+def slowing_message(evidence: Evidence, name: str) -> str | None:
+    """A variant has slowed only if its baseline's steps did not lengthen as much."""
+    samples, pairs = _witnesses(evidence, name), evidence.pairs.get(name)
+    if not pairs or (rise := pace_change(samples)) <= 1:
+        return None
+    if any(sample.confirming for sample in samples):
+        of_baseline = pace_change(evidence.samples[evidence.run.variants[name].baseline])
+        beside_baseline = rise / of_baseline > 1 + _CHANGE_IN_ONE
+    else:
+        beside_baseline = _change(list(map(_turn_ratios, pairs)), busy_share=0) > 1
+    if not beside_baseline:
+        return None
+    return (
+        f"its steps get {rise - 1:.0%} slower within a trial while its baseline's do not, so its "
+        "speed depends on how long it runs"
+    )
+
+
+def warming_message(evidence: Evidence, name: str) -> str | None:
+    """Say so if even its longest trials ended before their steps had settled."""
+    trials = [sample.trial for sample in evidence.samples[name]]
+    if trials and all(trial.first_epoch and not trial.first_epoch.finished for trial in trials):
+        return (
+            "no trial got past its first epoch, in which its cache() is still filling; raise "
+            "'measure.budget' or 'measure.timeout', or measure on less data"
+        )
+    samples = _witnesses(evidence, name)
+    # Drift can pass for a long warm-up in one trial, but hardly in each of several.
+    never_settled = len(samples) >= FEWEST_ROUNDS and not any(s.trial.settled for s in samples)
+    if never_settled or pace_change(samples) < 1 / (1 + _CHANGE_IN_ONE):
+        return (
+            "its steps never settled: they kept getting faster; measure for longer with "
+            "--set measure.min_time=30s"
+        )
+    return None
+
+
+def _witnesses(evidence: Evidence, name: str) -> Sequence[Sample]:
+    """The trials that may bar a variant. Short ones wait while a confirming one may still come."""
+    samples = _longest_lived(evidence.samples[name])
+    may_come = evidence.run.confirms and not evidence.run.ended
+    return [sample for sample in samples if sample.confirming or not may_come]
+
+
+def _longest_lived(samples: Sequence[Sample]) -> Sequence[Sample]:
+    """Confirming trials show whether what short ones began goes on."""
+    return [sample for sample in samples if sample.confirming] or samples
 
 
 def _turn_ratios(pair: Pair) -> np.ndarray:
@@ -34,16 +87,29 @@ def _turn_ratios(pair: Pair) -> np.ndarray:
     return ratios
 
 
-def _rise(trials: Sequence[np.ndarray]) -> float | None:
-    trials = [turns for turns in trials if len(turns) >= _LEAST_TURNS]
-    if not trials:
-        return None
-    first, middle, last = map(median, _thirds(max(trials, key=len).tolist()))
-    if last / first > _SLOWING_IN_ONE and min(middle - first, last - middle) > (last - first) / 5:
-        return last / first
-    thirds = [_thirds(turns.tolist()) for turns in trials]
-    rise = mean_of([median(end) / median(start) for start, _, end in thirds]).interval(_RISK)
-    return rise.value if rise.value > _SLOWING_IN_ALL and (rise.low or 0) > 1 else None
+def _change(trials: Sequence[np.ndarray], busy_share: float) -> float:
+    """The last third's level over the first third's, if that is more than chance explains."""
+    thirds = [_thirds(turns.tolist()) for turns in trials if len(turns) >= _LEAST_TURNS]
+    if not thirds:
+        return 1
+    in_all = mean_of([median(end) / median(start) for start, _, end in thirds])
+    if abs(math.log(in_all.value)) > max(math.log1p(_CHANGE_IN_ALL), in_all.half_width(_RISK)):
+        return in_all.value
+    # Where there are a few long trials, each of them has to show it. Drift changes only the time
+    # that a step spends computing.
+    least = math.log1p(_CHANGE_IN_ONE) * (1 + busy_share)
+    changes = [_steady_change(*one) for one in thirds]
+    return in_all.value if min(changes) > least or max(changes) < -least else 1
+
+
+def _steady_change(start: list[float], middle: list[float], end: list[float]) -> float:
+    """On a log scale. It is 0 for a single jump, and for a change within the turns' scatter."""
+    first, second, last = (math.log(median(part)) for part in (start, middle, end))
+    change = last - first
+    error = math.sqrt(sum(np.var(np.log(part), ddof=1) / len(part) for part in (start, end)))
+    if abs(change) <= Estimate(1, error, 2 * len(start) - 1).half_width(_RISK):
+        return 0
+    return change if min((second - first) / change, (last - second) / change) > 1 / 5 else 0
 
 
 def _thirds(values: list[float]) -> tuple[list[float], list[float], list[float]]:
@@ -51,10 +117,37 @@ def _thirds(values: list[float]) -> tuple[list[float], list[float], list[float]]
     return values[:third], values[third:-third], values[-third:]
 
 
+def growth_message(evidence: Evidence, name: str) -> str | None:
+    """Growth is a fault where the baseline does not share it, or where memory has a limit."""
+    samples, run = _witnesses(evidence, name), evidence.run
+    if not (growth_mib := memory_growth_mib(samples)):
+        return None
+    of_baseline = evidence.samples[run.variants[name].baseline]
+    if run.header.goal.limits.peak_rss_mib:
+        beside = "so it is not shown to keep its limit"
+    elif _mib_per_step(samples) > _FASTER_GROWTH * _mib_per_step(of_baseline):
+        beside = "while its baseline's did not"
+    else:
+        return None
+    return (
+        f"its memory kept growing, by up to {growth_mib:.0f} MiB in a trial, {beside}; "
+        f"{GROWTH_ADVICE}"
+    )
+
+
+def _mib_per_step(samples: Sequence[Sample]) -> float:
+    samples = _longest_lived(samples)
+    growth_mib = sum(max(0, _sizes_mib(sample)[-1] - _sizes_mib(sample)[0]) for sample in samples)
+    return growth_mib / sum(sample.steps for sample in samples)
+
+
+def _sizes_mib(sample: Sample) -> list[float]:
+    return sample.trial.instances[0].rss_mib[sample.trial.steady_from :] or [0]
+
+
 def memory_growth_mib(samples: Sequence[Sample]) -> float | None:
     """The most that one trial grew by, if the longest kept growing, or nearly all of them did."""
-    trials = [s.trial.instances[0].rss_mib[s.trial.steady_from :] for s in samples]
-    trials = [sizes for sizes in trials if len(sizes) >= 3]
+    trials = [sizes for sizes in map(_sizes_mib, _longest_lived(samples)) if len(sizes) >= 3]
     if not trials:
         return None
     least_mib = max(_GROWTH_MIB, _GROWTH_SHARE * trials[0][0])

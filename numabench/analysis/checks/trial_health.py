@@ -1,18 +1,16 @@
-"""Warnings about how a variant's trials behaved."""
+"""How a variant's trials behaved."""
 
 import math
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from numabench.analysis.checks.trends import memory_growth_mib, slowing
+from numabench.analysis.checks.trends import GROWTH_ADVICE, memory_growth_mib, pace_change
 from numabench.analysis.samples import Sample
 from numabench.errors import counted
 from numabench.machine.host import Host
 from numabench.plan.records import Notice, Planned
 from numabench.store.records import Trial
 
-_TREND_OF_FEW = 1.4
-_LEAST_WORK_AFTER_S, _WORK_AFTER_SHARE = 0.005, 0.25
 _CPU_EXCESS = 1.4
 
 
@@ -20,26 +18,18 @@ def health_warnings(variant: Planned, samples: list[Sample], host: Host) -> Iter
     yield from _steadiness(variant.name, samples)
     yield from _stalls(variant.name, samples)
     yield from _variables_left(variant.name, samples)
-    yield from _work_after_step(variant.name, samples)
     yield from _threads(variant, [sample.trial for sample in samples], host)
 
 
 def _steadiness(name: str, samples: list[Sample]) -> Iterator[Notice]:
     trials = [sample.trial for sample in samples]
-    if rise := slowing(samples):
+    if (rise := pace_change(samples)) > 1:
         yield Notice(
             "unsettled",
             name,
             f"its steps never settled: they kept getting slower, by {rise - 1:.0%} within a "
             "trial; unless the whole machine slowed down then (see the plot over time), look for "
             "something that grows from step to step",
-        )
-    elif _keeps_getting_faster(trials):
-        yield Notice(
-            "unsettled",
-            name,
-            "its steps never settled: they kept getting faster; measure for longer with "
-            "--set measure.min_time=30s",
         )
     if any(trial.retraced for trial in trials):
         yield Notice(
@@ -53,15 +43,8 @@ def _steadiness(name: str, samples: list[Sample]) -> Iterator[Notice]:
             "memory-growth",
             name,
             f"its memory kept growing, by up to {growth_mib:.0f} MiB in a trial, so its peak "
-            "depends on how long it runs; look for results that are kept from step to step, or "
-            "for a buffer of input that is still filling",
+            f"depends on how long it runs; {GROWTH_ADVICE}",
         )
-
-
-def _keeps_getting_faster(trials: list[Trial]) -> bool:
-    """The machine drifts too, but not the same way in nearly every trial."""
-    least = 1 if len(trials) >= 3 else _TREND_OF_FEW
-    return fmean(trial.trend < 1 / least or not trial.settled for trial in trials) >= 0.75
 
 
 def _stalls(name: str, samples: list[Sample]) -> Iterator[Notice]:
@@ -89,17 +72,13 @@ def _variables_left(name: str, samples: list[Sample]) -> Iterator[Notice]:
         )
 
 
-def _work_after_step(name: str, samples: list[Sample]) -> Iterator[Notice]:
-    watched = [sample for sample in samples if sample.trial.cpu_after_step_s]
-    after_s = min((sample.trial.cpu_after_step_s for sample in watched), default=0)
-    if after_s > max(_LEAST_WORK_AFTER_S, _WORK_AFTER_SHARE * max(samples[0].step_s)):
-        yield Notice(
-            "work-after-step",
-            name,
-            f"it used at least {1e3 * after_s:.0f} ms of CPU time after its step had returned, "
-            "which no step is charged for; unless that is an idle thread pool spinning, make the "
-            "step wait for its result",
-        )
+def backlog_message(samples: list[Sample]) -> str | None:
+    if not (backlog_s := max((sample.trial.backlog_s for sample in samples), default=0)):
+        return None
+    return (
+        f"its steps leave work behind that no step is charged for: it was still computing "
+        f"{backlog_s:.1f} s after the last one had returned; make the step wait for its result"
+    )
 
 
 def _threads(variant: Planned, trials: list[Trial], host: Host) -> Iterator[Notice]:

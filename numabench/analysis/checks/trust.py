@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.placement import judge_placement
 from numabench.analysis.checks.serving import over_limit_message, overload_message
-from numabench.analysis.checks.trends import slowing_beside_baseline
+from numabench.analysis.checks.surprises import implausible_gain_message
+from numabench.analysis.checks.trends import growth_message, slowing_message, warming_message
+from numabench.analysis.checks.trial_health import backlog_message
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.training.ranks import unsynced_message
 
@@ -30,16 +32,34 @@ def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
         faults.append(Fault("misplaced", "misplaced", message))
     if output.check == "failed" and not output.changed:
         faults.append(Fault("wrong-output", "wrong", f"a wrong answer: {output.reason}"))
-    if unsynced := unsynced_message(evidence.run.variants[name], evidence.samples[name]):
-        faults.append(Fault("not-synced", "not synced", unsynced))
-    if rise := slowing_beside_baseline(evidence, name):
-        message = (
-            f"its steps get {rise - 1:.0%} slower within a trial while its baseline's do not, so "
-            "its speed depends on how long it runs"
+    variant, samples = evidence.run.variants[name], evidence.samples[name]
+    doubts = [
+        ("not-synced", "not synced", unsynced_message(variant, samples)),
+        ("work-after-step", "unfinished", backlog_message(samples)),
+        ("slowing", "slowing", slowing_message(evidence, name)),
+        ("unsettled", "unsettled", warming_message(evidence, name)),
+        ("memory-growth", "leaking", growth_message(evidence, name)),
+        ("implausible-gain", "implausible", implausible_gain_message(evidence, name, output)),
+        ("overloaded", "overloaded", overload_message(evidence, name)),
+        ("over-limit", "over limit", over_limit_message(evidence, name)),
+    ]
+    return (*faults, *(Fault(code, label, message) for code, label, message in doubts if message))
+
+
+def is_confirmed(evidence: Evidence, name: str) -> bool:
+    """Whether a variant's speed-up is known from trials that ran alone and without pauses."""
+    if any(sample.trial.whole for sample in evidence.samples[name]):
+        return True  # Each of its steps is a whole process, which nothing interrupts.
+    return name in evidence.confirmations and evidence.confirmations[name].agrees is not None
+
+
+def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
+    """Why a result that rests on this variant does not stand yet, if it does not."""
+    if not evidence.run.confirms or is_confirmed(evidence, name):
+        return None
+    if found := evidence.confirmations.get(name):
+        return (
+            f"alone and without pauses, {name} measured {found.speedup.value:.2f}×, in too few "
+            "trials to tell that from the machine's drift"
         )
-        faults.append(Fault("slowing", "slowing", message))
-    if overload := overload_message(evidence, name):
-        faults.append(Fault("overloaded", "overloaded", overload))
-    if over_limit := over_limit_message(evidence, name):
-        faults.append(Fault("over-limit", "over limit", over_limit))
-    return tuple(faults)
+    return f"the run ended before {name} could be measured alone and without pauses"

@@ -57,8 +57,13 @@ def _winner(baseline: Standing, family: list[Standing], evidence: Evidence) -> s
     eligible = [standing for standing in family if standing.eligible and standing.gain]
     if baseline.eligible:
         eligible = [s for s in eligible if s.gain_verdict == "faster"] or [baseline]
-    best = max(eligible, key=lambda s: s.gain.value if s.gain else 0, default=None)
-    return best.name if best else None
+    ranked = [s.name for s in sorted(eligible, key=lambda s: -s.gain.value if s.gain else 0)]
+    best = next(iter(ranked), None)
+    for name in ranked[1:]:  # Rounds without the baseline are not in those gains.
+        if best and evidence.direct_pairs.get((best, name)):
+            lead = metric.gain(evidence, evidence.pairs_between(best, name))
+            best = name if lead and lead.value > 1 else best
+    return best
 
 
 def _risk_of_all_pairs(evidence: Evidence) -> Risk:
@@ -72,6 +77,7 @@ def _ratios_to(
     winner: str, family: list[Standing], evidence: Evidence, risk: Risk, looking: bool
 ) -> Iterator[tuple[str, Interval]]:
     run, metric = evidence.run, METRICS[evidence.run.header.goal.optimize]
+    contradicted = set(filter(evidence.is_contradicted, evidence.confirmations))
     for rival in family:
         if rival.name == winner or rival.faults or rival.meets_limits is False:
             continue
@@ -81,10 +87,51 @@ def _ratios_to(
             yield rival.name, Interval(1, 1, 1)
             continue
         pairs = evidence.pairs_between(winner, name)
-        ratio = metric.gain(evidence, pairs)
-        if name == rival.baseline:  # The winner's own gain, which one long round may stand behind.
-            gain = metric.gain(evidence, evidence.pairs[winner])
-            ratio = gain.inverse() if gain else None
         stopped = looking or not run.stopped.isdisjoint({name, winner})
         level = risk.at_look(len(pairs)) if stopped else risk.at_end()
-        yield rival.name, ratio.interval(level) if ratio else Interval(1)
+        if name == rival.baseline or {name, winner} & contradicted:
+            yield (
+                rival.name,
+                _quotient(_gain(evidence, name, level), _gain(evidence, winner, level)),
+            )
+        else:
+            ratio = metric.gain(evidence, pairs)
+            yield rival.name, ratio.interval(level) if ratio else Interval(1)
+
+
+def _gain(evidence: Evidence, name: str, risk: float) -> Interval:
+    """A variant's own ratio to its baseline."""
+    if evidence.run.variants[name].is_baseline:
+        return Interval(1, 1, 1)
+    gain = METRICS[evidence.run.header.goal.optimize].gain(evidence, evidence.pairs[name])
+    return gain.interval(risk) if gain else Interval(1)
+
+
+def _quotient(above: Interval, below: Interval) -> Interval:
+    """The ratio of two figures that do not come from the same rounds."""
+    if not (above.low and above.high and below.low and below.high):
+        return Interval(above.value / below.value)
+    return Interval(above.value / below.value, above.low / below.high, above.high / below.low)
+
+
+def deciding_variants(evidence: Evidence, decision: Decision, baseline: str) -> list[str]:
+    """The variants that must run alone beside this baseline before its winner stands.
+
+    That is the winner, or else the baseline's closest rival. If the baseline's own short trials
+    were wrong, so is every speed-up that rests on them.
+    """
+    winner = decision.winners[baseline]
+    rivals = [
+        standing
+        for standing in decision.family(baseline)
+        if standing.name != baseline and not standing.barred and standing.meets_limits is not False
+        if evidence.pairs.get(standing.name)
+    ]
+    if winner is None:
+        return []
+    if baseline in evidence.misled:
+        return [rival.name for rival in rivals]
+    if winner != baseline:
+        return [winner]
+    trusted = [rival for rival in rivals if not evidence.is_contradicted(rival.name)]
+    return [max(trusted, key=lambda rival: rival.speedup.value).name] if trusted else []

@@ -42,7 +42,8 @@ def rebased(run: Run, name: str) -> Evidence:
     evidence.run, evidence.pairs = copy(run), pairs
     evidence.run.variants = variants
     evidence.run.header = replace(run.header, variants=tuple(variants.values()))
-    evidence.run.groups = evidence.groups  # A confirmation was against the old baseline.
+    evidence.direct_pairs.clear()  # Those with the new baseline are among its pairs now.
+    evidence.confirmations, evidence.run.confirms = {}, False  # They were against the old one.
     evidence.run.notices = [Notice("rebased", None, message), *run.notices]
     return evidence
 

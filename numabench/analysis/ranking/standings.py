@@ -68,6 +68,14 @@ def risk_of(evidence: Evidence) -> Risk:
     return Risk(len(compared_variants(evidence)), run.measure.rounds is not None, run.extensions)
 
 
+def risk_level(evidence: Evidence, risk: Risk, name: str, *, looking: bool) -> float:
+    """The risk of a variant's intervals, which is lower if its own rounds may have stopped it."""
+    # A contradicted variant no longer rests on the rounds that stopped it.
+    stopped = name in evidence.run.stopped and not evidence.is_contradicted(name)
+    rounds = len(evidence.pairs.get(name) or evidence.samples[name])
+    return risk.at_look(rounds) if looking or stopped else risk.at_end()
+
+
 def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standing]:
     """`looking` is for deciding whether to stop, which calls for wider intervals."""
     run = evidence.run
@@ -77,10 +85,7 @@ def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standin
     for name, variant in run.variants.items():
         # The rounds before a baseline failed still hold for its variants.
         if evidence.samples[name] and (run.is_ok(name) or variant.is_baseline):
-            # A contradicted variant no longer rests on the rounds that stopped it.
-            stopped = looking or (name in run.stopped and name not in evidence.contradictions)
-            rounds = len(evidence.samples[name])
-            level = risk.at_look(rounds) if stopped else risk.at_end()
+            level = risk_level(evidence, risk, name, looking=looking)
             result[name] = _standing(evidence, name, speedups.get(name), graphs.get(name), level)
     for name, original in find_duplicates(evidence).items():
         result[name] = _as_duplicate(result[name], result[original])

@@ -8,10 +8,11 @@ from pydantic import TypeAdapter
 
 from numabench.analysis.checks.answers import OutputCheck, check_output
 from numabench.analysis.checks.graph_changes import describe_change
-from numabench.analysis.checks.trust import find_faults
+from numabench.analysis.checks.trust import find_faults, unconfirmed_reason
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS
-from numabench.analysis.stats.intervals import FIRST_LOOK, Estimate, Interval, Risk
+from numabench.analysis.ranking.standings import risk_level
+from numabench.analysis.stats.intervals import Estimate, Interval, Risk
 from numabench.plan.records import Planned
 from numabench.scenario.settings import Gate
 from numabench.store.run import Run
@@ -25,7 +26,8 @@ WORST_FIRST: tuple[Outcome, ...] = ("regression", "not-comparable", "unclear", "
 class Finding:
     variant: str
     metric: str
-    """The name of a metric, `output` for the answer, or `status` for whether it works at all."""
+    """The name of a metric; or `output` for the answer, `status` for whether it works at all, and
+    `confirmation` for a pass that has not held under sustained load yet."""
     outcome: Outcome
     ratio: Interval | None
     """New over old, with the interval that the outcome rests on."""
@@ -50,6 +52,8 @@ class Judgement:
     """What keeps the two sides from being compared."""
     longest_trial_steps: int | None = None
     """Every compared variant had a trial of at least so many steps."""
+    confirms: bool = True
+    """It is false for a check whose pass did not have to hold under sustained load."""
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = TypeAdapter(Judgement).dump_python(self, mode="json")
@@ -122,41 +126,8 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
     )
     compared = [side for v in news if evidence.pairs.get(v.name) for side in (v.name, v.baseline)]
     longest = min(map(evidence.longest_trial, compared), default=None)
-    return Judgement(outcome_of(findings), findings, check.added, check.removed, (), longest)
-
-
-def to_stop(evidence: Evidence) -> list[str]:
-    """The pairs that have passed, or all of them once one has regressed."""
-    if evidence.run.measure.rounds:
-        return []
-    run, judgement = evidence.run, judge_check(evidence, looking=True)
-    findings = [
-        finding
-        for finding in judgement.findings
-        if finding.metric == "status"
-        or (finding.metric, finding.outcome) == ("output", "regression")
-        or (
-            finding.metric in METRICS and len(evidence.pairs.get(finding.variant, ())) >= FIRST_LOOK
-        )
-    ]
-    names = {finding.variant for finding in judgement.findings}
-    if not any(finding.outcome == "regression" for finding in findings):
-        names = {f.variant for f in findings} - {f.variant for f in findings if f.outcome != "pass"}
-    names |= set(judgement.added if run.rounds else ())
-    return sorted({*names, *(run.variants[name].baseline for name in names)} - run.stopped)
-
-
-def deciding_variants(evidence: Evidence) -> list[str]:
-    """All that might pass, and those that a long trial left open. A regression needs no more."""
-    judgement = judge_check(evidence)
-    if judgement.outcome == "regression":
-        return []
-    return [
-        finding.variant
-        for finding in judgement.findings
-        if finding.metric == "throughput"
-        if finding.variant not in evidence.contradictions or finding.outcome == "unclear"
-    ]
+    outcome = outcome_of(findings)
+    return Judgement(outcome, findings, check.added, check.removed, (), longest, run.confirms)
 
 
 def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> Iterator[Finding]:
@@ -166,12 +137,14 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
         return
     old_faults, new_faults = (find_faults(evidence, side) for side in (new.baseline, name))
     if old_faults or new_faults:
-        yield status_finding(name, (old_faults or new_faults)[0].message, old=bool(old_faults))
+        fault = (old_faults or new_faults)[0]
+        found = status_finding(name, fault.message, old=bool(old_faults))
+        # A step that is still getting faster has no figure yet, but is no worse for that.
+        yield replace(found, outcome="unclear") if fault.code == "unsettled" else found
         return
-    risk = Risk(1, fixed_rounds=run.header.measure.rounds is not None)
-    rounds = len(evidence.samples[name]) if evidence.pairs.get(name) else 0
-    stopped = name in run.stopped and name not in evidence.contradictions
-    level = risk.at_look(rounds) if looking or stopped else risk.at_end()
+    risk = Risk(1, run.measure.rounds is not None, run.extensions)
+    rounds = len(evidence.pairs.get(name, ()))
+    level = risk_level(evidence, risk, name, looking=looking)
     for metric, threshold in thresholds_of(run.header.gate).items():
         if not (ratio := METRICS[metric].ratio(evidence, evidence.pairs[name]) if rounds else None):
             reason = "too few steps for a 99th percentile" if rounds else "no round was finished"
@@ -182,6 +155,9 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
         old = evidence.graph(new.baseline)
         change = describe_change(old, graph, new.settings.xla) if graph else None
         yield replace(found, reason=change)
+        doubt = unconfirmed_reason(evidence, name) if metric == "throughput" else None
+        if doubt and found.outcome == "pass" and not looking:
+            yield Finding(name, "confirmation", "unclear", None, reason=doubt)
     if rounds:
         yield from output_findings(name, check_output(evidence, name), run.header.gate)
 

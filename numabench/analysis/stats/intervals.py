@@ -12,9 +12,13 @@ from scipy.special import gammaincinv, stdtrit
 RISK = 0.05
 FIRST_LOOK = 4
 """The round after which a lone variant may first be stopped. Three fall the same way too often."""
+FEWEST_ROUNDS = 3
+"""Two rounds give no useful interval."""
 _FREEDOM_TO_LOOK = 6
 _END_SHARE, _LOOKS_SHARE, _EXTENSIONS_SHARE = 1 / 2, 1 / 3, 1 / 6
 _MOST_OWN_RISK, _OWN_RISK_FACTOR = 0.02, 12
+_FEW_ROUNDS_MARGIN = 1.5
+"""Added rounds are judged at a lower risk, and the noise so far is only an estimate."""
 _WIDEST_LOG = math.log(1000)
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
@@ -112,7 +116,8 @@ class Risk:
     @property
     def first_look(self) -> int:
         """The round after which a variant may first be stopped; sooner where many share noise."""
-        return min(FIRST_LOOK, 1 + math.ceil(_FREEDOM_TO_LOOK / max(self.comparisons, 1)))
+        rounds = 1 + math.ceil(_FREEDOM_TO_LOOK / max(self.comparisons, 1))
+        return min(max(rounds, FEWEST_ROUNDS), FIRST_LOOK)
 
     def at_end(self) -> float:
         """The risk for a variant that was measured until the rounds or the budget ran out."""
@@ -173,15 +178,9 @@ def verdict_of(speedup: Interval, threshold: float) -> Verdict:
     return "slower" if speedup.high < 1 else "unclear"
 
 
-def rounds_to_settle(speedup: Estimate, threshold: float, risk: float) -> int:
-    """How many rounds in all would give a verdict, if the estimate and noise stayed the same."""
-    if speedup.rounds < 2:
-        return 2 * FIRST_LOOK
-    rounds = speedup.rounds
-    while rounds < 10**6:
-        rounds = math.ceil(rounds * 1.1)
-        shrink = math.sqrt(speedup.rounds / rounds)
-        later = Estimate(speedup.value, (speedup.pooled or speedup).error * shrink, rounds)
-        if verdict_of(later.interval(risk), threshold) != "unclear":
-            break
-    return rounds
+def rounds_to_clear(ratio: Interval, rounds: int, distance: float) -> int:
+    """About how many more rounds would shrink an interval to this half-width, on a log scale."""
+    if ratio.high is None:
+        return max(rounds, FIRST_LOOK)
+    excess = math.log(ratio.high / ratio.value) / max(distance, 1e-4)
+    return max(1, math.ceil(rounds * (_FEW_ROUNDS_MARGIN * excess**2 - 1)))

@@ -71,6 +71,8 @@ class Timing:
     steps: int = 0
     longest_trial_steps: int = 0
     step_ms: StepTimes = field(default_factory=StepTimes)
+    first_epoch_ms: float | None = None
+    """The mean step while its `cache()` was filling, which the other figures leave out."""
     input_wait_ms: float | None = None
     items_per_s: float | None = None
     unit: str = "items"
@@ -108,6 +110,8 @@ class Comparison:
     gain: Interval | None = None
     could_beat_winner_by: float | None = None
     meets_limits: bool | None = None
+    confirmed: bool | None = None
+    """Whether a winner has held alone and without pauses. It is `None` where that is not asked."""
 
 
 @dataclass(frozen=True)
@@ -134,7 +138,7 @@ class VariantSummary(Verification, Comparison, Training, ResourceUse, Timing, Id
 
 
 @dataclass(frozen=True)
-class Confirmation:
+class ConfirmationSummary:
     variant: str
     rounds: int
     speedup: Interval
@@ -166,7 +170,9 @@ class Summary:
     winner: str | None
     winners: dict[str, str | None]
     more_s: float | None
-    confirmations: tuple[Confirmation, ...]
+    confirms: bool
+    """Whether a winner or a pass needed a confirmation."""
+    confirmations: tuple[ConfirmationSummary, ...]
     warnings: tuple[Notice, ...]
     variants: tuple[VariantSummary, ...]
 

@@ -6,17 +6,23 @@ from dataclasses import asdict, replace
 from numabench.analysis.checks.gpu_usage import gpu_warnings
 from numabench.analysis.checks.machine_noise import noise_warnings
 from numabench.analysis.checks.serving import generator_warnings
-from numabench.analysis.checks.surprises import surprise_warnings
+from numabench.analysis.checks.surprises import contradiction_warnings
 from numabench.analysis.checks.trial_health import health_warnings
+from numabench.analysis.checks.trust import unconfirmed_reason
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.metrics import speedups_of
-from numabench.analysis.ranking.decision import decide
+from numabench.analysis.ranking.decision import Decision, decide, deciding_variants
 from numabench.analysis.ranking.limits import excess, shortfall
-from numabench.analysis.ranking.standings import Standing
-from numabench.analysis.ranking.stopping import seconds_to_decide
+from numabench.analysis.regression.gate import judge_check
+from numabench.analysis.scheduling.gating import seconds_to_judge
+from numabench.analysis.scheduling.race import seconds_to_decide
 from numabench.analysis.settings_applied import without_effect
-from numabench.analysis.stats.intervals import RISK, Interval
-from numabench.analysis.summary.fields import Confirmation, NoiseSummary, Summary, VariantSummary
+from numabench.analysis.stats.intervals import RISK
+from numabench.analysis.summary.fields import (
+    ConfirmationSummary,
+    NoiseSummary,
+    Summary,
+    VariantSummary,
+)
 from numabench.analysis.summary.variant import summarise_variant
 from numabench.analysis.training.input_wait import input_warnings
 from numabench.analysis.training.ranks import rank_warnings
@@ -30,10 +36,8 @@ def summarise(evidence: Evidence) -> Summary:
     run = evidence.run
     header, host = run.header, run.header.host
     decision = decide(evidence)
-    table, best = decision.standings, decision.winners
-    round_s = _round_s(evidence, table)
-    variants = [summarise_variant(v, evidence, decision, round_s) for v in run.variants.values()]
-    confirmations = tuple(_confirmations(run, table))
+    best = decision.winners
+    variants = [summarise_variant(v, evidence, decision) for v in run.variants.values()]
     noise = sum((group.noise for group in evidence.groups), Noise())
     clocks = [mhz for group in evidence.groups for mhz in group.clock_mhz]
     warnings = [
@@ -41,7 +45,7 @@ def summarise(evidence: Evidence) -> Summary:
         *noise_warnings(host, noise, clocks),
         *_variant_warnings(evidence, variants),
         *_limit_warnings(run, variants, best),
-        *_result_warnings(run, table, confirmations),
+        *_result_warnings(evidence, decision),
     ]
     return Summary(
         format=FORMAT,
@@ -50,11 +54,7 @@ def summarise(evidence: Evidence) -> Summary:
         complete=run.ended,
         rounds=run.rounds,
         elapsed_s=run.elapsed_s,
-        timed_s=sum(
-            sum(sample.slowest.seconds[sample.trial.steady_from :])
-            for samples in evidence.samples.values()
-            for sample in samples
-        ),
+        timed_s=sum(s.timed_s for samples in evidence.samples.values() for s in samples),
         threshold=header.measure.threshold,
         goal=header.goal,
         machine=asdict(replace(host, topology=None)) | {"topology": host.topology.as_json()},  # type: ignore[arg-type]
@@ -67,33 +67,21 @@ def summarise(evidence: Evidence) -> Summary:
         ),
         winner=next(iter(best.values()), None),
         winners=best,
-        more_s=seconds_to_decide(evidence, decision),
-        confirmations=confirmations,
+        more_s=_more_s(evidence, decision),
+        confirms=run.confirms,
+        confirmations=tuple(
+            ConfirmationSummary(name, found.rounds, found.speedup.interval(RISK), found.agrees)
+            for name, found in evidence.confirmations.items()
+        ),
         warnings=tuple(warnings),
         variants=tuple(variants),
     )
 
 
-def _round_s(evidence: Evidence, table: dict[str, Standing]) -> float:
-    """The cost of a round of the unclear variants and their baselines."""
-    unclear = [s for s in table.values() if s.verdict == "unclear" and not s.inert]
-    trials = len(unclear) + len({standing.baseline for standing in unclear})
-    return trials * evidence.wall_s_per_trial
-
-
-def _confirmations(run: Run, table: dict[str, Standing]) -> Iterator[Confirmation]:
-    speedups = speedups_of(Evidence(run, confirming=True))
-    for name, sustained in [(name, speedups[name]) for name in table if name in speedups]:
-        interval = sustained.interval(RISK)
-        yield Confirmation(
-            name, sustained.rounds, interval, _overlap(interval, table[name].speedup)
-        )
-
-
-def _overlap(a: Interval, b: Interval) -> bool | None:
-    if a.low is None or a.high is None or b.low is None or b.high is None:
-        return None
-    return a.low <= b.high and b.low <= a.high
+def _more_s(evidence: Evidence, decision: Decision) -> float | None:
+    if evidence.run.header.check:
+        return seconds_to_judge(evidence, judge_check(evidence))
+    return seconds_to_decide(evidence, decision)
 
 
 def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Iterator[Notice]:
@@ -103,8 +91,10 @@ def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Ite
             variant = run.variants[summary.name]
             samples = evidence.samples[summary.name]
             yield from without_effect(variant, samples[-1].trial).values()
-            yield from health_warnings(variant, samples, run.header.host)
-            yield from surprise_warnings(variant, evidence)
+            faults = {fault.code for fault in summary.faults}
+            health = health_warnings(variant, samples, run.header.host)
+            yield from (notice for notice in health if notice.code not in faults)
+            yield from contradiction_warnings(evidence, summary.name)
             yield from gpu_warnings(variant, evidence)
             yield from generator_warnings(evidence, summary.name)
             yield from rank_warnings(variant, summary.ranks)
@@ -133,21 +123,17 @@ def _limit_warnings(
         yield Notice("limits-unmet", baseline if len(winners) > 1 else None, message)
 
 
-def _result_warnings(
-    run: Run, table: dict[str, Standing], confirmations: tuple[Confirmation, ...]
-) -> Iterator[Notice]:
-    if run.search.proposals:
+def _result_warnings(evidence: Evidence, decision: Decision) -> Iterator[Notice]:
+    run = evidence.run
+    if any(proposal.stage != "proving" for proposal in run.search.proposals.values()):
         message = (
             "this folder holds the rounds of a search, which flatter its best candidates; the "
             "result is in the folder above"
         )
         yield Notice("unproved", None, message)
-    for confirmation in confirmations:
-        if confirmation.agrees is False:
-            yield Notice(
-                "unconfirmed",
-                confirmation.variant,
-                f"its speed-up was {table[confirmation.variant].speedup.value:.2f} in short turns, "
-                f"but {confirmation.speedup.value:.2f} alone under sustained load; compare that "
-                "way with --set measure.schedule=exclusive",
-            )
+    elif not run.header.check and not run.search.choices:  # Those give their own results.
+        for baseline, winner in decision.winners.items():
+            deciding = deciding_variants(evidence, decision, baseline)
+            reasons = (unconfirmed_reason(evidence, name) for name in deciding)
+            if reason := next(filter(None, reasons), None):
+                yield Notice("unconfirmed", winner, f"this result is unconfirmed: {reason}")

@@ -1,18 +1,21 @@
 """The figures of one variant."""
 
+import math
 from statistics import fmean, harmonic_mean, median
 
 from numabench.analysis.capacity import at_steady_rate, capacity, is_overloaded
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.checks.trust import is_confirmed
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
-from numabench.analysis.ranking.decision import Decision
+from numabench.analysis.ranking.decision import Decision, deciding_variants
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.samples import Sample
+from numabench.analysis.scheduling.scheduler import seconds_for
 from numabench.analysis.settings_applied import without_effect
-from numabench.analysis.stats.intervals import Interval, rounds_to_settle, steps_needed
+from numabench.analysis.stats.intervals import Interval, rounds_to_clear, steps_needed
 from numabench.analysis.summary.fields import (
     Comparison,
     Identity,
@@ -33,10 +36,7 @@ from numabench.plan.records import Planned
 from numabench.store.run import Run
 
 
-def summarise_variant(
-    variant: Planned, evidence: Evidence, decision: Decision, round_s: float
-) -> VariantSummary:
-    """`round_s` is what one more round would cost."""
+def summarise_variant(variant: Planned, evidence: Evidence, decision: Decision) -> VariantSummary:
     run, standing = evidence.run, decision.standings.get(variant.name)
     samples, identity = evidence.samples[variant.name], _identity(variant, run, standing)
     if standing is None:
@@ -48,7 +48,7 @@ def summarise_variant(
         **vars(_timing(variant.name, evidence, intervals, standing.risk)),
         **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value)),
         **vars(_training(variant, evidence)),
-        **vars(_comparison(standing, decision, run.measure.threshold, round_s)),
+        **vars(_comparison(standing, evidence, decision)),
         **vars(_verification(variant, evidence, standing)),
     )
 
@@ -85,11 +85,13 @@ def _timing(name: str, evidence: Evidence, intervals: dict[str, Interval], risk:
         percentiles = {p: 1e3 * of_steps[p] for p in enough}
     startups = sorted((t.startup for t in trials if t.startup), key=lambda s: s.total_s)
     startup = startups[len(startups) // 2] if startups else None
+    epochs_s = [trial.first_epoch.step_s for trial in trials if trial.first_epoch]
     return Timing(
-        rounds=len({sample.round for sample in evidence.samples[name] if not sample.long}),
+        rounds=len({sample.round for sample in evidence.samples[name] if not sample.confirming}),
         steps=sum(sample.steps for sample in samples),
         longest_trial_steps=evidence.longest_trial(name),
         step_ms=StepTimes(1e3 * fmean(max(sample.step_s) for sample in samples), **percentiles),
+        first_epoch_ms=1e3 * fmean(epochs_s) if epochs_s else None,
         input_wait_ms=1e3 * fmean(map(_wait_s, samples)) or None,
         items_per_s=intervals["items_per_s"].value,
         unit=trials[0].unit,
@@ -149,12 +151,28 @@ def _training(variant: Planned, evidence: Evidence) -> Training:
     )
 
 
-def _comparison(own: Standing, decision: Decision, threshold: float, round_s: float) -> Comparison:
+def _comparison(own: Standing, evidence: Evidence, decision: Decision) -> Comparison:
     settle_s = None
-    if own.verdict == "unclear" and not own.inert and (speedup := own.estimate):
-        settle_s = (rounds_to_settle(speedup, threshold, own.risk) - speedup.rounds) * round_s
+    if own.verdict == "unclear" and not own.inert and own.estimate:
+        gap, threshold = abs(math.log(own.speedup.value)), evidence.run.measure.threshold
+        distance = max(gap, math.log1p(threshold) - gap)
+        rounds = rounds_to_clear(own.speedup, len(evidence.pairs[own.name]), distance)
+        settle_s = seconds_for(evidence, {own.name: rounds})
     bound = decision.could_beat_winner_by(own.name)
-    return Comparison(own.speedup, own.verdict, settle_s, own.gain, bound, own.meets_limits)
+    confirmed = _confirmed(own, evidence, decision)
+    return Comparison(
+        own.speedup, own.verdict, settle_s, own.gain, bound, own.meets_limits, confirmed
+    )
+
+
+def _confirmed(own: Standing, evidence: Evidence, decision: Decision) -> bool | None:
+    if decision.winners[own.baseline] != own.name or evidence.run.header.check:
+        return None
+    deciding = deciding_variants(evidence, decision, own.baseline)
+    if not all(is_confirmed(evidence, name) for name in deciding):
+        return False if evidence.run.confirms else None
+    family = decision.family(own.baseline)
+    return True if any(is_confirmed(evidence, standing.name) for standing in family) else None
 
 
 def _verification(variant: Planned, evidence: Evidence, standing: Standing) -> Verification:

@@ -59,12 +59,16 @@ def _advice(stage: str | None, options: dict[str, bool | int | str | None] | Non
         return "prepare the next batches in other threads or processes while a step runs"
     if stage == "map" and options["parallel_maps"] == 1:
         return "try --set vary.data.parallel_maps=auto, and more 'data.threads' if it reads files"
+    if stage == "map" and options.get("cache"):
+        return "raise 'data.parallel_maps' and 'data.threads'"
     if stage == "map":
         return "raise 'data.parallel_maps' and 'data.threads', or cache() what the map returns"
     if stage is None and options["prefetch"] is None:
         return "try --set vary.data.prefetch=auto, which prepares batches while a step runs"
     if stage is None:
         return "try a larger batch, since no stage was found to be slow and each fetch takes time"
+    if options.get("cache"):
+        return _ADVICE.get(stage, "batch before cache(), so that there are fewer items to fetch")
     return _ADVICE.get(stage, "cache() the dataset after its costly stages")
 
 

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from numabench.cli.measuring import COMMAND_BEGAN, showing_progress
-from numabench.cli.options import Json, OutputFolder, Overrides, ScenarioArgument, ScriptArguments
-from numabench.cli.output.console import INTERRUPTED, UNDECIDED, err, print_json, print_line, warn
+from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
+from numabench.cli.options import (
+    Json,
+    More,
+    OutputFolder,
+    Overrides,
+    Resume,
+    ScenarioArgument,
+    ScriptArguments,
+)
+from numabench.cli.output.console import UNDECIDED, err, print_json, print_line, warn
 from numabench.errors import NumabenchError
 from numabench.machine.git import subject_of
 from numabench.machine.sysfs import read_topology
@@ -16,6 +24,7 @@ from numabench.scenario.starter import read_bare, with_arguments
 
 if TYPE_CHECKING:
     from numabench.experiment.bisect import Bisection
+    from numabench.store.bisection import Culprit
     from numabench.store.run import Run
 
 _LISTED = 12
@@ -29,14 +38,17 @@ def bisect(
     variant: Annotated[str, Option(metavar="NAME", help="The variant to measure.")] = "baseline",
     output: OutputFolder = None,
     overrides: Overrides = None,
+    resume: Resume = False,
+    more: More = None,
     as_json: Json = False,
 ) -> None:
     """Find the first commit that is slower than a good one by the gate's threshold."""
+    from numabench.analysis.evidence import Evidence
     from numabench.experiment.bisect import Bisection
     from numabench.experiment.run import RunOptions, run_experiment
     from numabench.store.folder import REPORT_FILE
 
-    topology = read_topology()
+    more_s, topology = read_more(more, resume), read_topology()
     bisection = Bisection(
         read_bare(scenario, with_arguments(scenario, arguments, overrides)),
         variant,
@@ -44,12 +56,12 @@ def bisect(
         bad,
         topology,
     )
-    options = RunOptions(output, began=COMMAND_BEGAN)
+    options = RunOptions(output, resume=resume, more_s=more_s, began=COMMAND_BEGAN)
     with showing_progress(None) as progress:
         result = run_experiment(
             bisection.experiment, bisection.scenario, topology, options, progress
         )
-    run, culprit = result.run, bisection.culprit
+    run, culprit = result.run, bisection.culprit(Evidence(result.run))
     if run.halted:
         raise NumabenchError(f"--good {good} cannot run: {run.failures['baseline'].reason}")
     for name, failure in run.failures.items():
@@ -58,13 +70,13 @@ def bisect(
     if as_json:
         print_json(asdict(culprit))
     else:
-        _show(bisection, run)
+        _show(bisection, culprit, run)
     if result.interrupted:
-        raise typer.Exit(INTERRUPTED)
+        raise typer.Exit(cut_short(run, run.folder, interrupted=True))
     raise typer.Exit(UNDECIDED if culprit.candidates and not culprit.commit else 0)
 
 
-def _show(bisection: "Bisection", run: "Run") -> None:
+def _show(bisection: "Bisection", culprit: "Culprit", run: "Run") -> None:
     from numabench.machine.git import SHORT_HASH
     from numabench.report.text.bisection import sentence
     from numabench.report.text.names import plain
@@ -72,7 +84,6 @@ def _show(bisection: "Bisection", run: "Run") -> None:
     def titled(commit: str) -> str:
         return plain(f"{commit[:SHORT_HASH]} ({subject_of(bisection.scenario.directory, commit)})")
 
-    culprit = bisection.culprit
     if culprit.candidates and not culprit.commit:
         print_line("\n".join(map(titled, culprit.candidates[:_LISTED])) + "\n")
     print_line(sentence(culprit, run, titled), "bold")

@@ -5,17 +5,19 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from numabench.cli.measuring import COMMAND_BEGAN, showing_progress
+from numabench.cli.measuring import COMMAND_BEGAN, cut_short, read_more, showing_progress
 from numabench.cli.options import (
     AllowUnclear,
     Json,
+    More,
     Only,
     OutputFolder,
     Overrides,
+    Resume,
     ScenarioArgument,
     ScriptArguments,
 )
-from numabench.cli.output.console import BAD_INPUT, INTERRUPTED, err, print_error, print_prose, warn
+from numabench.cli.output.console import BAD_INPUT, err, print_error, print_prose, warn
 from numabench.machine.sysfs import read_topology
 from numabench.scenario.starter import with_arguments
 
@@ -35,6 +37,8 @@ def check(
     overrides: Overrides = None,
     only: Only = None,
     allow_unclear: AllowUnclear = False,
+    resume: Resume = False,
+    more: More = None,
     as_json: Json = False,
 ) -> None:
     """Measure the working tree beside an older revision, and fail on a regression."""
@@ -47,7 +51,7 @@ def check(
     from numabench.report.text.words import warning_lines
     from numabench.store.folder import REPORT_FILE
 
-    topology = read_topology()
+    more_s, topology = read_more(more, resume), read_topology()
     old = OldSide(against if against is not None or against_set else "HEAD", against_set or ())
     if against == "":
         print_error(
@@ -57,7 +61,7 @@ def check(
     parsed, experiment = plan_check(
         scenario, with_arguments(scenario, arguments, overrides), only or (), old, topology
     )
-    options = RunOptions(output, began=COMMAND_BEGAN)
+    options = RunOptions(output, resume=resume, more_s=more_s, began=COMMAND_BEGAN)
     with showing_progress(parsed.measure.rounds) as progress:
         result = run_experiment(experiment, parsed, topology, options, progress)
     notices = (n for n in result.summary.warnings if n not in progress.warned)
@@ -67,7 +71,7 @@ def check(
     judgement = judge_check(Evidence(result.run))
     show_judgement(judgement, as_json=as_json)
     if judgement.outcome == "unclear" and not (allow_unclear or result.interrupted):
-        print_prose(undecided_advice(result.run), console=err)
+        print_prose(undecided_advice(result.summary, result.run), console=err)
     if result.interrupted:
-        raise typer.Exit(INTERRUPTED)
+        raise typer.Exit(cut_short(result.run, result.run.folder, interrupted=True))
     raise typer.Exit(status_of(judgement, allow_unclear=allow_unclear))

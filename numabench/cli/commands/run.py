@@ -12,6 +12,7 @@ from numabench.cli.options import (
     Only,
     OutputFolder,
     Overrides,
+    Resume,
     ScenarioArgument,
     ScriptArguments,
 )
@@ -32,11 +33,9 @@ def run(
     overrides: Overrides = None,
     only: Only = None,
     strict: Annotated[
-        bool, Option("--strict", help="Fail if a variant is skipped or cannot be trusted.")
+        bool, Option("--strict", help="Fail on a skipped, untrusted or unconfirmed variant.")
     ] = False,
-    resume: Annotated[
-        bool, Option("--resume", help="Continue the run in DIR, or this scenario's latest.")
-    ] = False,
+    resume: Resume = False,
     more: More = None,
     slurm: Annotated[
         bool, Option("--slurm", help="Measure the rounds in jobs on a Slurm cluster.")
@@ -91,5 +90,8 @@ def _status(result: "RunResult", strict: bool) -> int:
     ]
     if strict and faulty:
         print_error(f"--strict: skipped or not to be trusted: {'; '.join(faulty)}")
+        return FAILED
+    if strict and (unconfirmed := [one.name for one in variants if one.confirmed is False]):
+        print_error(f"--strict: unconfirmed: {'; '.join(unconfirmed)}")
         return FAILED
     return 0

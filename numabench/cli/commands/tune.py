@@ -11,6 +11,7 @@ from numabench.cli.options import (
     More,
     OutputFolder,
     Overrides,
+    Resume,
     ScenarioArgument,
     ScriptArguments,
 )
@@ -31,9 +32,7 @@ def tune(
         bool, Option("--lower-precision", help="Try a lower precision too.")
     ] = False,
     overrides: Overrides = None,
-    resume: Annotated[
-        bool, Option("--resume", help="Continue the search in DIR, or this scenario's latest.")
-    ] = False,
+    resume: Resume = False,
     more: More = None,
     p99: P99 = None,
 ) -> None:

@@ -36,6 +36,6 @@ def show_cluster(cluster: ClusterResult) -> int:
 
 
 def _hosts(run: Run) -> str:
-    rounds = {group.round: group.host or "" for group in run.groups if group.ordinary}
+    rounds = {group.round: group.host or "" for group in run.groups if not group.confirming}
     counts = sorted(Counter(rounds.values()).items())
     return ", ".join(f"{counted(count, 'round')} on {host}" for host, count in counts)

@@ -28,10 +28,9 @@ class ProgressLine(Progress):
         doing = f"round {round_plan.number}{of}: {counted(len(round_plan.variants), 'variant')}"
         if round_plan.stage:
             doing = f"{round_plan.stage}, {doing}"
-        if round_plan.length.least_steps:
-            doing = f"a long trial of {listed([variant.name for variant in round_plan.variants])}"
         if round_plan.confirming:
-            doing = "confirming the winner under sustained load"
+            names = listed([variant.name for variant in round_plan.variants])
+            doing = f"round {round_plan.number}: confirming {names} under sustained load"
         self._update(doing, f"{doing}, at most {duration(left_s)} left")
 
     def _update(self, doing: str, line: str) -> None:

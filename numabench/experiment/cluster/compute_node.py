@@ -9,18 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.scheduling.agenda import Agenda
+from numabench.analysis.scheduling.race import race_agenda
+from numabench.analysis.scheduling.scheduler import Round, confirming_round, racing_round
 from numabench.errors import NumabenchError
-from numabench.experiment import next_round
-from numabench.experiment.clock import Clock
 from numabench.experiment.header import is_same_machine, make_header, pooling_key
-from numabench.experiment.loop import Progress
+from numabench.experiment.loop import Progress, RoundLoop
 from numabench.experiment.run import Experiment, RunOptions, open_run
-from numabench.experiment.trial_length import MOST_ROUNDS
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
-from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import Scenario
 from numabench.scenario.starter import is_workload, read_source
 from numabench.store.folder import Writer, write_whole
@@ -76,9 +75,9 @@ def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None
     # It shows no progress, since the login node reads that from its records.
     with open_run(experiment, scenario, topology, options, Progress()) as loop:
         if ticket.confirming:
-            loop.run(_closing_rounds(loop.evidence, loop.clock, folder))
+            loop.run(_confirming_round(loop, folder))
         else:
-            loop.run(_main_rounds(loop.evidence, loop.clock, ticket, _orders(folder, orders)))
+            loop.run(_racing_rounds(loop, ticket, _orders(folder, orders)))
 
 
 def _with_batches_found_earlier(
@@ -107,33 +106,25 @@ def _orders(folder: Path, latest: Orders) -> Iterator[Orders]:
         yield latest
 
 
-def _main_rounds(
-    evidence: Evidence, clock: Clock, ticket: Ticket, orders: Iterator[Orders]
-) -> Iterator[RoundPlan]:
+def _racing_rounds(loop: RoundLoop, ticket: Ticket, orders: Iterator[Orders]) -> Iterator[Round]:
     """A job stops no variant by itself: only the rounds of all jobs together decide that."""
-    run, kind = evidence.run, pooling_key(evidence.run.header)
-    while run.rounds < (ticket.rounds or 2 * MOST_ROUNDS):
+    run, kind = loop.writer.run, pooling_key(loop.writer.run.header)
+    while run.rounds != ticket.rounds:
         latest = next(orders)
-        wanted = latest.still_open.get(kind, run.variants)
-        variants = [
-            variant for variant in next_round.still_open(evidence) if variant.name in wanted
-        ]
-        round_plan = next_round.main_round(evidence, variants, clock, latest.kept_s)
-        if round_plan is None:
+        wanted = [name for name in latest.still_open.get(kind, run.variants) if run.is_ok(name)]
+        agenda = Agenda(tuple(name for name in wanted if run.is_ok(run.variants[name].baseline)))
+        if not (found := racing_round(loop.evidence, agenda, loop.clock.left_s - latest.kept_s)):
             return
-        yield round_plan
+        yield found
 
 
-def _closing_rounds(evidence: Evidence, clock: Clock, folder: Path) -> Iterator[RoundPlan]:
-    """The long round, or those that confirm the winner, on this kind of machine."""
-    run = evidence.run
+def _confirming_round(loop: RoundLoop, folder: Path) -> Iterator[Round]:
+    """The round that the merged run of this kind of machine is waiting for."""
     for merged in map(read_run, merged_folders(folder)):
-        if pooling_key(merged.header) == pooling_key(run.header):
-            for round_plan in next_round.closing_rounds(Evidence(merged), clock):
-                if run.failures:
-                    return
-                variants = [run.variants[variant.name] for variant in round_plan.variants]
-                yield replace(round_plan, number=run.next_round, variants=variants)
+        if pooling_key(merged.header) == pooling_key(loop.writer.run.header):
+            evidence = Evidence(merged)
+            if found := confirming_round(evidence, race_agenda(evidence), loop.clock.left_s):
+                yield found
 
 
 class _JobWriter(Writer):

@@ -4,16 +4,15 @@ import time
 from pathlib import Path
 
 from numabench.analysis.checks.odd_hosts import host_warnings
+from numabench.analysis.scheduling.scheduler import confirming_round, racing_round, reserve_s
+from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.errors import NumabenchError, counted
-from numabench.experiment import next_round
 from numabench.experiment.clock import Clock
 from numabench.experiment.cluster.job_status import Job
 from numabench.experiment.cluster.merge import JobRecords, MergedRun, Merger
 from numabench.experiment.cluster.submission import JobSet, shares
 from numabench.experiment.header import pooling_key
 from numabench.experiment.loop import Progress, short_budget_warning
-from numabench.experiment.trial_length import FEWEST_ROUNDS, trial_seconds
-from numabench.plan.records import Notice
 from numabench.scenario.settings import Measure
 from numabench.store.job_files import (
     ORDERS_FILE,
@@ -49,19 +48,25 @@ class Coordinator:
         if self._pools and all(pool.run.ended for pool in self._pools):
             return True
         self._pick_up()
-        if not any(job.ticket.confirming for job in self._jobs.active):
-            self._jobs.waiting.extend(self._main_tickets())
-            self._follow(confirming=False)
-            if not (self._out_of_time or self._enough_rounds()):
-                return False
-        self._close()
+        while True:  # A confirmation that overturns the winner can open the race again.
+            if not any(job.ticket.confirming for job in self._jobs.active):
+                self._jobs.waiting.extend(self._main_tickets())
+                self._follow(confirming=False)
+                if not self._has_raced_enough():
+                    return False
+            self._confirm()
+            if self._has_raced_enough():
+                break
         for pool in self._pools:
             if not pool.run.halted and not pool.run.ended:
                 self._end(pool)
         return True
 
-    def _close(self) -> None:
-        """A long round may change the winner, so closing jobs follow one another while they add."""
+    def _has_raced_enough(self) -> bool:
+        return self._out_of_time or self._enough_rounds()
+
+    def _confirm(self) -> None:
+        """A confirming round may change the winner, so jobs follow one another while they add."""
         groups = None
         while groups != (groups := sum(len(pool.run.groups) for pool in self._pools)):
             if not self._jobs.active:
@@ -94,7 +99,7 @@ class Coordinator:
         return [
             Ticket(confirming=True, node=pool.run.groups[-1].host if len(self._pools) > 1 else None)
             for pool in self._pools
-            if not pool.run.ended and next(next_round.closing_rounds(pool.evidence, self._clock), 0)
+            if not pool.run.ended and confirming_round(pool.evidence, pool.agenda, self._left_s)
         ]
 
     def _follow(self, *, confirming: bool) -> None:
@@ -118,8 +123,7 @@ class Coordinator:
         if news := self._jobs.refresh():
             reports = [JobRecords(job.host, job.run) for job in news if job.run]
             self._merger.take(reports, self._jobs.spent_s)
-            question = next_round.Question()
-            reserves_s = (next_round.closing_reserve_s(p.evidence, question) for p in self._pools)
+            reserves_s = (reserve_s(p.evidence, p.agenda, self._left_s) for p in self._pools)
             self._kept_s = max(reserves_s, default=0)
 
     def _judge(self, job: Job) -> None:
@@ -148,12 +152,11 @@ class Coordinator:
         return bool(self._pools) and not any(pool.still_open for pool in self._pools)
 
     def _affords_round(self, pool: MergedRun) -> bool:
-        trials, left_s = len(pool.still_open), self._clock.left_s - self._kept_s
-        return trials > 0 and trial_seconds(pool.evidence, trials, left_s) is not None
+        return racing_round(pool.evidence, pool.agenda, self._left_s) is not None
 
     @property
-    def _clock(self) -> Clock:
-        return Clock(self._measure, time.monotonic() - self._jobs.spent_s, 0)
+    def _left_s(self) -> float:
+        return Clock(self._measure, time.monotonic() - self._jobs.spent_s, 0).left_s
 
     def _dismiss(self, jobs: list[Job]) -> None:
         self._jobs.waiting.clear()
@@ -174,7 +177,7 @@ class Coordinator:
         doing = f"{done} of {counted(rounds, 'round')}" if rounds else counted(done, "round")
         doing += " done"
         if confirming:
-            doing = "measuring the winner in long trials"
+            doing = "confirming the winner"
         line = f"{doing}; jobs: {self._jobs.state}"
         self._progress.prepare(line, time.monotonic() - self._began)
 
@@ -184,10 +187,4 @@ class Coordinator:
             pool.writer.warn(notice)
         if self._out_of_time and done < (measure.rounds or FEWEST_ROUNDS):
             pool.writer.warn(short_budget_warning(measure, spent_s / max(done, 0.5)))
-        if next_round.to_confirm(pool.evidence) and not pool.run.groups[-1].confirming:
-            message = (
-                "no job got to measure the winner under sustained load; compare that way with "
-                "--set measure.schedule=exclusive"
-            )
-            pool.writer.warn(Notice("not-confirmed", None, message))
         pool.writer.append(End(spent_s))

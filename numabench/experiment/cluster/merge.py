@@ -7,8 +7,8 @@ from itertools import groupby
 from pathlib import Path
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.ranking.stopping import variants_to_stop
-from numabench.experiment import next_round
+from numabench.analysis.scheduling.race import race_agenda
+from numabench.analysis.scheduling.scheduler import most_rounds, worth_their_cost
 from numabench.experiment.header import pooling_aspects, pooling_key
 from numabench.experiment.run import raised_budget
 from numabench.machine.fingerprint import differing_keys
@@ -37,13 +37,14 @@ class MergedRun:
         self.writer = writer
         self.run = writer.run
         self.evidence = Evidence(writer.run)
+        self.agenda = race_agenda(self.evidence)
         self._taken = {(group.host, group.began_at) for group in writer.run.groups}
 
     @property
     def still_open(self) -> list[str]:
-        if self.run.rounds >= next_round.most_rounds(self.run):
+        if self.run.rounds >= most_rounds(self.run):
             return []
-        return [variant.name for variant in next_round.still_open(self.evidence)]
+        return list(worth_their_cost(self.evidence, self.agenda))
 
     def take_round(self, source: Run, groups: list[Group], spent_s: float) -> None:
         """Taking a round again changes nothing, so a kill at any point loses and doubles none."""
@@ -62,14 +63,16 @@ class MergedRun:
             self.look()
 
     def look(self) -> None:
-        if settled := variants_to_stop(self.evidence):
-            self.writer.append(Stopped(tuple(settled)))
+        self.agenda = race_agenda(self.evidence)
+        if settled := tuple(name for name in self.agenda.settled if name not in self.run.stopped):
+            self.writer.append(Stopped(settled))
+            self.agenda = race_agenda(self.evidence)
 
     def _without_stopped(self, group: Group) -> Group:
         """A verdict rests on the rounds that stopped it, not on those that were under way."""
-        stopped, variants = self.run.stopped, self.run.variants
+        stopped, variants = set(self.agenda.settled), self.run.variants
         going = [t for t in group.trials if not {t.variant, variants[t.variant].baseline} & stopped]
-        if not group.ordinary or len(going) == len(group.trials):
+        if group.confirming or len(going) == len(group.trials):
             return group
         return replace(group, trials=going if len(going) > 1 else [])
 
@@ -92,6 +95,7 @@ class MergedRun:
         for failure in job.run.failures.values():
             if failure.variant not in self.run.failures:
                 self.writer.append(replace(failure, reason=f"{where}: {failure.reason}"))
+                self.look()
         for notice in job.run.notices:
             if notice.code != "short-budget":  # One job's rounds say nothing about that.
                 self.writer.warn(notice)

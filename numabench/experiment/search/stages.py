@@ -1,78 +1,71 @@
 """The rounds of a search: explore the space, race the best, and trim the leader."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
-from numabench.analysis.evidence import QUANTILES, Evidence
+from numabench.analysis.evidence import QUANTILES
 from numabench.analysis.ranking.search_scores import Scores
+from numabench.analysis.scheduling.agenda import Agenda
+from numabench.analysis.scheduling.costs import round_cost
+from numabench.analysis.scheduling.scheduler import trial_seconds
 from numabench.analysis.stats.intervals import steps_needed
 from numabench.errors import NumabenchError
-from numabench.experiment.clock import Clock
+from numabench.experiment.loop import FEWEST_SEARCH_TRIALS, RoundLoop
 from numabench.experiment.search.sampler import suggestions
 from numabench.experiment.search.space import Space, changed_axes, with_value
-from numabench.experiment.trial_length import Cost, cost_of, schedule_of
-from numabench.plan.records import Planned
-from numabench.runner.group import RoundPlan
 from numabench.scenario.changes import name_of
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.values.kinds import duration
-from numabench.store.folder import Writer
-from numabench.store.records import Added, Choice, Proposal, Stage
+from numabench.store.records import Choice, Proposal, Stage
 
-# The share of the budget after the first round that is spent when each of these ends.
-_SCREENED = 0.3
 _ENDS: dict[Stage, float] = {"exploring": 0.5, "racing": 0.6, "trimming": 0.75}
+"""The share of the budget after the first round that is spent when each stage ends."""
+_SCREENED = 0.3
+"""Until this share is spent, each change is tried alone before any are combined."""
 PROOF_SHARE = 0.15
 """The least that is left for the proof, even if a round has to be cut short."""
-_FEWEST_TRIALS, _FEWEST_IMPORTS = 30, 4
+_FEWEST_IMPORTS = 4
+"""The usual candidates have about this many different command lines."""
 _GROUP = 6
-_RACERS = 4
-_REPEATS = 5
+"""More candidates in a round would leave the sampler too few results to learn from."""
+_RACERS, _REPEATS = 4, 5
+"""So many of the best are measured again, and at most so often, to undo a lucky first trial."""
 _SPARE = 0.9
+"""A candidate above this share of a limit may not keep its whole interval within it."""
+_AS_BRIEF_AS_USEFUL = 10_000
+"""Exploring wants as many rounds as it can get, so it asks for more than any budget holds."""
 _UNTIMED = 1.2
-_SHORTEST_S, _LONGEST_S = 0.3, 2.0
+"""Turns take about this many times as long as the steps that count."""
 
 
 class Search:
-    def __init__(
-        self,
-        space: Space,
-        writer: Writer,
-        evidence: Evidence,
-        clock: Clock,
-        prepare: Callable[[Planned], Planned],
-    ) -> None:
+    def __init__(self, space: Space, loop: RoundLoop) -> None:
         self._space = space
-        self._writer = writer
-        self._evidence = evidence
-        self._clock = clock
-        self._prepare = prepare
-        self._run = run = writer.run
+        self._loop = loop
+        self._evidence = loop.evidence
+        self._run = run = loop.writer.run
         self._measure = run.header.measure
         self._repeats = self._measure.rounds or _REPEATS
         choices = {BASELINE: space.origin} | run.search.choices
         self._launches = {space.launch(choice): name for name, choice in choices.items()}
 
-    def rounds(self) -> Iterator[RoundPlan]:
-        """Each request is measured, and the evidence updated, before the next is asked for."""
+    def agenda(self) -> Agenda:
+        """The candidates to measure next, from the earliest stage that has not ended."""
         if not self._run.rounds:
-            yield self._round_plan("exploring", [], _SHORTEST_S)
-        if self._run.halted or not self._run.rounds:
-            return
+            return self._proposing("exploring", [], _AS_BRIEF_AS_USEFUL)
         self._refuse_short_budget()
-        for choose in (self._explore, self._race, self._trim):
-            while not self._run.halted and (round_plan := choose(Scores(self._evidence))):
-                yield round_plan
+        scores = Scores(self._evidence)
+        return self._explore(scores) or self._race(scores) or self._trim(scores) or Agenda()
 
     def hand_over(self) -> None:
         finalists = self._finalists(Scores(self._evidence))
-        self._writer.append(Proposal(self._run.rounds + 1, "proving", finalists))
+        self._loop.writer.append(Proposal(self._run.rounds + 1, "proving", finalists))
 
     def _refuse_short_budget(self) -> None:
         if self._run.rounds != 1:
             return
-        trial_s, goal = self._cost.of(self._shortest_s), self._run.header.goal
+        trial_s, goal = self._candidate_s, self._run.header.goal
         needs = {
-            f"a trial takes {trial_s:.1f} s": _FEWEST_TRIALS * trial_s
+            f"a trial takes {trial_s:.1f} s": FEWEST_SEARCH_TRIALS * trial_s
             + _FEWEST_IMPORTS * self._import_s
         }
         step_s = max(self._evidence.samples[BASELINE][0].step_s)
@@ -87,9 +80,8 @@ class Search:
                 f"search and prove in; --budget {duration(1.5 * needed_s)} would do"
             )
 
-    def _explore(self, scores: Scores) -> RoundPlan | None:
-        trial_s = max(self._shortest_s, min(_LONGEST_S, self._cost.overhead_s / 3))
-        each_s = self._cost.of(trial_s)
+    def _explore(self, scores: Scores) -> Agenda | None:
+        each_s = self._candidate_s
         left_s = self._left_s("exploring") - each_s
         if self._reached("racing") or left_s < each_s:
             return None
@@ -99,7 +91,7 @@ class Search:
             for name in run.search.choices
             if run.is_ok(name) and not self._evidence.samples[name]
         ]
-        screening = self._clock.elapsed_s < self._at_s(_SCREENED)
+        screening = self._loop.clock.elapsed_s < self._at_s(_SCREENED)
         for choice in suggestions(self._space, run, scores, screening=screening):
             # Until each change is tried alone, a combination could hold one that stalls.
             unscreened = any(len(changed_axes(run.search.choices[name])) == 1 for name in names)
@@ -110,7 +102,7 @@ class Search:
             if self._space.launch(choice) not in self._launches and (name := self._admit(choice)):
                 names.append(name)
                 left_s -= self._import_s * (self._parents() - parents)
-        return self._round_plan("exploring", names, trial_s) if names else None
+        return self._proposing("exploring", names, _AS_BRIEF_AS_USEFUL) if names else None
 
     def _parents(self) -> int:
         """Each other command line or environment imports TensorFlow once more."""
@@ -122,17 +114,18 @@ class Search:
         startup = self._evidence.samples[BASELINE][0].trial.startup
         return startup.import_s if startup else 0
 
-    def _race(self, scores: Scores) -> RoundPlan | None:
+    def _race(self, scores: Scores) -> Agenda | None:
         """A first measurement may have been luck, so the best few are measured again."""
         done, ranked = len(scores.rounds_of("racing")), scores.ranked()
         near = -3 * self._measure.threshold * (1 if done else 2)
         names = [n for n in ranked[:_RACERS] if scores.score(n) - scores.score(ranked[0]) > near]
         if self._reached("trimming") or done >= self._repeats or len(names) <= 1:
             return None
-        trial_s = self._trial_s("racing", names, self._repeats - done)
-        return self._round_plan("racing", names, trial_s) if trial_s else None
+        if not self._has_room("racing", names):
+            return None
+        return self._proposing("racing", names, self._repeats - done)
 
-    def _trim(self, scores: Scores) -> RoundPlan | None:
+    def _trim(self, scores: Scores) -> Agenda | None:
         """Undo each of the leader's changes in turn, to see what it adds."""
         leader = self._leader(scores)
         if leader and len(scores.rounds_of("trimming", leader)) >= self._repeats:
@@ -151,10 +144,9 @@ class Search:
                 needed = with_value(needed, axis, 0)
         others = dict.fromkeys([leader, *without.values(), self._admit(needed)])
         names = [name for name in others if name and name != BASELINE and not scores.out(name)]
-        trial_s = self._trial_s("trimming", names, self._repeats - done)
-        if trial_s is None and (done or self._left_s("trimming") < 0):
+        if not self._has_room("trimming", names) and (done or self._left_s("trimming") < 0):
             return None
-        return self._round_plan("trimming", names, trial_s or self._shortest_s, without)
+        return self._proposing("trimming", names, self._repeats - done, without)
 
     def _leader(self, scores: Scores) -> str | None:
         if trimming := scores.rounds_of("trimming"):
@@ -189,7 +181,7 @@ class Search:
             choice = self._space.shortest(choice)
             planned = self._space.plan(choice)
             assert planned
-            self._writer.append(Added(self._prepare(planned), choice))
+            self._loop.admit(planned, choice)
             self._launches[launch] = planned.name
         name = self._launches.get(launch)
         return name if name and self._run.is_ok(name) else None
@@ -199,35 +191,27 @@ class Search:
         return any(proposal.stage in later for proposal in self._run.search.proposals.values())
 
     @property
-    def _cost(self) -> Cost:
-        return cost_of(self._evidence.groups) or Cost(0, 1)
-
-    @property
-    def _shortest_s(self) -> float:
-        return self._measure.min_time or _SHORTEST_S
+    def _candidate_s(self) -> float:
+        """The wall time of one brief trial, going by the baseline's."""
+        brief_s = trial_seconds(
+            self._evidence, [BASELINE], self._measure.budget_s, _AS_BRIEF_AS_USEFUL
+        )
+        return round_cost(self._evidence, [BASELINE]).of(brief_s or self._measure.min_time or 0)
 
     def _left_s(self, stage: Stage) -> float:
-        return self._at_s(_ENDS[stage]) - self._clock.elapsed_s
+        return self._at_s(_ENDS[stage]) - self._loop.clock.elapsed_s
 
     def _at_s(self, share: float) -> float:
         first_s = self._evidence.groups[0].wall_s
         return first_s + share * (self._measure.budget_s - first_s)
 
-    def _trial_s(self, stage: Stage, names: Sequence[str], rounds: int) -> float | None:
-        """`None` if the stage has no room for another round."""
-        each_s = self._left_s(stage) / (len(names) + 1)
-        if self._cost.of(self._shortest_s) > each_s:
-            return None
-        ample_s = max(self._cost.affords(each_s / rounds), self._cost.overhead_s / 3)
-        return self._measure.min_time or max(_SHORTEST_S, min(_LONGEST_S, ample_s))
+    def _has_room(self, stage: Stage, names: Sequence[str]) -> bool:
+        return bool(trial_seconds(self._evidence, [BASELINE, *names], self._left_s(stage), 1))
 
-    def _round_plan(
-        self, stage: Stage, names: list[str], trial_s: float, without: dict[str, str] | None = None
-    ) -> RoundPlan:
-        number = self._run.rounds + 1
-        self._writer.append(Proposal(number, stage, tuple(names), without or {}))
-        variants = [self._run.variants[name] for name in (BASELINE, *names)]
-        length, timeouts = self._clock.length(trial_s), self._clock.timeouts(_FEWEST_TRIALS)
-        return RoundPlan(
-            number, variants, schedule_of(self._run.header), length, timeouts, stage=stage
-        )
+    def _proposing(
+        self, stage: Stage, names: list[str], rounds: int, without: dict[str, str] | None = None
+    ) -> Agenda:
+        """Record the candidates of the next round, which is one of `rounds` in its stage."""
+        self._loop.writer.append(Proposal(self._run.rounds + 1, stage, tuple(names), without or {}))
+        within_s = self._left_s(stage) if self._run.rounds else self._measure.budget_s
+        return Agenda((BASELINE, *names), within_s=within_s, rounds=rounds, stage=stage)

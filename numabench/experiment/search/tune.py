@@ -5,17 +5,12 @@ import json
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import chain, islice, product
 from pathlib import Path
 
-from numabench.analysis.evidence import Evidence
-from numabench.analysis.ranking.decision import decide
-from numabench.analysis.ranking.stopping import variants_to_stop
+from numabench.analysis.scheduling.race import race_agenda
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import Progress
-from numabench.experiment.next_round import Question, rounds_of_a_run
-from numabench.experiment.prepare import Conversions, prepare
 from numabench.experiment.run import (
     Experiment,
     RunOptions,
@@ -28,7 +23,8 @@ from numabench.experiment.search.space import Space, default_space, precisions
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
-from numabench.plan.records import Planned
+from numabench.report.text.decision import lack_of_confirmation
+from numabench.report.text.names import plain
 from numabench.report.text.recipe import as_text, recipe_steps
 from numabench.scenario.changes import settings_from
 from numabench.scenario.expand import BASELINE
@@ -45,8 +41,6 @@ BEST_FILE = "best.yaml"
 RECIPE_FILE = "recipe.txt"
 _LEAST_S, _LEAST_WITH_TENSORFLOW_S = 20, 60
 _LOOKED_AT = 500
-_CLOSING_SHARE = 0.4
-"""A long trial's usual part of the whole budget would leave the proof no time for rounds."""
 _SPACE = ("sweep", "vary", "variants", "exclude")
 
 
@@ -76,8 +70,8 @@ class Tuner:
         space, budget_s = self._space, self.scenario.measure.budget_s
         refuse_without_baseline(Plan((space.baseline,), ()))
         model = space.baseline.settings.model
-        plain = not model or source_of(model) in (Source.FUNCTION, Source.TRIAD)
-        if budget_s < (least_s := _LEAST_S if plain else _LEAST_WITH_TENSORFLOW_S):
+        is_quick = not model or source_of(model) in (Source.FUNCTION, Source.TRIAD)
+        if budget_s < (least_s := _LEAST_S if is_quick else _LEAST_WITH_TENSORFLOW_S):
             raise NumabenchError(
                 f"a budget of {duration(budget_s)} is too short to search and prove in; "
                 f"--budget {duration(2 * least_s)} would do for a small model, 10m for ResNet-50"
@@ -97,8 +91,8 @@ class Tuner:
             return searched
         names = (BASELINE, *searched.search.finalists)
         plan = plan_of(tuple(searched.variants[name] for name in names), self._topology)
-        question = Question(_unless_winning, closing_share=_CLOSING_SHARE)
-        proof = Experiment(plan, partial(rounds_of_a_run, question=question))
+        # Stopping early widens an interval, so a gain is measured for the rest of the budget.
+        proof = Experiment(plan, lambda loop: race_agenda(loop.evidence, sharpening=True))
         own = replace(options, output=folder, resume=(folder / HEADER_FILE).exists(), searched=True)
         if not own.resume:
             own = replace(own, began=min(own.began, time.monotonic() - searched.elapsed_s))
@@ -118,13 +112,6 @@ class Tuner:
         from numabench.experiment.search.stages import PROOF_SHARE, Search
 
         scenario, topology, folder = self.scenario, self._topology, options.output or Path()
-
-        conversions: Conversions = {}
-
-        def ready(variant: Planned) -> Planned:
-            [done] = prepare([variant], scenario.directory, topology, progress.prepare, conversions)
-            return done
-
         stored = folder / SCENARIO_FILE
         if (
             options.resume
@@ -138,11 +125,8 @@ class Tuner:
         plan = plan_of((self._space.baseline,), topology)
         experiment = Experiment(plan, reserve_s=PROOF_SHARE * scenario.measure.budget_s)
         with open_run(experiment, scenario, topology, options, progress) as loop:
-            search, run = (
-                Search(self._space, loop.writer, loop.evidence, loop.clock, ready),
-                loop.writer.run,
-            )
-            loop.run(search.rounds())
+            search, run = Search(self._space, loop), loop.writer.run
+            loop.run(loop.scheduled(lambda _: search.agenda()))
             if run.ended and run.search.finalists is None:
                 search.hand_over()
             return run
@@ -156,11 +140,9 @@ class Tuner:
         won = [f"base.{c.key}={json.dumps(c.value, ensure_ascii=False)}" for c in changes]
         best = read_bare(self._source, [*self._overrides, *won])
         leaves = {key: leaf for key, leaf in best.leaves.items() if key[0] not in _SPACE}
-        write_whole(folder / BEST_FILE, replace(best, leaves=leaves).as_yaml(folder).encode())
-        write_whole(folder / RECIPE_FILE, as_text(recipe_steps(winner, result.summary)).encode())
-
-
-def _unless_winning(evidence: Evidence) -> list[str]:
-    """Stopping early widens an interval, so a gain is measured for the rest of the budget."""
-    best = decide(evidence, looking=True).winners
-    return variants_to_stop(evidence) if best.get(BASELINE) == BASELINE else []
+        doubt = lack_of_confirmation(winner, result.summary)
+        remark = f"# {plain(doubt)}\n" if winner.confirmed is False else ""
+        scenario = replace(best, leaves=leaves).as_yaml(folder)
+        write_whole(folder / BEST_FILE, (scenario + remark).encode())
+        recipe = as_text(recipe_steps(winner, result.summary))
+        write_whole(folder / RECIPE_FILE, (remark + recipe).encode())

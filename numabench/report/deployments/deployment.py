@@ -112,6 +112,8 @@ def literal(text: str) -> str:
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:
     """All forms take `#` for a comment. No line may end in a backslash, which would join two."""
     faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]
+    if deployment.measured.confirmed is False:
+        faults.append("Warning: this winner is unconfirmed; it has not held under sustained load.")
     lines = []
     for note in [f"{deployment.title}.", *faults, *notes]:
         prose, *code = note.splitlines()

@@ -41,6 +41,8 @@ def _measures(
         yield "latency-p99", _metric(intervals["p99_ms"], _NS_PER_MS)
     if variant.peak_gpu_mib:
         yield "peak-gpu-memory-mib", _metric(Interval(variant.peak_gpu_mib))
+    if exported_run.is_unconfirmed(variant):
+        yield "unconfirmed", _metric(Interval(1))
     for finding in exported_run.findings_of(variant):
         if finding.ratio:
             yield f"{finding.metric}-ratio", _metric(finding.ratio)

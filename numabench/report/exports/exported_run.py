@@ -24,6 +24,11 @@ class ExportedRun:
         findings = self.judgement.findings if self.judgement else ()
         return [finding for finding in findings if finding.variant == variant.name]
 
+    def is_unconfirmed(self, variant: VariantSummary) -> bool:
+        """Whether its win or its pass has yet to hold under sustained load."""
+        awaits = any(finding.metric == "confirmation" for finding in self.findings_of(variant))
+        return awaits or variant.confirmed is False
+
     def full_name(self, variant: VariantSummary) -> str:
         """Every scenario has a `baseline`, and a tracker holds many scenarios."""
         return f"{self.summary.name}/{variant.name}"

@@ -39,6 +39,8 @@ def _entries(
             extra += f"\n{metric}, new / old: {words.ratio(ratio)}"
         if any(finding.answer_changed for finding in exported_run.findings_of(variant)):
             extra += "\nits answer changed"
+        if exported_run.is_unconfirmed(variant):
+            extra += "\nunconfirmed under sustained load"
         name = f"{exported_run.full_name(variant)}: {title}".translate(_HARMLESS)
         value = float(f"{figure.value:.6g}")  # The action prints every digit.
         entry: dict[str, str | float] = {"name": name, "unit": unit, "value": value, "extra": extra}

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from numabench.analysis.regression.gate import Judgement, Outcome
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.report.exports.exported_run import ExportedRun
-from numabench.report.text import gate, table
+from numabench.report.text import decision, gate, table
 
 _Result = Literal["failure", "error", "skipped"] | None
 _RESULTS: dict[Outcome, _Result] = {
@@ -63,6 +63,8 @@ def _variants(summary: Summary) -> Iterator[_Case]:
             yield _Case(variant.name, "skipped", variant.reason or "")
         elif fault := _fault(variant):
             yield _Case(variant.name, "failure", fault)
+        elif variant.confirmed is False:
+            yield _Case(variant.name, "failure", decision.lack_of_confirmation(variant, summary))
         else:
             cells = [(column.title, column.cell(variant)) for column in columns]
             yield _Case(variant.name, None, "\n".join(f"{a}: {b}" for a, b in cells if b))

@@ -33,7 +33,7 @@ def headline_of(evidence: Evidence, summary: Summary) -> Headline | None:
     if culprit := read_culprit(evidence.run.folder):
         return _of_bisection(culprit, evidence.run)
     check = evidence.run.header.check
-    return _of_check(check, evidence) if check else None
+    return _of_check(check, evidence, summary) if check else None
 
 
 def _of_bisection(culprit: Culprit, run: Run) -> Headline:
@@ -48,7 +48,7 @@ def _of_bisection(culprit: Culprit, run: Run) -> Headline:
     )
 
 
-def _of_check(check: Check, evidence: Evidence) -> Headline:
+def _of_check(check: Check, evidence: Evidence, summary: Summary) -> Headline:
     judgement = judge_check(evidence)
     rows = [
         [*gate.cells(finding)[:-1], Cell(finding.outcome, _TONES.get(finding.outcome, "doubtful"))]
@@ -57,7 +57,7 @@ def _of_check(check: Check, evidence: Evidence) -> Headline:
     remarks = list(gate.remarks(judgement))
     options = ["--against", check.revision] if check.revision else []
     options += [word for override in check.overrides for word in ("--against-set", override)]
-    next_steps = {"unclear": RecipeStep(gate.undecided_advice(evidence.run))}
+    next_steps = {"unclear": RecipeStep(gate.undecided_advice(summary, evidence.run))}
     if check.revision:
         find = shlex.join(["numabench", "bisect", check.source, "--good", check.revision])
         next_steps["regression"] = RecipeStep("If a commit brought it in, this finds which:", find)

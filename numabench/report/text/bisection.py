@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.regression.bisection import rounds_to_narrow
+from numabench.analysis.scheduling.scheduler import seconds_for
 from numabench.analysis.stats.intervals import Interval
 from numabench.errors import counted
 from numabench.machine.git import SHORT_HASH
-from numabench.report.text import words
+from numabench.report.text import decision, words
 from numabench.store.bisection import Culprit
 from numabench.store.run import Run
 
@@ -20,7 +23,10 @@ def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
         )
     if not culprit.candidates:
         return f"No regression: the newest commit is not more than {limit} slower than --good."
-    advice = "To narrow that down, raise 'measure.budget'."
+    latest = [trial.variant for group in run.groups[-1:] for trial in group.trials]
+    wanted = dict.fromkeys(latest, rounds_to_narrow(len(culprit.candidates), run.rounds))
+    options = decision.more_options(seconds_for(Evidence(run), wanted), run)
+    advice = f"To narrow that down, repeat the command with {options}."
     if any(commit[:SHORT_HASH] in run.failures for commit in culprit.candidates):
         advice = "Those that cannot run cannot be told apart."
     count = counted(len(culprit.candidates), "commit")

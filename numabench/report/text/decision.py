@@ -14,8 +14,10 @@ from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER
 from numabench.store.job_files import MANIFEST_FILE, Manifest, read_note
 from numabench.store.run import Run
 
-MORE_ADVICE = "The time was too short to be sure. To measure for longer, run:"
+MORE_ADVICE = "To settle that, measure for longer:"
 _LEAST_MORE_S = 30
+_STARTING_S = 10
+"""A resumed run spends about this long on imports and on its report."""
 _WIDEST_USEFUL_BOUND = 1
 _MOST_BUDGETS = 3
 """Advice goes no further than this many times the run so far, since its estimate is rough."""
@@ -40,6 +42,7 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             choice = _choice(winner, by_name[baseline], title, summary)
             job = training.changes_to_the_job(winner, by_name[baseline])
             parts = [choice, job, _service(winner, summary), _regret(winner, family)]
+            parts.append(lack_of_confirmation(winner, summary))
             yield " ".join(filter(None, parts)), winner
 
 
@@ -65,9 +68,23 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
     if gain.value < 1 and summary.goal.stated_limits:
         sentence += f", which {title} is not shown to meet"
     for confirmation in summary.confirmations:
-        if confirmation.variant == winner.name:
-            sentence += f"; alone under sustained load, {words.ratio(confirmation.speedup)}"
+        if confirmation.variant == winner.name and confirmation.agrees is False:
+            sentence += ", alone under sustained load"
+        elif confirmation.variant == winner.name and winner.confirmed:
+            sentence += (
+                f"; confirmed alone under sustained load, at {words.ratio(confirmation.speedup)}"
+            )
     return f"{sentence}."
+
+
+def lack_of_confirmation(winner: VariantSummary, summary: Summary) -> str:
+    """A sentence for a winner that has not held under sustained load. It is empty for any other."""
+    for notice in summary.warnings:
+        if (notice.code, notice.variant) == ("unconfirmed", winner.name):
+            return f"{notice.message[0].upper()}{notice.message[1:]}."
+    if winner.confirmed or summary.confirms:
+        return ""
+    return "Confirmation under sustained load was not asked for ('measure.confirm')."
 
 
 def _why_it_stays(baseline: VariantSummary, summary: Summary, scope: str) -> str:
@@ -163,6 +180,15 @@ def more_command(summary: Summary, run: Run) -> str | None:
     """The command that adds the time which the decision still needs, if it needs any."""
     if not summary.more_s or not summary.complete or run.header.check:
         return None
-    more_s = max(_LEAST_MORE_S, min(summary.more_s, _MOST_BUDGETS * summary.elapsed_s))
-    rounded_s = _LEAST_MORE_S * math.ceil(more_s / _LEAST_MORE_S)
-    return shlex.join([*resume_command(run), "--more", duration(rounded_s)])
+    return shlex.join([*resume_command(run), "--more", _advised_time(summary.more_s, run)])
+
+
+def more_options(more_s: float | None, run: Run) -> str:
+    """The options that add this much time, for a command that has to be repeated as it was."""
+    more = _advised_time(more_s or run.elapsed_s, run)
+    return shlex.join(["-o", str(run.folder), "--resume", "--more", more])
+
+
+def _advised_time(more_s: float, run: Run) -> str:
+    more_s = max(_LEAST_MORE_S, min(_STARTING_S + more_s, _MOST_BUDGETS * run.elapsed_s))
+    return duration(_LEAST_MORE_S * math.ceil(more_s / _LEAST_MORE_S))

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.gate import Finding, Judgement
-from numabench.report.text import names, words
-from numabench.scenario.values.kinds import duration
+from numabench.analysis.summary.fields import Summary
+from numabench.report.text import decision, names, words
 from numabench.store.run import Run
 
 TITLES = ("variant", "metric", "new / old", "limit", "outcome")
@@ -26,6 +26,8 @@ def _limit(finding: Finding) -> str:
 
 
 def describe(finding: Finding) -> str:
+    if finding.metric == "confirmation":
+        return f"{finding.variant} passed in short turns, but that is unconfirmed"
     if finding.metric == "status":
         return f"{finding.variant} does not work as it should"
     if finding.metric == "output" and finding.outcome != "unclear":
@@ -59,14 +61,9 @@ def sentence(judgement: Judgement) -> str:
     return f"Not comparable: {listed or 'no variant was measured on both sides'}."
 
 
-def undecided_advice(run: Run) -> str:
-    more = f"budget={duration(3 * run.elapsed_s)}"
-    if run.measure.rounds and run.rounds >= run.measure.rounds:
-        more = f"rounds={3 * run.rounds}"
-    return (
-        f"To decide it, measure for longer with --set measure.{more}; "
-        "to let it pass, add --allow-unclear."
-    )
+def undecided_advice(summary: Summary, run: Run) -> str:
+    options = decision.more_options(summary.more_s, run)
+    return f"To decide it, repeat the command with {options}; to let it pass, add --allow-unclear."
 
 
 def _reservations(judgement: Judgement) -> str:
@@ -75,6 +72,8 @@ def _reservations(judgement: Judgement) -> str:
     if lone := [*judgement.added, *judgement.removed]:
         verb = "is" if len(lone) == 1 else "are"
         parts.append(f"{names.listed(lone)} {verb} on one side only, and not compared")
+    if not judgement.confirms:
+        parts.append("confirmation under sustained load was not asked for")
     return f", but {'; '.join(parts[:_NAMED])}" if parts else ""
 
 

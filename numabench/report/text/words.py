@@ -15,6 +15,7 @@ from numabench.report.text.names import listed, plain
 
 UNKNOWN = "–"
 _MOST_EXPLAINED = 4
+_IN_CONCLUSION = ("limits-unmet", "bisection", "unconfirmed")
 
 
 def number(value: float | None) -> str:
@@ -164,6 +165,9 @@ def remarks(summary: Summary) -> Iterator[str]:
         if variant.batch_limit:
             yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."
     yield from training.remarks(summary)
+    if cached := [variant for variant in summary.measured if variant.first_epoch_ms]:
+        steps = "; ".join(f"{number(one.first_epoch_ms)} ms for {one.name}" for one in cached)
+        yield f"The first epoch fills a cache(), and is left out. In it, a step takes {steps}."
     yield from _output_remarks(summary)
     yield from _reach_remarks(summary)
     notes = {
@@ -250,7 +254,7 @@ def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:
 
 def warnings_beside_conclusion(summary: Summary) -> tuple[Notice, ...]:
     """The conclusion says the same as the others, where the reader looks first."""
-    return tuple(one for one in summary.warnings if one.code not in ("limits-unmet", "bisection"))
+    return tuple(one for one in summary.warnings if one.code not in _IN_CONCLUSION)
 
 
 def not_measured(summary: Summary) -> Iterator[tuple[str, list[str], str]]:

@@ -12,7 +12,12 @@ from numabench.store.run import Run
 
 MOST_TRIALS = 5
 _STAGES = {"warm-up": 1, "turn": 2}
-_RENAMED = {"answer": "output check", "probe": "read back", "graph": "keep graph"}
+_RENAMED = {
+    "answer": "output check",
+    "probe": "read back",
+    "graph": "keep graph",
+    "watch": "watch for unfinished work",
+}
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,11 @@ class Diagram:
 
 
 def sequence_of(run: Run) -> Diagram:
-    main = [group for group in run.groups if group.ordinary]
-    long = [group for group in run.groups if group.long]
+    main = [group for group in run.groups if not group.confirming]
     confirming = [group for group in run.groups if group.confirming]
     if not main:
         return Diagram((), (Note("No round was finished"),))
-    wanted = {trial.variant for group in (*long[:1], *confirming[:1]) for trial in group.trials}
+    wanted = {trial.variant for group in confirming[:1] for trial in group.trials}
     first = {trial.variant for trial in main[0].trials}
     names = [name for name in run.variants if name in wanted | first]
     lanes = sorted(names, key=lambda name: name not in wanted)[:MOST_TRIALS]
@@ -58,7 +62,7 @@ def sequence_of(run: Run) -> Diagram:
     # The first round starts every trial from nothing; later ones fork them.
     opening = [group for group in main if group.round == main[0].round]
     later = [group for group in main if group.round != main[0].round]
-    parts = filter(None, (opening, later, long, confirming))
+    parts = filter(None, (opening, later, confirming))
     return Diagram(tuple(lanes), tuple(row for part in parts for row in _part(part, lanes)))
 
 
@@ -67,7 +71,6 @@ def _part(groups: list[Group], lanes: list[str]) -> Iterator[Row]:
     shown = max(earliest, key=lambda group: sum(t.variant in lanes for t in group.trials))
     trials = [trial for trial in shown.trials if trial.variant in lanes]
     title = "Confirming the winner" if shown.confirming else f"Round {shown.round}"
-    title = "The long trials" if shown.long else title
     drawn = f", {len(trials)} of them drawn" if len(trials) < len(shown.trials) else ""
     yield Note(f"{title}: {counted(len(shown.trials), 'trial')} in {seconds(shown.wall_s)}{drawn}")
     yield from _rows(trials, lanes)

@@ -33,7 +33,6 @@ def _events(run: Run) -> Iterator[Event]:
     for group, began_s in zip(run.groups, _beginnings(run), strict=True):
         pid = hosts.index(group.host) + 1
         title = "confirming" if group.confirming else f"round {group.round}"
-        title += " (long)" if group.long else ""
         yield _slice(pid, pid, Span(title, 0, group.wall_s), began_s)
         for trial in group.trials:
             if (pid, trial.variant) not in threads:

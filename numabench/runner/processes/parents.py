@@ -1,6 +1,7 @@
 """The processes that launch commands start, from which trials are forked."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -13,13 +14,17 @@ from pathlib import Path
 
 from numabench.machine.open_files import raised_file_limit
 from numabench.plan.launch import locate
+from numabench.plan.recipe import program_of
 from numabench.plan.records import Instance, Planned
 from numabench.worker import messages
 from numabench.worker.messages import Channel
 from numabench.workloads.catalog import Source, source_of
 
 _ENTRY = Path(messages.__file__).with_name("site") / "sitecustomize.py"
-_MOST_REUSED = 8
+_MOST_IDLE = 8
+"""Each parent holds some 300 MiB of its own."""
+_LIFETIME_IN_IMPORTS = 15
+"""Parents serve for this many times as long as their imports took, which keeps those under 7%."""
 _KERAS_ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0"}
 """The steps that numabench builds need these, whatever the user's shell or keras.json says."""
 
@@ -33,11 +38,21 @@ class Launch:
     """Whether the parent imports TensorFlow, which spares each of its trials several seconds."""
 
 
+def script_interpreter(variant: Planned) -> str | None:
+    """The interpreter of a command that is no more than `python SCRIPT.py ARGUMENTS`."""
+    words = program_of(variant, 0) if variant.settings.command else ()
+    is_script = len(words) > 1 and re.fullmatch(r"python[\d.]*", Path(words[0]).name)
+    is_found_alike = "PATH" not in variant.env
+    return words[0] if is_script and words[1].endswith(".py") and is_found_alike else None
+
+
 class Parent:
     def __init__(self, launch: Launch, directory: Path, log: Path) -> None:
         self.log = log
         self.preloads = launch.preload
         self.has_forked = False
+        self.import_s = 0.0
+        """How long it took to start, once a trial has reported that."""
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         command = [*launch.prefix, launch.python, str(_ENTRY)]
         command[0] = shutil.which(command[0]) or command[0]  # The variant may set another PATH.
@@ -81,7 +96,9 @@ class Parents:
         self.users_file_limit = self._on_closing.enter_context(raised_file_limit())
 
     def _launch(self, variant: Planned, instance: Instance, preload: bool) -> Launch:
-        python = variant.settings.python if variant.settings.model else None
+        python = variant.settings.python
+        if not variant.settings.model:
+            python = script_interpreter(variant) if preload else None
         has_own_code = source_of(variant.settings.model or "") is Source.FUNCTION
         keras = _KERAS_ON_TENSORFLOW if variant.settings.model and not has_own_code else {}
         return Launch(
@@ -105,17 +122,23 @@ class Parents:
         launches = {self._launch(variant, instance, preload=True) for instance in variant.instances}
         return len(launches & self._shared.keys())
 
-    def begin_group(self, variants: list[Planned], *, reuse: bool) -> None:
+    def begin_group(self, variants: list[Planned], deadline: float) -> None:
         """Trials inherit their parent's memory layout, and its luck with it.
 
-        That cancels out if all variants share one parent. Otherwise it would pass for a
-        difference between them, so each group gets new parents. A search can `reuse` them, since
-        it measures its winner anew.
+        That cancels out if all variants share one parent. Otherwise it could pass for a
+        difference between them, so parents are replaced as often as their imports are affordable.
         """
         launches = {self._launch(v, one, preload=True) for v in variants for one in v.instances}
-        if reuse and len(self._shared) <= _MOST_REUSED:
-            return
-        self._release(self._shared.keys() - launches if len(launches) == 1 else self._shared)
+        if len(launches) > 1:
+            now = time.monotonic()
+            self._release(
+                launch
+                for launch, parent in self._shared.items()
+                if min(now - parent.launched_at, deadline - now)
+                > _LIFETIME_IN_IMPORTS * parent.import_s
+            )
+        if len(self._shared) > _MOST_IDLE:
+            self._release(self._shared.keys() - launches)
 
     def release_unused(self) -> None:
         """A parent whose trial did not fit must not go on importing during the turns."""

@@ -26,7 +26,7 @@ class Sampler:
 
     def start(self) -> None:
         self._processes = self._worker.processes()
-        self._cpu_at_start_s = procfs.read_cpu_s(self._processes)
+        self._cpu_at_start_s = self.total_cpu_s()
 
     def after_turn(self) -> None:
         """Read only what is cheap, and only of the processes that are already known."""
@@ -37,7 +37,10 @@ class Sampler:
         self.read_cpu()
 
     def read_cpu(self) -> None:
-        self.cpu_s = max(self.cpu_s, procfs.read_cpu_s(self._processes) - self._cpu_at_start_s)
+        self.cpu_s = max(self.cpu_s, self.total_cpu_s() - self._cpu_at_start_s)
+
+    def total_cpu_s(self) -> float:
+        return procfs.read_cpu_s(self._processes)
 
     def read_memory(self, *, passing: bool = True) -> None:
         """If the processes are `passing` (still starting, or soon gone), keep the fullest view."""

@@ -83,7 +83,7 @@ class TrialProcess:
         self._setup = setup
         self._replies: deque[Message] = deque()
         self._failure: TrialError | None = None
-        self._loop_has_ended = self._has_exited = False
+        self._loop_has_ended = self._has_exited = self._is_paused = False
         self.timeouts = timeouts
         self._overflow = overflow
         self._on_gpu = on_gpu
@@ -128,6 +128,7 @@ class TrialProcess:
         match message:
             case Started(pid=pid):
                 self.started = message
+                self.parent.import_s = message.parent_ready_at - self.parent.launched_at
                 with contextlib.suppress(psutil.NoSuchProcess):
                     self._process = psutil.Process(pid)
             case Progressed(doing=doing):
@@ -214,6 +215,7 @@ class TrialProcess:
 
     def pause(self) -> None:
         """A process stops only when it next runs, and until then its threads go on working."""
+        self._is_paused = True
         self.send_signal(signal.SIGSTOP)
         give_up = time.monotonic() + _STOP_WAIT_S
         while _AWAKE.intersection(each(self._groups.values(), psutil.Process.status)):
@@ -222,7 +224,9 @@ class TrialProcess:
             os.sched_yield()
 
     def resume(self) -> None:
-        self.send_signal(signal.SIGCONT)
+        if self._is_paused:
+            self.send_signal(signal.SIGCONT)
+        self._is_paused = False
 
     def send_signal(self, number: int) -> None:
         """The trial leads a session, so each group under it holds only its descendants."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -12,7 +13,7 @@ from numabench.runner.processes.sampling import Sampler
 from numabench.runner.processes.trial_process import Reply, TrialProcess
 from numabench.runner.trials import steady_state
 from numabench.runner.trials.request_log import RequestLog, as_seconds
-from numabench.store.records import Effect, Series, Span, Startup, StepProfile
+from numabench.store.records import Effect, FirstEpoch, Series, Span, Startup, StepProfile
 from numabench.store.steps import Seconds
 from numabench.worker.messages import (
     Exited,
@@ -31,6 +32,7 @@ _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
 _LARGEST_BUFFER = 1000
 """A pipeline is taken to hold no more batches than this."""
 _DRAINING = 10
+_FEWEST_TRIALS = 3
 
 
 class LiveInstance:
@@ -49,11 +51,14 @@ class LiveInstance:
         self.sampler = Sampler(process, is_command)
         self._is_command = is_command
         self._waited_s: list[float] = []
+        self._epochs: list[int] = []
+        """The epoch that a script's loop was in at the end of each turn."""
         self.effect: Effect | None = None
         self.modules: list[str] = []
         """The files of the user's own modules that it has imported."""
         self.running_s = 0.0
         self.profile: StepProfile | None = None
+        self._rested_s = 0.0
         self._asked, self._asked_at = 0, 0.0
 
     @property
@@ -92,11 +97,16 @@ class LiveInstance:
         if self._is_command and not self.whole:  # It may end before it can be probed.
             self.sampler.read_all(passing=False)
 
+    def after_rest(self, rested_s: float) -> None:
+        """It has been awake without stepping, which let its buffers fill and is no step's cost."""
+        self._rested_s += rested_s
+        self.sampler.start()
+
     @property
     def step_s(self) -> float:
         """The latest estimate of a step's time, for sizing the next turn."""
         if self.seconds:
-            recent = len(self.seconds) // 2
+            recent = max(len(self.seconds) // 2, self.first_epoch_turns)
             return sum(self.seconds[recent:]) / sum(map(len, self.counted[recent:]))
         return float(self.warmup[-1].mean() if self.warmup else self.ready.first_step_s)
 
@@ -137,6 +147,7 @@ class LiveInstance:
         self.seconds.append(float(counted.sum(dtype=np.float64)))
         self.medians.append(float(np.median(counted)))
         self.traced_s.append(reply.traced_s)
+        self._epochs.append(reply.epoch)
         share = len(counted) / len(reply.times_ns)
         self._waited_s.append(reply.waited_ns / 1e9 * share)
         if not self.exhausted:
@@ -144,9 +155,37 @@ class LiveInstance:
 
     def drained_from(self) -> int | None:
         """The first turn that its pipeline's buffer did not help, if the pipeline is behind."""
-        steps = list(map(len, self.counted))
+        steps, start = list(map(len, self.counted)), self.first_epoch_turns
         waits_s, steps_s = (np.divide(times, steps) for times in (self._waited_s, self.seconds))
-        return steady_state.drained_from(waits_s.tolist(), steps_s.tolist())
+        drained = steady_state.drained_from(waits_s[start:].tolist(), steps_s[start:].tolist())
+        return None if drained is None else start + drained
+
+    @cached_property
+    def _fills_cache(self) -> bool:
+        """Whether a script's first epoch is unlike the others, since it fills a `cache()`."""
+        options = self.effect and self.effect.tensorflow and self.effect.tensorflow.data
+        return bool(options and options.get("cache") and self.ready.epoch == 1)
+
+    @property
+    def first_epoch_turns(self) -> int:
+        """The turns that held steps which filled a cache, if any others have followed."""
+        turns = self._epochs.count(1) + 1
+        return turns if self._fills_cache and turns < len(self._epochs) else 0
+
+    @property
+    def is_filling_cache(self) -> bool:
+        """It gives up on a first epoch that would take most of its variant's time."""
+        timeouts = self.process.timeouts
+        has_time = self.running_s < min(timeouts.share_s / _FEWEST_TRIALS, timeouts.timeout_s)
+        return self._fills_cache and not self.first_epoch_turns and has_time
+
+    def first_epoch(self) -> FirstEpoch | None:
+        """There is none to set apart if the script has no other."""
+        turns = self._epochs.count(1)
+        if not self._fills_cache or not turns or (self.exhausted and not self.first_epoch_turns):
+            return None
+        step_s = sum(self.seconds[:turns]) / sum(map(len, self.counted[:turns]))
+        return FirstEpoch(step_s, finished=bool(self.first_epoch_turns))
 
     def may_be_living_off_buffer(self) -> bool:
         """A buffer fills while its process starts, and above all while the first step is traced.
@@ -155,19 +194,21 @@ class LiveInstance:
         """
         if self.drained_from() is not None:
             return False
-        head_start_s = min(_DRAINING * self.ready.first_step_s, self.process.timeouts.share_s / 2)
-        enough_s = max(self.start_s, head_start_s)
+        head_start_s = self.ready.first_step_s + self._rested_s
+        draining_s = min(_DRAINING * head_start_s, self.process.timeouts.share_s / 2)
+        enough_s = max(self.start_s, draining_s)
         has_begun_to_wait = steady_state.is_waiting(self._waited_s[-1], self.seconds[-1])
         has_outlasted = self.running_s > enough_s or self.steps > _LARGEST_BUFFER
         return not has_outlasted or (has_begun_to_wait and self.running_s < 2 * enough_s)
 
     @property
     def waits_for_input(self) -> bool:
-        return steady_state.is_waiting(sum(self._waited_s), sum(self.seconds))
+        turns = slice(self.first_epoch_turns, None)
+        return steady_state.is_waiting(sum(self._waited_s[turns]), sum(self.seconds[turns]))
 
     @property
     def steps(self) -> int:
-        return sum(map(len, self.counted))
+        return sum(map(len, self.counted[self.first_epoch_turns :]))
 
     def add_served(self, reply: RequestsServed, offered_per_s: float) -> None:
         assert self.requests

@@ -8,7 +8,6 @@ from statistics import median
 
 _LEAST_TURNS = 4
 _LEAST_EXCESS = 0.15
-_LEAST_TREND = 0.1
 _LEAST_WAIT_SHARE = 0.05
 """This is below the share that earns a warning, so that each warning has a profile behind it."""
 
@@ -23,18 +22,6 @@ def steady_from(levels: Sequence[float]) -> int:
     if levels[0] <= level * (1 + excess):
         return 0
     return next(turn for turn, value in enumerate(levels) if value <= level * (1 + excess / 2))
-
-
-def trend(levels: Sequence[float]) -> float:
-    """The last third's level over the first third's, if each third moved on the same way."""
-    third = len(levels) // 3
-    if third < 2:
-        return 1
-    first, middle, last = map(median, (levels[:third], levels[third:-third], levels[-third:]))
-    change = last / first - 1
-    steps = (middle / first - 1, (last - middle) / first)
-    steadily = abs(change) > _LEAST_TREND and all(step / change > 0.15 for step in steps)
-    return last / first if steadily else 1
 
 
 def drained_from(waits_s: Sequence[float], steps_s: Sequence[float]) -> int | None:

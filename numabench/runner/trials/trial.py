@@ -20,7 +20,7 @@ from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.processes.failures import HangError, InspectionError, TrialError
 from numabench.runner.processes.rank_failures import blame_rank
 from numabench.runner.processes.trial_process import Reply
-from numabench.runner.trials import steady_state
+from numabench.runner.trials import backlog, steady_state
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.kinds import StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
@@ -45,7 +45,7 @@ class LiveTrial:
         self.variant = variant
         self.instances = instances
         self.drained_from = 0
-        """The turns before this one took their input from a buffer that had filled beforehand."""
+        """The turns before this one filled a cache, or lived off a buffer that was full already."""
         self.steady_from = 0
         self.settled = True
         self.meters = meters
@@ -62,6 +62,8 @@ class LiveTrial:
         self._spans: list[Span] = []
         self._graph: GraphFacts | None = None
         self._answered = Answered()
+        self._busy_at_first_s: float | None = None
+        self._backlog_s = 0.0
 
     @contextmanager
     def awake(self, doing: str, *, then_pause: bool = True) -> Iterator[None]:
@@ -131,13 +133,38 @@ class LiveTrial:
     def may_wait_for_input(self) -> bool:
         return not self.has_kept_up and any(one.ready.has_pipeline for one in self.instances)
 
+    @property
+    def is_filling_cache(self) -> bool:
+        return any(instance.is_filling_cache for instance in self.instances)
+
+    @property
+    def has_own_step(self) -> bool:
+        """Whether the user's code decides when a step is over, as a function or a script does."""
+        first = self.instances[0]
+        return first.ready.has_own_step or not (self.variant.settings.model or first.whole)
+
+    def watch_after_first_step(self) -> None:
+        with self.awake("watch"):
+            self._busy_at_first_s = backlog.usual_busy_s(self.instances)
+        for instance in self.instances:
+            instance.after_rest(self._spans[-1].end_s - self._spans[-1].start_s)
+
+    def watch_after_last_step(self) -> None:
+        """A pipeline that is behind goes on to fill its buffer, which is no unfinished step."""
+        is_behind = any(instance.waits_for_input for instance in self.instances)
+        if self._busy_at_first_s is not None and not is_behind and not self.exhausted:
+            with self.awake("watch"):
+                self._backlog_s = backlog.backlog_s(self.instances, self._busy_at_first_s)
+
     def may_be_living_off_buffer(self) -> bool:
         looks = (instance.may_be_living_off_buffer() for instance in self.instances)
         return self.may_wait_for_input and any(looks)
 
     def find_steady_state(self) -> None:
         if any(one.ready.has_pipeline for one in self.instances):
-            self.drained_from = max(instance.drained_from() or 0 for instance in self.instances)
+            self.drained_from = max(
+                instance.drained_from() or instance.first_epoch_turns for instance in self.instances
+            )
         warming = (
             steady_state.steady_from(one.medians[self.drained_from :]) for one in self.instances
         )
@@ -226,7 +253,6 @@ class LiveTrial:
             warmup_s=float(sum(map(np.sum, warmup_times))),
             steady_from=start,
             settled=self.settled,
-            trend=steady_state.trend(first.medians[start:]),
             retraced=any(one.traced_s[-1] > one.traced_s[start] for one in self.instances),
             cpu_use=self._cpu_use,
             items=ready.items,
@@ -236,7 +262,8 @@ class LiveTrial:
             whole=first.whole,
             answer=_OUTPUTS.validate_python(self._answered.early),
             late_answer=_OUTPUTS.validate_python(self._answered.late),
-            cpu_after_step_s=self._answered.cpu_after_step_s,
+            backlog_s=self._backlog_s,
+            first_epoch=first.first_epoch(),
             graph=self._graph,
             gpus=tuple(meter.record() for meter in self.meters),
             spans=tuple(

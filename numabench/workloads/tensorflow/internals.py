@@ -114,6 +114,7 @@ def stages_of(dataset: Any) -> list[tuple[str, Any]]:
             "_ParallelMapDataset": ("map", getattr(stage, "_num_parallel_calls", None)),
             "_PrefetchDataset": ("prefetch", getattr(stage, "_buffer_size", None)),
             "_OptionsDataset": ("options", None),
+            "CacheDataset": ("cache", None),
         }
         stages.append(kinds.get(type(stage).__name__, ("other", None)))
     return stages

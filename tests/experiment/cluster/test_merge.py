@@ -63,9 +63,9 @@ def test_a_kill_at_any_point_of_merging_loses_and_doubles_no_round(tmp_path, rep
 
 
 def test_rounds_under_way_do_not_count_for_a_variant_that_was_stopped(tmp_path, report):
-    run = merge(tmp_path, report("a", 3), report("b", 3, first_at=50))
+    run = merge(tmp_path, report("a", 4), report("b", 4, first_at=50))
     assert run.stopped == {*STEP_MS}
-    assert run.rounds == 4
+    assert run.rounds == 6
 
 
 def test_a_round_in_which_a_failed_variant_outlasts_its_baseline_is_left_out(tmp_path, report):

@@ -52,6 +52,7 @@ def _describe(dataset: Any, stages: list[tuple[str, Any]]) -> dict[str, Any]:
         "autotune": options.autotune.enabled,
         "parallel_maps": min(calls, key=lambda size: (size == "auto", size), default=None),
         "prefetch": _size(last_size) if last_kind == "prefetch" else None,
+        "cache": any(kind == "cache" for kind, _ in stages),
     }
 
 

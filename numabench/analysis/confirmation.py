@@ -1,0 +1,152 @@
+"""Whether sustained trials bear out the short ones. docs/method.md gives the reasoning.
+
+Short turns never meet a rare stall, and their pauses let buffers fill and chips cool. Any number of
+them can agree on a wrong figure, so once sustained trials contradict them they are dropped.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean, variance
+
+from numabench.analysis.samples import Pair, Sample
+from numabench.analysis.stats.intervals import Estimate, StalledEstimate, mean_of, ratio_of_means
+
+_RISK = 0.002
+"""The chance that noise alone contradicts the short trials. It is small beside the run's own 5%."""
+_LEAST_DRIFT = 0.05
+"""A busy CPU's speed is taken to wander by this much at least, as it does on cloud machines."""
+_CPU_TIME_ERROR = 0.1
+"""CPU time is counted in clock ticks and includes spinning threads, so it can be off this much."""
+_IDLE_CPUS = 0.02
+"""What the clock ticks of a sleeping step can add up to."""
+_FEWEST_ROUNDS = 4
+"""With fewer, Student's t would excuse any gap, and a gap is the safer thing to believe."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    """What the sustained trials of a variant and its baseline have shown."""
+
+    rounds: int
+    speedup: Estimate
+    short_speedup: float | None
+    """What the short trials gave, if there were any."""
+    agrees: bool | None
+    """`None` while the sustained figure would change the verdict, but drift may explain that."""
+    misled: frozenset[str] = frozenset()
+    """If it does not agree, the sides whose own short trials were wrong."""
+    is_close: bool = False
+    """Whether it has moved so near to changing the verdict that another round is worth its time."""
+
+
+def confirm(short: list[Pair], sustained: list[Pair], threshold: float, par: float) -> Confirmation:
+    """Compare the two kinds of pair. The verdict changes at a speed-up of `par`."""
+    if any(
+        pair.stalled for pair in sustained
+    ):  # A short trial that met a stall would hide the gap.
+        short = [pair for pair in short if not pair.stalled] or short
+    speedup = _sustained_speedup(short, sustained, threshold)
+    if not short:
+        name = sustained[0].own.trial.variant
+        return Confirmation(len(sustained), speedup, None, False, frozenset({name}))
+
+    expected = _speedup(short)
+    gap, least_gap = abs(math.log(speedup.value / expected.value)), math.log1p(threshold)
+    sides = {
+        sustained[0].own.trial.variant: ([p.own for p in short], [p.own for p in sustained]),
+        sustained[0].baseline.trial.variant: (
+            [pair.baseline for pair in short],
+            [pair.baseline for pair in sustained],
+        ),
+    }
+    misled = {name for name, side in sides.items() if _waits_more(*side, least_gap)}
+    error = math.hypot(speedup.error, expected.error if len(short) > 1 else threshold)
+    if not misled and gap > max(least_gap, Estimate(1, error, speedup.rounds).half_width(_RISK)):
+        misled = {max(sides, key=lambda name: abs(_shift(*sides[name])))}
+    if misled or gap <= least_gap:
+        return Confirmation(len(sustained), speedup, expected.value, not misled, frozenset(misled))
+    # How far each figure is from changing the short trials' verdict.
+    short_lead = abs(math.log(expected.value / par))
+    lead = math.log(speedup.value / par) * (1 if expected.value >= par else -1)
+    agrees = None if lead < 0 and gap > error else True
+    is_close = lead < min(short_lead, error)
+    return Confirmation(len(sustained), speedup, expected.value, agrees, is_close=is_close)
+
+
+def _sustained_speedup(short: list[Pair], sustained: list[Pair], threshold: float) -> Estimate:
+    """One pair gives an interval, since the short ones show how processes and the machine vary."""
+    own, count = _speedup(sustained), len(sustained)
+    stalls = sum(len(p.own.stalls_s) + len(p.baseline.stalls_s) for p in sustained)
+    stalled = any(pair.stalled for pair in sustained)
+    of_turns = 0 if stalled else fmean(map(_turn_variance, sustained))
+    error = math.sqrt((_process_variance(short, threshold) + of_turns) / count)
+    rounds = max(len(short) + count, _FEWEST_ROUNDS)
+    drift = math.sqrt(_drift_variance(short, sustained) / count)
+    found = Estimate(own.value, error, rounds).widened(drift)
+    if stalled:
+        unstalled = fmean(p.speedup * _stretch(p.own) / _stretch(p.baseline) for p in sustained)
+        return StalledEstimate(own.value, found.error, found.rounds, None, unstalled, stalls)
+    return (
+        Estimate(own.value, own.error, rounds) if count > 1 and own.error > found.error else found
+    )
+
+
+def _process_variance(short: list[Pair], threshold: float) -> float:
+    """The variance of the log speed-up between rounds, less what their turns explain."""
+    if len(short) < 2:
+        return threshold**2  # Nothing shows how processes differ, so that much is assumed.
+    of_rounds = _speedup(short).error ** 2 * len(short)
+    return max(0, of_rounds - fmean(pair.turn_variance or 0 for pair in short))
+
+
+def _drift_variance(short: list[Pair], sustained: list[Pair]) -> float:
+    """What the machine adds to the log ratio of two trials that run one after the other.
+
+    In turns, both sides rise and fall together, so their covariance between rounds is the drift.
+    """
+    least = sum(
+        (_LEAST_DRIFT * s.busy_share) ** 2 for s in (sustained[0].own, sustained[0].baseline)
+    )
+    if len(short) < 2:
+        return least
+    baseline, own = ([math.log(pair.item_s[side]) for pair in short] for side in (0, 1))
+    of_ratio = variance([math.log(pair.speedup) for pair in short])
+    return max(least, variance(baseline) + variance(own) - of_ratio)
+
+
+def _waits_more(short: list[Sample], sustained: list[Sample], least_gap: float) -> bool:
+    """Whether every sustained trial of one side lost more time than its CPU time accounts for.
+
+    A slower machine lengthens CPU time and wall time alike, so drift does not look like this.
+    """
+    busy_share = fmean(sample.busy_share for sample in short)
+    usual_cpus = _IDLE_CPUS + fmean(sample.cpus_in_step for sample in short)
+
+    def lost(sample: Sample) -> float:
+        shift = _shift(short, [sample])
+        cpu_shift = shift + math.log((_IDLE_CPUS + sample.cpus_in_step) / usual_cpus)
+        return shift - busy_share * cpu_shift
+
+    scatter = math.sqrt(variance(list(map(lost, short)))) if len(short) > 1 else least_gap
+    chance = Estimate(1, scatter, max(len(short), _FEWEST_ROUNDS)).half_width(10 * _RISK)
+    margin = max(least_gap, _CPU_TIME_ERROR * busy_share) + chance
+    return min(map(lost, sustained)) > margin and _shift(short, sustained) > least_gap
+
+
+def _shift(short: list[Sample], sustained: list[Sample]) -> float:
+    """How much longer one side took in its sustained trials, on a log scale."""
+    return math.log(fmean(s.item_s for s in sustained) / fmean(s.item_s for s in short))
+
+
+def _speedup(pairs: list[Pair]) -> Estimate:
+    return ratio_of_means(*zip(*(pair.item_s for pair in pairs), strict=True))
+
+
+def _stretch(sample: Sample) -> float:
+    """How many times as long its steps took as they would have without the stalls."""
+    return 1 / (1 - min(sum(sample.stalls_s) / sample.timed_s, 0.999))
+
+
+def _turn_variance(pair: Pair) -> float:
+    sides = (sample.turn_step_s for sample in (pair.baseline, pair.own))
+    return sum(mean_of(list(turns)).error ** 2 for turns in sides if len(turns) > 1)

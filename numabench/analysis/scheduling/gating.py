@@ -1,0 +1,82 @@
+"""The strategy of a check: measure until every pair has passed, or one has regressed."""
+
+import math
+
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.metrics import METRICS
+from numabench.analysis.regression.gate import Finding, Judgement, judge_check
+from numabench.analysis.scheduling.agenda import (
+    Agenda,
+    awaiting_confirmation,
+    is_in_doubt,
+    outweighs_luck,
+)
+from numabench.analysis.scheduling.scheduler import seconds_for
+from numabench.analysis.stats.intervals import FIRST_LOOK, rounds_to_clear
+
+
+def gate_agenda(evidence: Evidence) -> Agenda:
+    run = evidence.run
+    going = [name for name, v in run.variants.items() if run.is_ok(name) and run.is_ok(v.baseline)]
+    pairs = [name for name in going if not run.variants[name].is_baseline]
+    looked = judge_check(evidence, looking=True).findings
+    sure = [] if run.measure.rounds else [one for one in looked if _is_sure(one, evidence)]
+    doubtful = [name for name in pairs if is_in_doubt(evidence, name)]
+    if any(one.outcome == "regression" and one.variant not in doubtful for one in sure):
+        return Agenda(settled=tuple(going))
+
+    unsure = {finding.variant for finding in looked if finding not in sure}
+    racing = [name for name in pairs if name in unsure and not evidence.is_contradicted(name)]
+    sides = [side for name in racing for side in (name, run.variants[name].baseline)]
+    added = run.header.check.added if run.header.check else ()
+    sides += [n for n in going if n in added and (run.measure.rounds or not evidence.samples[n])]
+    settled = [name for name in pairs if name not in unsure]
+
+    # A regression needs no confirmation, but a pair that is unclear in turns may be one.
+    now = judge_check(evidence)
+    timed = [f.variant for f in now.findings if f.metric == "throughput" and f.ratio]
+    unclear = {f.variant for f in now.findings if f.outcome == "unclear"}
+    confirming = list(doubtful)
+    if now.outcome != "regression":
+        confirming += awaiting_confirmation(evidence, timed)
+        confirming += [n for n in timed if n in unclear and evidence.is_contradicted(n)]
+    return Agenda(
+        racing=tuple(sides),
+        settled=tuple(side for name in settled for side in (name, run.variants[name].baseline)),
+        confirming=tuple(dict.fromkeys(confirming)),
+        confirm_first=bool(doubtful),
+    )
+
+
+def _is_sure(finding: Finding, evidence: Evidence) -> bool:
+    """Whether further rounds would leave a finding as it is."""
+    if finding.metric not in METRICS:
+        return True
+    if finding.outcome == "unclear" or finding.ratio is None:
+        return False
+    if evidence.is_contradicted(finding.variant):
+        return True
+    rounds = len(evidence.pairs[finding.variant])
+    return rounds >= FIRST_LOOK and outweighs_luck(finding.ratio.value, rounds)
+
+
+def seconds_to_judge(evidence: Evidence, judgement: Judgement) -> float | None:
+    """About how much longer an unclear check would take to pass or to fail."""
+    if judgement.outcome != "unclear":
+        return None
+    wanted: dict[str, int] = {}
+    for finding in judgement.findings:
+        if finding.outcome == "unclear" and finding.threshold is not None:
+            rounds = _rounds_wanted(finding, len(evidence.samples[finding.variant]))
+            wanted[finding.variant] = max(rounds, wanted.get(finding.variant, 0))
+    unconfirmed = [f.variant for f in judgement.findings if f.metric == "confirmation"]
+    return seconds_for(evidence, wanted, unconfirmed) or None
+
+
+def _rounds_wanted(finding: Finding, rounds: int) -> int:
+    """A pass has to stay clear of the limit, and a regression clear of no change."""
+    if finding.ratio is None or finding.threshold is None:
+        return max(rounds, FIRST_LOOK)
+    sign = -1 if METRICS[finding.metric].higher_is_better else 1
+    loss, limit = (sign * math.log(x) for x in (finding.ratio.value, 1 + sign * finding.threshold))
+    return rounds_to_clear(finding.ratio, rounds, loss if loss > limit else limit - loss)
