@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from numabench.errors import NumabenchError
+from numabench.machine.secrets import SECRETS
 
 SHORT_HASH = 12
 """How many digits of a commit name its variant."""
@@ -39,7 +40,8 @@ def _git(folder: Path, *arguments: str, **env: str) -> str:
     except FileNotFoundError:
         raise NumabenchError("git is not installed; run: sudo apt-get install git") from None
     if done.returncode:
-        raise NumabenchError(os.fsdecode(done.stderr).strip().removeprefix("fatal: "))
+        said = SECRETS.hide(os.fsdecode(done.stderr))  # A remote's URL may hold a password.
+        raise NumabenchError(said.strip().removeprefix("fatal: "))
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 

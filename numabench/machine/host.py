@@ -14,6 +14,7 @@ import psutil
 
 from numabench.machine.cgroup import Cgroup
 from numabench.machine.files import ROOT, read_int, read_text
+from numabench.machine.secrets import is_secret_name, masked
 from numabench.machine.topology import Topology
 from numabench.workloads.tensorflow.installation import installed_builds
 
@@ -26,7 +27,6 @@ _PERFORMANCE_VARIABLES = re.compile(
     r"|(OMP|KMP|GOMP|MKL|ONEDNN|DNNL|OPENBLAS|MALLOC|TCMALLOC)_.*"
     r"|XLA_FLAGS|KERAS_BACKEND|CUDA_VISIBLE_DEVICES|LD_PRELOAD|GLIBC_TUNABLES"
 )
-_SECRET = re.compile("TOKEN|SECRET|PASSW|KEY|CREDENTIAL")
 _cpu_info = cache(cpuinfo.get_cpu_info)
 
 
@@ -76,9 +76,9 @@ def describe_host(topology: Topology, more_libraries: Iterable[str] = ()) -> Hos
 
 def performance_variables(env: Mapping[str, str]) -> dict[str, str]:
     return {
-        name: value
+        name: masked(value)
         for name, value in sorted(env.items())
-        if _PERFORMANCE_VARIABLES.fullmatch(name) and not _SECRET.search(name)
+        if _PERFORMANCE_VARIABLES.fullmatch(name) and not is_secret_name(name)
     }
 
 
