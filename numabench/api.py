@@ -16,6 +16,7 @@ from numabench.analysis.summary.summarise import summarise
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import RunOptions, run_scenario
+from numabench.machine.secrets import SECRETS
 from numabench.machine.sysfs import read_topology
 from numabench.plan.records import Notice
 from numabench.report.step_table import step_table
@@ -95,6 +96,7 @@ def run(
     The keywords are those of `numabench run`. Raises `NumabenchError` for bad input, or if the
     baseline fails; other failed variants are in the summary.
     """
+    SECRETS.forget()
     topology = read_topology()
     overrides, names = ([value] if isinstance(value, str) else value for value in (set, only))
     if isinstance(scenario, Mapping):

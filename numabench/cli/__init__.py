@@ -27,6 +27,7 @@ from numabench.cli.commands import (
 )
 from numabench.cli.output.console import BAD_INPUT, print_error
 from numabench.errors import NumabenchError
+from numabench.machine.secrets import SECRETS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -66,18 +67,19 @@ def _options(
     ] = False,
 ) -> None:
     """Find the fastest way to launch a TensorFlow model on this machine."""
+    SECRETS.forget()
 
 
 def main() -> None:
     try:
         app(prog_name="numabench")
     except NumabenchError as error:
-        print_error(str(error))
+        print_error(SECRETS.hide(str(error)))
         sys.exit(BAD_INPUT)
     except OSError as error:
-        print_error(f"{error.filename or 'numabench'}: {error.strerror}")
+        print_error(SECRETS.hide(f"{error.filename or 'numabench'}: {error.strerror}"))
         sys.exit(BAD_INPUT)
     except Exception:  # Python's own status would be 1, which tells CI of a regression.
-        traceback.print_exc()
+        sys.stderr.write(SECRETS.hide(traceback.format_exc()))
         print_error("this is a fault in numabench, and no verdict; please report the lines above")
         sys.exit(BAD_INPUT)

@@ -15,6 +15,7 @@ from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
 from numabench.plan.records import Notice, Planned
 from numabench.scenario.reading import Scenario, as_path
+from numabench.scenario.secrets import protect_override
 from numabench.scenario.starter import is_workload, read_bare
 from numabench.store.folder import RESULTS
 from numabench.store.reading import HEADER_FILE
@@ -45,7 +46,7 @@ def plan_check(
     variants = tuple(side for name in news for side in _sides(olds.get(name), news[name], commit))
     added = tuple(name for name in news if name not in olds)
     removed = tuple(name for name in olds if name not in news)
-    check = Check(source, old.revision, tuple(old.overrides), added, removed)
+    check = Check(source, old.revision, tuple(map(protect_override, old.overrides)), added, removed)
     warnings = list(new_plan.warnings)
     if old.revision:
         warnings += _shared_files(repository_of(scenario.directory))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
+from numabench.machine.secrets import SECRETS
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
@@ -54,7 +55,7 @@ def _select(variants: list[Variant], only: Sequence[str]) -> list[Variant]:
     baselines = {variant.name: variant.baseline for variant in variants}
     for name in only:
         if name not in baselines:
-            raise NumabenchError(f"--only: {unknown('variant', name, baselines)}")
+            raise NumabenchError(f"--only: {unknown('variant', SECRETS.hide(name), baselines)}")
     wanted = {*only, *(baselines[name] for name in only)}
     return [variant for variant in variants if not only or variant.name in wanted]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from numabench.machine.secrets import with_variables
 from numabench.plan.data_recipe import data_lines
 from numabench.plan.ranks import as_one_job, rank_env, usual_ports
 from numabench.plan.records import Instance, Planned
@@ -92,6 +93,11 @@ def shell_line(env: dict[str, str], words: list[str]) -> str:
 
 
 def _quote(word: str) -> str:
+    """One word for a shell, which takes each secret from the variable of its name."""
+    return with_variables(word, '"$%s"', _quote_text) or "''"
+
+
+def _quote_text(word: str) -> str:
     """Control characters are escaped, so that a launch stays one line however it is indented."""
     if word.isprintable():
         return shlex.quote(word)

@@ -24,7 +24,7 @@ from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import is_waiting
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import Scope, Settings
-from numabench.store.folder import file_name
+from numabench.store.folder import TRIALS_FOLDER, file_name
 from numabench.store.records import Trial
 from numabench.worker.messages import Fields, TrialSetup
 from numabench.workloads.catalog import Source, source_of
@@ -35,7 +35,7 @@ class Launcher:
         self.parents = Parents(directory)
         self.start_s: dict[str, float] = {}
         """How long each variant's first trial took from the fork to the end of its first step."""
-        self._trials = folder.resolve() / "trials"
+        self._trials = folder.resolve() / TRIALS_FOLDER
         self.directory = directory
         self._topology = topology
         self._forkable: set[tuple[str, bool]] = set()

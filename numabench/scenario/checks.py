@@ -7,6 +7,7 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.git import commit_of
+from numabench.machine.secrets import REFERENCE
 from numabench.scenario.changes import Changes, spell
 from numabench.scenario.model_files import SETTINGS_THAT_BEAR_ON_FILES, model_file_fault
 from numabench.scenario.placeholders import placeholders_in, switches_in
@@ -115,7 +116,7 @@ class Checker:
                     yield "command", f"the command uses {{{name}}}, but '{name}' is not set; set it"
             yield from _switches(word, settings)
             # Other braces are the program's own, unless they look like a slip of the pen.
-            for name in _BRACED_WORD.findall(word):
+            for name in _BRACED_WORD.findall(REFERENCE.sub("", word)):
                 message = unknown("placeholder", name, known)
                 if not placeholders_in(f"{{{name}}}") and "did you mean" in message:
                     yield "command", message

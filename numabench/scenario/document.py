@@ -43,6 +43,14 @@ class YamlNode:
             return {key: item.plain() for key, item in self.value.items()}
         return self.value
 
+    def holding(self, plain: Any) -> "YamlNode":
+        """This node with other text in it. `plain` has the shape of its own `plain()`."""
+        if isinstance(self.value, list):
+            plain = [item.holding(new) for item, new in zip(self.value, plain, strict=True)]
+        elif isinstance(self.value, dict):
+            plain = {key: item.holding(plain[key]) for key, item in self.value.items()}
+        return replace(self, value=plain)
+
     def items(self) -> "list[YamlNode]":
         """A list's items. A lone value stands for a list of one."""
         return self.value if isinstance(self.value, list) else [self]
@@ -126,6 +134,7 @@ class _Reader:
 
     def syntax_message(self, error: yaml.MarkedYAMLError) -> str:
         said = ", ".join(filter(None, [error.context, error.problem]))
+        said = re.sub(r"(alias|anchor|handle) '.*?'", r"\1", said)  # It may be a password.
         if r"'\t'" in said:
             fix = "indent with spaces, not tabs"
         else:
@@ -190,6 +199,14 @@ _Dumper.add_representer(
         "tag:yaml.org,2002:seq", items, flow_style=True
     ),
 )
+
+
+def dump_value(value: Any) -> str:
+    """One line of YAML that `parse` turns back into this value."""
+    listed = yaml.dump(
+        [value], Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=MAX_BYTES
+    )
+    return listed.strip()[1:-1]
 
 
 def dump(leaves: dict[Key, YamlNode]) -> str:

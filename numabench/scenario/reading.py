@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from numabench.errors import NumabenchError, unknown
+from numabench.machine.secrets import masked
 from numabench.scenario import document
 from numabench.scenario.changes import Changes, as_typed, merge, read_change
 from numabench.scenario.document import Key, YamlNode
+from numabench.scenario.secrets import protect_leaves, protect_override
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
 from numabench.scenario.values.bindings import refuse_ambiguous_cpus
@@ -43,6 +45,7 @@ class Scenario:
     gate: Gate
     slurm: Slurm
     leaves: Leaves
+    """Like all else here, they hold references in place of secrets."""
 
     @property
     def has_wildcards(self) -> bool:
@@ -94,7 +97,8 @@ def read_tree(root: YamlNode, name: str, folder: Path, overrides: Sequence[str] 
         raise root.error("expected a scenario, which starts like 'base: {model: resnet50}'")
     leaves = document.flatten(root)
     for override in overrides:
-        leaves = _override(leaves, override)
+        leaves = _override(leaves, protect_override(override))
+    leaves = protect_leaves(leaves)
     for key, leaf in leaves.items():
         if key[0] not in (*TEXT_KEYS, *SECTIONS):
             if key[0] in Settings.model_fields:
@@ -130,7 +134,7 @@ def as_path(override: str) -> str:
 
 
 def _override(leaves: Leaves, override: str) -> Leaves:
-    origin = f"--set {override}"
+    origin = f"--set {masked(override)}"
     dotted, equals, text = override.partition("=")
     if not equals or not dotted.strip():
         raise NumabenchError(f"{origin}: expected KEY=VALUE, such as --set base.batch=8")

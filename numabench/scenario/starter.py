@@ -8,6 +8,7 @@ from pathlib import Path
 import yaml
 
 from numabench.errors import NumabenchError
+from numabench.machine.secrets import masked
 from numabench.machine.topology import Topology
 from numabench.scenario import document
 from numabench.scenario.changes import merge
@@ -61,8 +62,8 @@ def with_arguments(
     """The overrides, after one that passes the arguments on to a script."""
     if arguments and not source.endswith(".py"):
         raise NumabenchError(
-            f"unexpected argument '{arguments[0]}': only a script takes arguments of its own, as "
-            "in train.py -- --epochs 1; to change a scenario, use --set"
+            f"unexpected argument '{masked(arguments[0])}': only a script takes arguments of its "
+            "own, as in train.py -- --epochs 1; to change a scenario, use --set"
         )
     command = [f"base.command={_command(source, arguments)}"] if arguments else []
     return [*command, *(overrides or ())]

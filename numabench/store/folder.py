@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from numabench.errors import NumabenchError
+from numabench.machine.secrets import SECRETS
 from numabench.plan.records import Notice
+from numabench.scenario.secrets import protect_yaml
 from numabench.store.reading import HEADER, HEADER_FILE, RECORD, RECORDS_FILE, read_run
 from numabench.store.records import Header, Record, Resumed, Warned
 from numabench.store.run import Run
@@ -22,6 +24,7 @@ RESULTS = Path("results")
 SEARCH_FOLDER = "search"
 REPORT_FILE = "report.html"
 SCENARIO_FILE = "scenario.yaml"
+TRIALS_FOLDER = "trials"
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
@@ -38,6 +41,12 @@ def graph_files(folder: Path, variant: str) -> list[Path]:
 
 def profile_file(folder: Path, variant: str) -> Path:
     return folder / "graphs" / f"{file_name(variant)}.profile.json"
+
+
+def stored_scenario(folder: Path) -> str | None:
+    """The text of the scenario that a run keeps, without any secret that is written in it."""
+    path = folder / SCENARIO_FILE
+    return protect_yaml(path.read_text(encoding="utf-8")) if path.exists() else None
 
 
 def new_folder(name: str) -> Path:
@@ -106,6 +115,7 @@ class Writer:
         """Cut off whatever was half written, and the round that it belonged to."""
         self._records.truncate((self.run.folder / RECORDS_FILE).read_bytes().rfind(b"\n") + 1)
         self._steps.truncate(self._steps.tell() // STEP.itemsize * STEP.itemsize)
+        SECRETS.hide_in_folder(self.run.folder / TRIALS_FOLDER)  # A killed runner could not.
         self.append(Resumed(budget_s))
 
     def append(self, record: Record) -> None:

@@ -15,7 +15,9 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from numabench.errors import NumabenchError
-from numabench.store.folder import write_whole
+from numabench.machine.secrets import SECRETS
+from numabench.scenario.secrets import protect_override
+from numabench.store.folder import TRIALS_FOLDER, write_whole
 from numabench.store.reading import HEADER_FILE
 
 OTHER_MACHINES = "machines"
@@ -31,6 +33,11 @@ class Manifest:
     """What must be the same to resume."""
     arguments: tuple[str, ...] = ()
     """The scenario and its `--set` options, as they were typed."""
+
+    @property
+    def shown_arguments(self) -> list[str]:
+        """The arguments without the secrets that an earlier release kept in them."""
+        return [*self.arguments[:1], *map(protect_override, self.arguments[1:])]
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,11 @@ class JobFolder:
         self.run = self.path / "run"
         self.refusal = self.path / "refusal.txt"
         self.log = self.path / "output.log"
+
+    def hide_secrets(self) -> None:
+        """Hide them in the job's own log, and in those of trials that were cancelled with it."""
+        SECRETS.hide_in_file(self.log)
+        SECRETS.hide_in_folder(self.run / TRIALS_FOLDER)
 
 
 def job_folders(folder: Path) -> list[JobFolder]:

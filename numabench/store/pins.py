@@ -14,6 +14,7 @@ from numabench.machine.fingerprint import MachineKind
 from numabench.store.folder import file_name, write_whole
 from numabench.store.records import FORMAT
 from numabench.store.snapshot import Snapshot
+from numabench.store.stored_secrets import SecretFilter
 
 PINS_FOLDER = "pins"
 
@@ -50,7 +51,7 @@ def _read_pin(path: Path) -> Pin:
     try:
         if json.loads(content)["format"] > FORMAT:
             raise NumabenchError(f"{path}: a newer numabench wrote this pin; upgrade to read it")
-        return _PIN.validate_json(content)
+        return _PIN.validate_json(SecretFilter()(content))
     except (ValueError, LookupError, TypeError):
         raise NumabenchError(
             f"{path}: this pin is damaged; restore it, or replace it with --pin"

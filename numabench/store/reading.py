@@ -10,6 +10,7 @@ from numabench.errors import NumabenchError
 from numabench.store.records import FORMAT, Header, Record
 from numabench.store.run import Run
 from numabench.store.steps import STEPS_FILE
+from numabench.store.stored_secrets import SecretFilter
 from numabench.store.validation import RecordChecker
 
 HEADER_FILE = "run.json"
@@ -19,14 +20,15 @@ RECORD: TypeAdapter[Record] = TypeAdapter(Annotated[Record, Field(discriminator=
 
 
 def read_run(folder: Path) -> Run:
-    run = Run(folder, read_header(folder))
+    without_secrets = SecretFilter()
+    run = Run(folder, read_header(folder, without_secrets))
     path, checker = folder / RECORDS_FILE, RecordChecker(run)
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             if not line.endswith(b"\n"):
                 break  # The runner was killed, or the disk filled up, while it wrote this.
             try:
-                record = RECORD.validate_json(line)
+                record = RECORD.validate_json(without_secrets(line))
             except ValueError:
                 raise _damaged(path, number, "it is not a record that numabench writes") from None
             if fault := checker.fault(record):
@@ -42,8 +44,8 @@ def _damaged(path: Path, line: int, fault: str) -> NumabenchError:
     )
 
 
-def read_header(folder: Path) -> Header:
-    path = folder / HEADER_FILE
+def read_header(folder: Path, without_secrets: SecretFilter | None = None) -> Header:
+    path, without_secrets = folder / HEADER_FILE, without_secrets or SecretFilter()
     for name in (HEADER_FILE, RECORDS_FILE, STEPS_FILE):
         if not (folder / name).is_file():
             raise NumabenchError(
@@ -53,7 +55,7 @@ def read_header(folder: Path) -> Header:
     try:
         if json.loads(path.read_bytes())["format"] > FORMAT:
             raise NumabenchError(f"{folder}: a newer numabench wrote this run; upgrade to read it")
-        header = HEADER.validate_json(path.read_bytes())
+        header = HEADER.validate_json(without_secrets(path.read_bytes()))
         variants = {variant.name: variant for variant in header.variants}
         if not variants or not all(variants[v.baseline].is_baseline for v in header.variants):
             raise ValueError("a variant has no baseline")

@@ -1,6 +1,7 @@
 """A folder of many runs. It is read from their summaries, which is quick, and takes no lock."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -17,10 +18,13 @@ from numabench.store.reading import HEADER_FILE, RECORDS_FILE, read_run
 from numabench.store.records import FORMAT, Check, Header
 from numabench.store.snapshot import Stamp
 from numabench.store.steps import STEPS_FILE
+from numabench.store.stored_secrets import SecretFilter
 
 _SUMMARY_FILE = "summary.json"
 _RAW_FILES = {HEADER_FILE, RECORDS_FILE, STEPS_FILE}
 _TAIL_BYTES = 2**13
+_NAMED_AFTER_TEXT = re.compile(r"\b(env\.|args\.|command=)")
+"""Only such a variant's name can hold a secret, and looking for one takes time."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,8 @@ def _outline(folder: Path, name: str, header: _Header | Header) -> IndexedRun:
     path = folder / _SUMMARY_FILE
     try:
         summary = _SUMMARY.validate_json(path.read_bytes())
+        if any(_NAMED_AFTER_TEXT.search(variant.name) for variant in summary.variants):
+            summary = _SUMMARY.validate_json(SecretFilter()(path.read_bytes()))
     except ValueError:
         raise NumabenchError(
             f"{path}: the file is damaged; rebuild it with 'numabench report'"

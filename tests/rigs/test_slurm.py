@@ -127,6 +127,23 @@ def test_a_run_spreads_over_both_nodes_and_survives_a_cancelled_job(bench, clust
     assert (bench.out / "report.html").exists()
 
 
+def test_jobs_get_the_secrets_that_none_of_their_files_holds(bench, cluster):
+    stated, typed, set_up = (f"{place}-Zq7madeUp41xW" for place in ("stated", "typed", "setup"))
+    bench.write("needs.sh", 'env; test "${A_TOKEN%%-*} ${B_TOKEN%%-*} ${C_TOKEN%%-*}" = "$1"')
+    base = {"command": ["sh", "needs.sh", "stated typed setup"], "env": {"A_TOKEN": stated}}
+    bench.scenario(base=base, slurm={"jobs": 1, "setup": f"set -x; export C_TOKEN='{set_up}'"})
+    refused = cluster.run("--set", f"slurm.options.export=ALL,B_TOKEN={typed}")
+    assert (refused.returncode, "holds the secret B_TOKEN" in refused.stderr) == (2, True)
+
+    done = cluster.run("--set", f"base.env.B_TOKEN={typed}")
+    assert (done.returncode, bench.summary()["rounds"]) == (0, 2), done.stderr
+    assert "C_TOKEN=***" in Path("out/jobs/1/output.log").read_text()
+    files = [path for path in bench.out.rglob("*") if path.is_file()]
+    assert [path for path in files if b"madeUp" in path.read_bytes()] == []
+    assert "madeUp" not in done.stdout + done.stderr + refused.stderr
+    assert cluster.run("--set", f"base.env.B_TOKEN={typed}", "--resume").returncode == 0
+
+
 def test_an_interrupt_cancels_only_our_jobs_and_the_run_resumes(bench, cluster):
     process = cluster.start_held(rounds=4)
     ours = cluster.states()

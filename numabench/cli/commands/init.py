@@ -11,9 +11,11 @@ from numabench.cli.options import ScriptArguments, Sysroot
 from numabench.cli.output.console import print_line
 from numabench.errors import NumabenchError
 from numabench.machine.files import ROOT
+from numabench.machine.secrets import references_in
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import Tools
 from numabench.plan.planner import make_plan
+from numabench.scenario.secrets import export_advice, protect
 from numabench.scenario.starter import is_workload, read_source, starter_text, with_arguments
 from numabench.workloads.catalog import DEFAULT_MODEL, builtin_names
 
@@ -43,7 +45,10 @@ def init(
     make_plan(scenario, topology, Tools())
     if model.lower() not in builtin_names() and not Path(model).is_absolute():
         model = os.path.relpath(model, output.parent)
-    output.write_text(starter_text(model, topology, arguments or ()), encoding="utf-8")
+    words = protect(arguments or [], ("command",))
+    output.write_text(starter_text(model, topology, words), encoding="utf-8")
+    if names := references_in(words):
+        print_line(export_advice(names))
     next_command = [
         "numabench",
         "plan",

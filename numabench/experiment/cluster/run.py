@@ -4,14 +4,14 @@ import json
 import secrets
 import shutil
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.experiment.cluster.compute_node import SubmittedScenario
 from numabench.experiment.cluster.coordinator import Coordinator
 from numabench.experiment.cluster.merge import Merger
-from numabench.experiment.cluster.slurm import Queue
+from numabench.experiment.cluster.slurm import Queue, refuse_secret_options
 from numabench.experiment.cluster.submission import JobSet
 from numabench.experiment.header import refuse_changed, workload_files
 from numabench.experiment.loop import Progress
@@ -22,11 +22,13 @@ from numabench.machine.git import describe_tree
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import make_plan
+from numabench.scenario.secrets import protect_override
 from numabench.scenario.starter import is_workload
 from numabench.store import folder as folders
 from numabench.store.job_files import (
     MANIFEST_FILE,
     Manifest,
+    job_folders,
     merged_folders,
     read_note,
     write_note,
@@ -48,6 +50,8 @@ def run_on_cluster(
     submitted: SubmittedScenario, login: Topology, options: RunOptions, progress: Progress
 ) -> ClusterResult:
     scenario = submitted.scenario
+    refuse_secret_options(scenario.slurm)
+    submitted = replace(submitted, overrides=list(map(protect_override, submitted.overrides)))
     folder, manifest = _open(submitted, login, options)
     interrupted, finished = False, True
     with folders.lock(folder, MANIFEST_FILE, "ab"):
@@ -68,6 +72,9 @@ def run_on_cluster(
             if not jobs.jobs:  # Slurm took none, so the corrected command can use this folder.
                 shutil.rmtree((folder / MANIFEST_FILE).parent)
             raise
+        finally:
+            for job in job_folders(folder):
+                job.hide_secrets()
         results = [_report(merged, interrupted) for merged in merged_folders(folder)]
     return ClusterResult(folder, results, interrupted, None if finished else jobs.given_up)
 

@@ -1,24 +1,29 @@
 """Slurm itself: submitting through submitit, and asking `squeue`, which needs no accounting."""
 
 import io
+import json
 import math
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
+from numabench.machine.secrets import SECRETS, references_in
 from numabench.scenario.settings import Measure
 from numabench.scenario.slurm import OWN_OPTIONS, Slurm
 from numabench.store.job_files import JobFolder, Ticket
 
 _SPARE_S = 600
 _UNBUDGETED_S = 3600
+_HANDED_OVER = "NUMABENCH_HANDED_OVER"
+"""The variable in which a job gets the secrets, since its script and its work are stored."""
 _MEMORY_OPTIONS = ("mem", "mem-per-cpu", "mem-per-gpu")
 _VARIABLES = {
     "array": "array-inx",
@@ -64,6 +69,14 @@ def require_slurm() -> None:
             )
 
 
+def refuse_secret_options(slurm: Slurm) -> None:
+    for name in references_in(slurm.model_dump(exclude={"setup"})):
+        raise NumabenchError(
+            f"slurm: sbatch's options are stored in the batch script, and one holds the secret "
+            f"{name}; set it under 'env' instead, or export it, since jobs inherit the environment"
+        )
+
+
 def sbatch_options(slurm: Slurm, measure: Measure) -> dict[str, str | bool]:
     usual_s = measure.budget_s + _SPARE_S if measure.budget_binds else _UNBUDGETED_S
     options: dict[str, str | bool] = {
@@ -91,12 +104,21 @@ def overriding_variables(options: Collection[str]) -> set[str]:
 
 
 @contextmanager
-def _without(variables: Collection[str]) -> Iterator[None]:
-    hidden = {name: os.environ.pop(name) for name in variables if name in os.environ}
+def _environment(added: Mapping[str, str], removed: Collection[str]) -> Iterator[None]:
+    before = {name: os.environ.pop(name) for name in {*added, *removed} if name in os.environ}
+    os.environ.update(added)
     try:
         yield
     finally:
-        os.environ.update(hidden)
+        for name in added:
+            del os.environ[name]
+        os.environ.update(before)
+
+
+def _with_secrets(work: Callable[[], None]) -> None:
+    """Do a job's work with the secrets of the command that submitted it."""
+    SECRETS.values |= json.loads(os.environ.pop(_HANDED_OVER, "{}"))
+    work()
 
 
 class Queue:
@@ -104,7 +126,14 @@ class Queue:
 
     def __init__(self, token: str, slurm: Slurm, measure: Measure) -> None:
         self._token = token
-        self._setup = [f"{{ {line}\n}} || exit" for line in slurm.setup if line.strip()]
+        self._variables = {_HANDED_OVER: json.dumps(SECRETS.values)} if SECRETS.values else {}
+        self._setup = []
+        for number, line in enumerate(filter(str.strip, slurm.setup), 1):
+            if references_in(line):
+                variable = f"{_HANDED_OVER}_{number}"
+                self._variables[variable] = SECRETS.reveal(line)
+                line = f'eval "${{{variable}:?}}" && unset {variable}'
+            self._setup.append(f"{{ {line}\n}} || exit")
         self._options = sbatch_options(slurm, measure)
 
     def submit(self, job: JobFolder, ticket: Ticket, work: Callable[[], None]) -> Listing:
@@ -121,12 +150,12 @@ class Queue:
             wckey=None,
             use_srun=False,  # The script has all that the job is allowed; a step may have less.
         )
+        environment = _environment(self._variables, overriding_variables(options))
         try:
-            # submitit prints the error that it raises.
-            with redirect_stderr(io.StringIO()), _without(overriding_variables(options)):
-                return Listing(executor.submit(work).job_id, "PENDING")
+            with redirect_stderr(io.StringIO()), environment:  # submitit prints what it raises.
+                return Listing(executor.submit(partial(_with_secrets, work)).job_id, "PENDING")
         except (FailedJobError, FailedSubmissionError) as error:
-            raise SlurmError(str(error)) from None
+            raise SlurmError(SECRETS.hide(str(error))) from None
 
     def look(self, numbers: Collection[int]) -> dict[int, Listing]:
         """Slurm forgets a job some minutes after its end."""

@@ -35,7 +35,7 @@ from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
-from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER, write_whole
+from numabench.store.folder import SEARCH_FOLDER, write_whole
 from numabench.store.reading import HEADER_FILE
 from numabench.store.records import Choice
 from numabench.store.run import Run
@@ -125,11 +125,9 @@ class Tuner:
             [done] = prepare([variant], scenario.directory, topology, progress.prepare, conversions)
             return done
 
-        stored = folder / SCENARIO_FILE
-        if (
-            options.resume
-            and stored.exists()
-            and stored.read_bytes() != scenario.as_yaml(folder).encode()
+        if options.resume and folders.stored_scenario(folder) not in (
+            None,
+            scenario.as_yaml(folder),
         ):
             raise NumabenchError(
                 f"{folder.parent}: the scenario has changed since this search began; repeat the "

@@ -7,7 +7,8 @@ import yaml
 
 from numabench.machine.ids import format_list
 from numabench.plan.records import Instance
-from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments, literal
+from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments, escaped
+from numabench.scenario.secrets import export_advice
 
 
 def export(deployment: Deployment) -> Files:
@@ -16,6 +17,8 @@ def export(deployment: Deployment) -> Files:
         for name, instance, program in deployment.instances()
     }
     notes = [*deployment.left_to_the_image(), *deployment.left_to_the_program()]
+    if deployment.secrets:
+        notes.append(export_advice(deployment.secrets))
     head = comments(deployment, [*notes, *_memory_notes(deployment)])
     return {"compose.yaml": head + yaml.safe_dump({"services": services}, sort_keys=False)}
 
@@ -23,11 +26,11 @@ def export(deployment: Deployment) -> Files:
 def _service(deployment: Deployment, instance: Instance, program: list[str]) -> dict[str, Any]:
     service: dict[str, Any] = {
         "image": IMAGE,
-        "command": [literal(word) for word in program],
+        "command": [escaped(word) for word in program],
         "cpuset": format_list(instance.cpus),
     }
     if env := deployment.container_env(instance):
-        service["environment"] = {name: literal(value) for name, value in env.items()}
+        service["environment"] = {name: escaped(value) for name, value in env.items()}
     if gpus := deployment.planned.gpus:
         ids = [gpu.uuid or str(gpu.index) for gpu in gpus]
         cards = {"driver": "nvidia", "device_ids": ids, "capabilities": ["gpu"]}

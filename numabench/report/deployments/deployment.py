@@ -8,6 +8,7 @@ from pathlib import Path
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError, unknown
+from numabench.machine.secrets import references_in, with_variables
 from numabench.plan.recipe import env_with_pools, program_of, recipe_for
 from numabench.plan.records import Instance, Planned
 from numabench.report.text.names import plain
@@ -37,6 +38,11 @@ class Deployment:
     @property
     def title(self) -> str:
         return plain(f"{self.scenario}, launched as the variant {self.planned.name}")
+
+    @property
+    def secrets(self) -> list[str]:
+        """The names of the secrets that the launch refers to."""
+        return references_in([self.planned.env, program_of(self.planned, 0)])
 
     def instances(self) -> Iterator[tuple[str, Instance, list[str]]]:
         """The name, the binding and the program of each."""
@@ -104,9 +110,17 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
     return Deployment(summary.name, run.folder.resolve(), run.variants[name], measured[name])
 
 
-def literal(text: str) -> str:
-    """systemd, Compose and Kubernetes all expand variables, and all read `$$` as `$`."""
-    return text.replace("$", "$$")
+def escaped(text: str, variable: str = "${%s}") -> str:
+    """Text in which only secrets are expanded, each from a variable in the form of `variable`.
+
+    systemd, Compose and Kubernetes all read `$$` as `$`.
+    """
+    return with_variables(text, variable, lambda part: part.replace("$", "$$"))
+
+
+def is_passed_through(name: str, value: str) -> bool:
+    """Whether a variable is set to nothing but the secret of its own name."""
+    return with_variables(value, "%s", lambda _: "=") == name
 
 
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:

@@ -6,9 +6,17 @@ from typing import Any
 
 import yaml
 
-from numabench.report.deployments.deployment import IMAGE, Deployment, Files, comments, literal
+from numabench.report.deployments.deployment import (
+    IMAGE,
+    Deployment,
+    Files,
+    comments,
+    escaped,
+    is_passed_through,
+)
 
 _MEMORY_HEADROOM = 1.25
+_VARIABLE = "$(%s)"
 
 
 def export(deployment: Deployment) -> Files:
@@ -19,6 +27,9 @@ def export(deployment: Deployment) -> Files:
         for n, one in enumerate(distinct)
     ]
     notes = [*deployment.left_to_the_image(), *deployment.left_to_the_program()]
+    if deployment.secrets:
+        keys = ", ".join(deployment.secrets)
+        notes.append(f"Create a Secret named {deployment.name} with these keys: {keys}.")
     head = comments(deployment, [*notes, *_kubelet_notes(deployment)])
     return {"kubernetes.yaml": head + yaml.safe_dump_all(documents, sort_keys=False)}
 
@@ -29,14 +40,22 @@ def _containers(deployment: Deployment) -> Iterator[dict[str, Any]]:
     for _, instance, program in deployment.instances():
         memory = f"{math.ceil(_MEMORY_HEADROOM * peak_mib)}Mi"
         resources = {"cpu": len(instance.cpus), "memory": memory, **cards}
-        env = deployment.container_env(instance)
         yield {
             "name": "model",
             "image": IMAGE,
-            "command": [literal(word) for word in program],
-            "env": [{"name": name, "value": literal(value)} for name, value in env.items()],
+            "command": [escaped(word, _VARIABLE) for word in program],
+            "env": list(_env(deployment, deployment.container_env(instance))),
             "resources": {"requests": resources, "limits": {**resources}},
         }
+
+
+def _env(deployment: Deployment, env: dict[str, str]) -> Iterator[dict[str, Any]]:
+    """The secrets come first, since a value can refer only to the variables before it."""
+    for name in deployment.secrets:
+        yield {"name": name, "valueFrom": {"secretKeyRef": {"name": deployment.name, "key": name}}}
+    for name, value in env.items():
+        if not is_passed_through(name, value):
+            yield {"name": name, "value": escaped(value, _VARIABLE)}
 
 
 def _manifest(name: str, container: dict[str, Any], replicas: int) -> dict[str, Any]:

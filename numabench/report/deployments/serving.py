@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from numabench.errors import NumabenchError
+from numabench.machine.secrets import references_in
 from numabench.plan.recipe import shell_line
 from numabench.plan.records import Instance
 from numabench.report.deployments.deployment import Deployment, Files, comments
 from numabench.scenario.changes import spell
+from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
 from numabench.workloads.catalog import Source, source_of
 
@@ -68,6 +70,8 @@ def _notes(settings: Settings) -> Iterator[str]:
     model = settings.model or ""
     verb = "Copy" if source_of(model) is Source.SAVED_MODEL else "Export a SavedModel of"
     yield f"{verb} {PurePath(model).name} to a numbered folder under the model_base_path below."
+    if names := references_in(settings.env):
+        yield export_advice(names)
     keys = [key for key in Settings.names_in(Scope.GRAPH) if not settings.is_default(key)]
     for key in keys:
         if (key, settings.xla) != ("xla", "auto"):

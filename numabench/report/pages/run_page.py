@@ -18,7 +18,7 @@ from numabench.report.text.recipe import RecipeStep
 from numabench.report.text.tones import TONES, Tone
 from numabench.report.timeline.sequence import sequence_of
 from numabench.report.timeline.svg import as_svg
-from numabench.store.folder import SCENARIO_FILE
+from numabench.store.folder import SCENARIO_FILE, stored_scenario
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def render_page(
         command=(headline and headline.command) or f"numabench run {shlex.quote(str(scenario))}",
         resume=shlex.join(decision.resume_command(run)),
         more=decision.more_command(summary, run),
-        scenario=scenario.read_text(encoding="utf-8") if scenario.exists() else None,
+        scenario=stored_scenario(run.folder),
         gpu_table=gpu_table,
         decision=decision,
         facts=facts,

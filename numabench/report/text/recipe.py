@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.machine.secrets import references_in, with_variables
 from numabench.plan.recipe import needs_special_launch
 from numabench.scenario.changes import spell
+from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
 
 
@@ -25,6 +27,8 @@ def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
         where = (
             ", with your own program in place of your_script.py" if variant.settings.model else ""
         )
+        if names := [n for n in references_in(variant.settings) if f'"${n}"' in recipe.shell]:
+            steps.append(RecipeStep(export_advice(names)))
         steps.append(RecipeStep(f"Launch it like this{where}:", recipe.shell, "sh"))
     steps += map(RecipeStep, _changes_to_the_program(variant.settings, baseline.settings))
     if recipe.python:
@@ -58,4 +62,4 @@ def _changes_to_the_program(own: Settings, baseline: Settings) -> Iterator[str]:
     changed = [key for key in keys if own.at(key) != baseline.at(key)]
     if changed:
         values = ", ".join(f"{key.removeprefix('args.')}={spell(own.at(key))}" for key in changed)
-        yield f"Build the model with {values}."
+        yield with_variables(f"Build the model with {values}.", '"$%s"')

@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 from numabench.machine.ids import format_list
+from numabench.machine.secrets import SECRETS
 from numabench.machine.topology import Topology
 from numabench.plan.records import Memory
 from numabench.workloads.out_of_memory import Shortage, shortage_in
@@ -107,7 +108,7 @@ def read_end(log: Path) -> str:
         return ""
     with log.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        return file.read().decode(errors="replace")
+        return SECRETS.hide(file.read().decode(errors="replace"))
 
 
 def log_tail(log: Path) -> list[str]:

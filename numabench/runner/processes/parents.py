@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from numabench.machine.open_files import raised_file_limit
+from numabench.machine.secrets import SECRETS
 from numabench.plan.launch import locate
 from numabench.plan.records import Instance, Planned
 from numabench.worker import messages
@@ -48,7 +49,7 @@ class Parent:
                 [*command, str(theirs.fileno()), str(os.getpid()), preload],
                 cwd=directory,
                 # Also on a host whose GPU neither sysfs nor NVML shows.
-                env=os.environ | {"CUDA_VISIBLE_DEVICES": ""} | dict(launch.env),
+                env=os.environ | {"CUDA_VISIBLE_DEVICES": ""} | SECRETS.reveal(dict(launch.env)),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -68,6 +69,7 @@ class Parent:
         self._control.close()
         self.process.terminate()
         self.process.wait()
+        SECRETS.hide_in_file(self.log)
 
 
 class Parents:

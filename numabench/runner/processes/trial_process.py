@@ -14,6 +14,7 @@ from typing import TypeVar
 import psutil
 
 from numabench.machine.noise import read_oom_kills
+from numabench.machine.secrets import SECRETS
 from numabench.runner.processes import failures
 from numabench.runner.processes.failures import (
     HangError,
@@ -26,6 +27,7 @@ from numabench.runner.processes.procfs import descendants, each
 from numabench.worker.messages import (
     Exited,
     Failed,
+    Inspected,
     Message,
     Progressed,
     Started,
@@ -91,7 +93,8 @@ class TrialProcess:
         self._process: psutil.Process | None = None
         self._groups: dict[int, psutil.Process] = {}
         self._channel = parent.fork()
-        self.send(setup)
+        spec, command = SECRETS.reveal([setup.spec, setup.command])
+        self.send(replace(setup, spec=spec, command=command))
 
     def send(self, order: Message) -> None:
         with contextlib.suppress(ConnectionError):  # The next `receive` tells what happened.
@@ -121,7 +124,7 @@ class TrialProcess:
 
     def _read_message(self) -> None:
         try:
-            message = self._channel.receive()
+            message = _without_secrets(self._channel.receive())
         except ConnectionError:
             self._failure = self._lost_parent_error()
             return
@@ -243,3 +246,13 @@ class TrialProcess:
                     if isinstance(self._channel.receive(), Exited):
                         break
         self._channel.socket.close()
+        SECRETS.hide_in_folder(Path(self._setup.trial_dir))
+
+
+def _without_secrets(message: Message) -> Message:
+    """These messages quote the workload's exceptions."""
+    if isinstance(message, Failed):
+        return replace(message, reason=SECRETS.hide(message.reason))
+    if isinstance(message, Inspected) and message.error:
+        return replace(message, error=SECRETS.hide(message.error))
+    return message

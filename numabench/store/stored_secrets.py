@@ -1,0 +1,64 @@
+"""Keeping the secrets that an earlier release stored out of whatever is made from its files."""
+
+import json
+import re
+from typing import Any
+
+from numabench.machine.secrets import SECRETS, references_in
+from numabench.scenario.secrets import protect, protect_override
+
+_PROSE = frozenset({"reason", "message", "note"})
+_WORTH_READING = re.compile(
+    rb'"(?:reason|message|note|overrides)": ?["\[]|"(?:env|args)": ?\{\s*"|"command": ?\[\s*"'
+)
+
+
+class SecretFilter:
+    """Makes stored JSON read as it would be written today. One filter reads one run's files."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+        """The new names of the variants that were named after a secret."""
+
+    def __call__(self, content: bytes) -> bytes:
+        if not self._names and not _WORTH_READING.search(content):
+            return content
+        tree = json.loads(content)
+        self._protect_variants(tree)
+        return json.dumps(self._cleaned(tree)).encode()
+
+    def _protect_variants(self, tree: Any, name: str = "") -> None:
+        """A variant is whatever has settings. It holds its name, or is listed under it."""
+        if isinstance(tree, list):
+            for item in tree:
+                self._protect_variants(item)
+        elif isinstance(tree, dict) and "settings" not in tree:
+            for key, item in tree.items():
+                self._protect_variants(item, key)
+        elif isinstance(tree, dict):
+            stored, name = tree["settings"], str(tree.get("name", name))
+            tree["settings"] = protect(stored)
+            if tree["settings"] != stored:
+                if "env" in tree:
+                    tree["env"] = protect(tree["env"], ("env",))
+                self._rename(name, tree["settings"])
+
+    def _rename(self, name: str, settings: Any) -> None:
+        known = SECRETS.values
+        names = {known[one]: one for one in references_in(settings) if one in known}
+        key, equals, values = name.partition("=")
+        if (new := key + equals + SECRETS.with_references_to(names, values)) != name:
+            self._names[name] = new
+
+    def _cleaned(self, tree: Any, key: str = "") -> Any:
+        if key in ("settings", "env"):  # A resumed run is launched with these.
+            return tree
+        if isinstance(tree, dict):
+            return {self._names.get(k, k): self._cleaned(item, k) for k, item in tree.items()}
+        if isinstance(tree, list):
+            return [self._cleaned(item, key) for item in tree]
+        if not isinstance(tree, str):
+            return tree
+        if key == "overrides":
+            return protect_override(tree)
+        return SECRETS.hide(tree) if key in _PROSE else self._names.get(tree, tree)
