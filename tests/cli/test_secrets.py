@@ -278,12 +278,13 @@ def test_a_starter_refers_to_the_secrets_of_its_script(bench, capsys):
         ("{model: 'https://me:%s@host/m.keras'}", "name=x", "no file at"),
         ("{model: mlp, args: {token: %s}}", "name=x", "unknown argument"),
         ("{env: {A: '{secret.UNSET_TOKEN}'}}", "name=%s", "run: export UNSET_TOKEN="),
+        ("{}", "name=x", "--only: unknown variant 'env.A=***'"),
     ],
 )
 def test_an_error_quotes_no_secret(bench, base, override, message):
     bench.write("s.yaml", f"base: {base}".replace("%s", S["set"]))
-    with pytest.raises(numabench.NumabenchError) as error:
-        numabench.run("s.yaml", set=override.replace("%s", S["set"]))
+    with pytest.raises(numabench.NumabenchError) as error:  # With `only`, nothing is ever run.
+        numabench.run("s.yaml", set=override.replace("%s", S["set"]), only=f"env.A={S['own']}")
     assert message in str(error.value)
     assert_clean(str(error.value))
 
