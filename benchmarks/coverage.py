@@ -20,7 +20,8 @@ def row(noise, shape, runs):
         f"{noise.__name__:12} {variants} variants, {rounds:2} rounds"
         f" {'at most' if stop_early else 'fixed  '}: a wrong interval in"
         f" {tally.wrong_interval / runs:5.1%}, a wrong bound in {tally.wrong_bound / runs:5.1%};"
-        f" a false winner in {tally.won / runs:5.1%}; median half-width {median(tally.half_widths):.1%}"
+        f" a false winner in {tally.won / runs:5.1%};"
+        f" median half-width {median(tally.half_widths):.1%}"
     )
 
 

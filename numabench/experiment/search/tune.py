@@ -31,7 +31,7 @@ from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
 from numabench.store import folder as folders
-from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER, write_whole
+from numabench.store.folder import SEARCH_FOLDER, write_whole
 from numabench.store.reading import HEADER_FILE
 from numabench.store.records import Choice
 from numabench.store.run import Run
@@ -112,11 +112,9 @@ class Tuner:
         from numabench.experiment.search.stages import PROOF_SHARE, Search
 
         scenario, topology, folder = self.scenario, self._topology, options.output or Path()
-        stored = folder / SCENARIO_FILE
-        if (
-            options.resume
-            and stored.exists()
-            and stored.read_bytes() != scenario.as_yaml(folder).encode()
+        if options.resume and folders.stored_scenario(folder) not in (
+            None,
+            scenario.as_yaml(folder),
         ):
             raise NumabenchError(
                 f"{folder.parent}: the scenario has changed since this search began; repeat the "
