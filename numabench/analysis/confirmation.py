@@ -120,11 +120,11 @@ def _waits_more(short: list[Sample], sustained: list[Sample], least_gap: float) 
     A slower machine lengthens CPU time and wall time alike, so drift does not look like this.
     """
     busy_share = fmean(sample.busy_share for sample in short)
-    usual_cpus = _IDLE_CPUS + fmean(sample.cpus_in_step for sample in short)
+    usual_cpus = _IDLE_CPUS + fmean(sample.trial.cpus_in_step for sample in short)
 
     def lost(sample: Sample) -> float:
         shift = _shift(short, [sample])
-        cpu_shift = shift + math.log((_IDLE_CPUS + sample.cpus_in_step) / usual_cpus)
+        cpu_shift = shift + math.log((_IDLE_CPUS + sample.trial.cpus_in_step) / usual_cpus)
         return shift - busy_share * cpu_shift
 
     scatter = math.sqrt(variance(list(map(lost, short)))) if len(short) > 1 else least_gap

@@ -10,6 +10,7 @@ from numabench.analysis.confirmation import Confirmation, confirm
 from numabench.analysis.samples import Pair, Sample, pair_of
 from numabench.analysis.served import latencies_of, served_by
 from numabench.analysis.settings_applied import items_per_step
+from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.analysis.stats.pooling import PooledVariance, pool_variance
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run
@@ -17,8 +18,6 @@ from numabench.store.steps import Seconds, steady_steps
 
 QUANTILES = {"p50": 0.5, "p90": 0.9, "p99": 0.99}
 _STALL_S, _STALL_FACTOR = 0.25, 10
-_PAIRS_IN_TURNS = 3
-"""So many pairs give a useful interval without the help of a first one that took no turns."""
 
 
 class Evidence:
@@ -70,8 +69,9 @@ class Evidence:
         sustained = [pair for pair in pairs if pair.own.confirming]
         # A pipeline's first trials run unbroken until its buffer has drained, as confirming ones
         # do. Among later pairs that took turns, that one would only add the machine's drift.
-        in_turns = [pair.in_turns for pair in short]
-        if run.confirms and sum(in_turns) == len(short) - 1 >= _PAIRS_IN_TURNS and not in_turns[0]:
+        spare = FEWEST_ROUNDS if run.measure.rounds else 1  # Fixed rounds cannot make up for it.
+        opens_unbroken = len(short) > spare and not short[0].in_turns
+        if run.confirms and opens_unbroken and all(pair.in_turns for pair in short[1:]):
             sustained.insert(0, short.pop(0))
         self.confirmations.pop(name, None)
         if sustained:

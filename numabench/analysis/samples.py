@@ -55,17 +55,9 @@ class Sample:
         return sum(self.slowest.seconds[self.trial.steady_from :])
 
     @property
-    def cpus_in_step(self) -> float:
-        """The CPUs that one instance kept busy, leaving out the time between requests."""
-        series, cpus = self.slowest, self.trial.cpu_use / len(self.trial.instances)
-        return (
-            cpus * sum(series.requests.clock_s) / sum(series.seconds) if series.requests else cpus
-        )
-
-    @property
     def busy_share(self) -> float:
         """The part of its step that a slower CPU would lengthen."""
-        return min(1, self.cpus_in_step)
+        return min(1, self.trial.cpus_in_step)
 
     @cached_property
     def stalled(self) -> bool:

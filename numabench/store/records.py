@@ -12,6 +12,9 @@ from numabench.plan.records import Memory, Notice, Planned
 from numabench.scenario.settings import Gate, Goal, Measure
 
 FORMAT = 1
+WAITING_SHARE = 0.05
+"""A step that spends more of its time on input waits for it. This is below the share that earns a
+warning, so that each warning has a profile behind it."""
 
 
 @dataclass(frozen=True)
@@ -313,6 +316,8 @@ class Trial:
     backlog_s: float = 0
     """How long it was seen to go on with work that its steps had left unfinished."""
     first_epoch: FirstEpoch | None = None
+    cpus_in_step: float = 1
+    """The CPUs that one instance kept busy, leaving out the time between requests and epochs."""
 
 
 @dataclass(frozen=True)

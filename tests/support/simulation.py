@@ -141,12 +141,12 @@ class FakeRunner:
             records.Span("build", 0, truth.start_s),
             records.Span("turn", truth.start_s, truth.start_s + trial_s),
         )
-        cpu_use = speed / truth.speed if truth.waits else 1
+        cpus = speed / truth.speed if truth.waits else 1
         return self.run.trial(
             name,
             STEP_MS * factors[:, None] / speed,
             spans=spans,
-            cpu_use=cpu_use,
+            cpus_in_step=cpus,
             series={"placement": None},
         )
 

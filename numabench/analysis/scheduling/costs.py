@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.samples import Sample
+from numabench.store.records import WAITING_SHARE
 
 _STARTING = ("build", "trace", "compile")
 _IN_EVERY_TRIAL = ("warm-up", "probe", "profile")
@@ -39,7 +40,7 @@ def round_cost(evidence: Evidence, names: Collection[str], *, alone: bool = Fals
     overhead_s = stretch = longest_start_s = starts_cpu_s = 0.0
     for name in names:
         sample, is_first = _model_for(evidence, name)
-        turns = _cost_of_turns(sample)
+        turns = _cost_of_turns(sample, _has_only_drained(evidence, name))
         start_s = _spent_s(sample, _STARTING)
         overhead_s += _HANDLING_S + turns.overhead_s + _spent_s(sample, _IN_EVERY_TRIAL)
         stretch += 1 if alone else turns.stretch
@@ -65,8 +66,16 @@ def _model_for(evidence: Evidence, name: str) -> tuple[Sample, bool]:
     return (of_baseline or next(filter(None, evidence.samples.values())))[0], True
 
 
-def _cost_of_turns(sample: Sample) -> Cost:
-    if sample.confirming:  # Its steps set its length.
+def _has_only_drained(evidence: Evidence, name: str) -> bool:
+    """Whether its one trial ran on to drain a pipeline that kept up, as later ones need not."""
+    trials = [sample.trial for sample in evidence.samples[name]]
+    if len(trials) != 1 or trials[0].first_epoch:
+        return False
+    return 0 < trials[0].instances[0].wait_share(trials[0].steady_from) < WAITING_SHARE
+
+
+def _cost_of_turns(sample: Sample, has_drained: bool) -> Cost:
+    if sample.confirming or has_drained:  # Its length was not the planned one.
         return Cost(0, 1)
     turns_s = _spent_s(sample, ("turn",))
     stretch = min(max(turns_s / sample.planned_s, 1), _MOST_STRETCH)

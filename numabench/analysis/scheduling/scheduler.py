@@ -132,7 +132,8 @@ def trial_seconds(
         each_s = available_s / len(names) / (rounds or _ROUNDS_WANTED)
         return max(shortest_s, min(usual_s, each_s / 2))
     cost, done = round_cost(evidence, names), _rounds_of(evidence, names)
-    if cost.of(_least_useful_s(evidence, done)) > available_s:
+    opening, useful_s = FEWEST_ROUNDS - done, _least_useful_s(evidence)
+    if cost.of(shortest_s if opening > 0 else useful_s) > available_s:
         return None
     if measure.rounds and measure.min_time:
         return measure.min_time
@@ -140,10 +141,10 @@ def trial_seconds(
     ample_s = max(_USUAL_S, _AMPLE * start_s, measure.budget_s / len(names) / _MOST_ROUNDS)
     spread_s = cost.affords(available_s / (rounds or max(_ROUNDS_WANTED - done, 1)))
     # Where starting costs more than measuring, a further round takes more than it adds.
-    opening = FEWEST_ROUNDS - done
     room_s = _OPENING_SHARE * available_s / opening if opening > 0 else available_s
     worthwhile_s = min(start_s / (_AMPLE if rounds else 1), cost.affords(room_s))
-    trial_s = max(_least_useful_s(evidence, done), min(ample_s, max(spread_s, worthwhile_s)))
+    least_s = min(useful_s, cost.affords(available_s))
+    trial_s = max(least_s, min(ample_s, max(spread_s, worthwhile_s)))
     is_last = not rounds and opening <= 1 and cost.of(trial_s) + cost.of(trial_s / 2) > available_s
     return cost.affords(available_s) if is_last else trial_s
 
@@ -152,11 +153,11 @@ def _shortest_s(evidence: Evidence) -> float:
     return evidence.run.measure.min_time or _SHORTEST_S
 
 
-def _least_useful_s(evidence: Evidence, rounds_done: int) -> float:
-    """A late round much shorter than the others would add more noise than it averages out."""
-    if rounds_done < FEWEST_ROUNDS or evidence.run.measure.rounds:
+def _least_useful_s(evidence: Evidence) -> float:
+    """A round much shorter than the others would add more noise than it averages out."""
+    if evidence.run.measure.rounds or evidence.run.search.proposals:
         return _shortest_s(evidence)
-    return max(_shortest_s(evidence), _mean_trial_s(evidence) / 3)
+    return max(_shortest_s(evidence), _mean_trial_s(evidence) / 2)
 
 
 def _mean_trial_s(evidence: Evidence) -> float:
@@ -177,6 +178,8 @@ def confirming_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round
     waiting = [name for name in agenda.confirming if done.get(name, 0) < most]
     least_s = _least_sustained_s(evidence, budget_s)
     wall_s = min(_MOST_CONFIRMING_SHARE * budget_s, left_s / (agenda.rounds or _WITH_A_REPEAT))
+    if agenda.confirm_first and agenda.racing:  # The race may have to go on afterwards.
+        wall_s = min(wall_s, _MOST_CONFIRMING_SHARE * left_s)
     while waiting:
         names = _with_baselines(evidence, waiting)
         cost = round_cost(evidence, names, alone=True)
@@ -227,7 +230,7 @@ def shortest_round_s(evidence: Evidence) -> float:
     names = [trial.variant for group in racing[-1:] for trial in group.trials]
     if not names:
         return 0
-    return round_cost(evidence, names).of(_least_useful_s(evidence, _rounds_of(evidence, names)))
+    return round_cost(evidence, names).of(_least_useful_s(evidence))
 
 
 def seconds_for(

@@ -210,6 +210,11 @@ class LiveInstance:
     def steps(self) -> int:
         return sum(map(len, self.counted[self.first_epoch_turns :]))
 
+    @property
+    def stepping_s(self) -> float:
+        """The time of all its steps after the first, whether or not they count."""
+        return float(sum(times.sum() for times in (*self.warmup, *self.aside, *self.counted)))
+
     def add_served(self, reply: RequestsServed, offered_per_s: float) -> None:
         assert self.requests
         self.requests.add_turn(reply, offered_per_s)

@@ -6,10 +6,10 @@ Medians, because a stall is part of the steady state and must not be taken for w
 from collections.abc import Sequence
 from statistics import median
 
+from numabench.store.records import WAITING_SHARE
+
 _LEAST_TURNS = 4
 _LEAST_EXCESS = 0.15
-_LEAST_WAIT_SHARE = 0.05
-"""This is below the share that earns a warning, so that each warning has a profile behind it."""
 
 
 def steady_from(levels: Sequence[float]) -> int:
@@ -39,4 +39,4 @@ def drained_from(waits_s: Sequence[float], steps_s: Sequence[float]) -> int | No
 
 
 def is_waiting(waited_s: float, step_s: float) -> bool:
-    return waited_s > _LEAST_WAIT_SHARE * step_s
+    return waited_s > WAITING_SHARE * step_s

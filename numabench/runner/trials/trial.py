@@ -22,7 +22,7 @@ from numabench.runner.processes.rank_failures import blame_rank
 from numabench.runner.processes.trial_process import Reply
 from numabench.runner.trials import backlog, steady_state
 from numabench.runner.trials.instance import LiveInstance
-from numabench.runner.trials.kinds import StepCounts, TrialKind, back_to_back
+from numabench.runner.trials.kinds import IndependentInstances, StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
 from numabench.scenario.settings import Scope, Settings
@@ -263,6 +263,7 @@ class LiveTrial:
             answer=_OUTPUTS.validate_python(self._answered.early),
             late_answer=_OUTPUTS.validate_python(self._answered.late),
             backlog_s=self._backlog_s,
+            cpus_in_step=self._cpus_in_step(),
             first_epoch=first.first_epoch(),
             graph=self._graph,
             gpus=tuple(meter.record() for meter in self.meters),
@@ -271,6 +272,11 @@ class LiveTrial:
                 for doing, start, end in spans
             ),
         )
+
+    def _cpus_in_step(self) -> float:
+        if isinstance(self.kind, IndependentInstances):  # They also take steps that are not timed.
+            return self._cpu_use / len(self.instances)
+        return self.cpu_s / sum(instance.stepping_s for instance in self.instances)
 
     def cause_of(self, error: TrialError) -> TrialError:
         """The error of whichever process caused this one. Ask before closing the trial."""

@@ -47,7 +47,12 @@ def batch_callback(loop: StepTimer | None) -> Any:
         def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
             self._loop.enter()
             self._batches = _BatchCounter(self.model)
-            self._began = time.perf_counter_ns()
+            self._began = 0
+
+        def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+            # Keras replaces its iterator after `on_epoch_begin`, and ending the old one can wait
+            # seconds for a thread of tf.data. That is time between epochs.
+            self._began = self._began or time.perf_counter_ns()
 
         def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
             self._loop.steps_done(time.perf_counter_ns() - self._began, self._batches.take())
