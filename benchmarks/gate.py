@@ -57,7 +57,8 @@ class Slower(keras.callbacks.Callback):
             pass
 
 images, labels = np.random.rand(6400, 28, 28, 1).astype("f"), np.random.randint(10, size=6400)
-data = tf.data.Dataset.from_tensor_slices((images, labels)).shuffle(1024).batch(64).prefetch(2)
+data = tf.data.Dataset.from_tensor_slices((images, labels)).repeat(10)  # As long as MNIST.
+data = data.shuffle(1024).batch(64).prefetch(2)
 model = keras.Sequential([
     keras.Input((28, 28, 1)),
     keras.layers.Conv2D(16, 3, activation="relu"),

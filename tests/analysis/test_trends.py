@@ -46,3 +46,11 @@ def test_growing_memory_is_a_fault_unless_the_baseline_shares_it_and_no_limit_is
 
     assert codes(100) == codes(125, goal={"limits": {"peak_rss_mib": 500}}) == ["memory-growth"]
     assert codes(125) == []
+
+
+def test_memory_that_grows_in_one_trial_of_several_is_no_fault():
+    run, steps_ms = SyntheticRun({"variants": {"v": {}}}), np.full((TURNS, 1), 10)
+    for last_mib in (130, 100, 100, 100):
+        growing = {"rss_mib": np.linspace(100, last_mib, TURNS).tolist()}
+        run.add_round([run.trial("baseline", steps_ms), run.trial("v", steps_ms, series=growing)])
+    assert find_faults(Evidence(run), "v") == ()

@@ -16,6 +16,7 @@ _LEAST_TURNS = 6
 _CHANGE_IN_ALL, _CHANGE_IN_ONE = 0.05, 0.25
 """The machine drifts too, so one trial alone has to show more than all of them together."""
 _GROWTH_MIB, _GROWTH_SHARE, _LEAST_GROWTH_MIB = 8, 0.02, 1
+_NEARLY_ALL = 0.75
 _FASTER_GROWTH = 3
 """Two sides that grow alike must not differ just because one of them crosses the limit."""
 GROWTH_ADVICE = (
@@ -125,7 +126,7 @@ def growth_message(evidence: Evidence, name: str) -> str | None:
     of_baseline = evidence.samples[run.variants[name].baseline]
     if run.header.goal.limits.peak_rss_mib:
         beside = "so it is not shown to keep its limit"
-    elif _mib_per_step(samples) > _FASTER_GROWTH * _mib_per_step(of_baseline):
+    elif _outgrows(samples, of_baseline, evidence.all_pairs.get(name, [])):
         beside = "while its baseline's did not"
     else:
         return None
@@ -135,8 +136,14 @@ def growth_message(evidence: Evidence, name: str) -> str | None:
     )
 
 
+def _outgrows(samples: Sequence[Sample], of_baseline: Sequence[Sample], pairs: list[Pair]) -> bool:
+    """An allocator grows by fits and starts, so a leak has to show in nearly every round."""
+    is_faster = _mib_per_step(samples) > _FASTER_GROWTH * _mib_per_step(_longest_lived(of_baseline))
+    ahead = [_mib_per_step([pair.own]) > _mib_per_step([pair.baseline]) for pair in pairs]
+    return is_faster and len(ahead) > 1 and fmean(ahead) >= _NEARLY_ALL
+
+
 def _mib_per_step(samples: Sequence[Sample]) -> float:
-    samples = _longest_lived(samples)
     growth_mib = sum(max(0, _sizes_mib(sample)[-1] - _sizes_mib(sample)[0]) for sample in samples)
     return growth_mib / sum(sample.steps for sample in samples)
 
@@ -153,7 +160,7 @@ def memory_growth_mib(samples: Sequence[Sample]) -> float | None:
     least_mib = max(_GROWTH_MIB, _GROWTH_SHARE * trials[0][0])
     growths = list(map(_steady_growth_mib, trials))
     in_longest = _steady_growth_mib(max(trials, key=len)) > least_mib
-    in_most = fmean(growth >= _LEAST_GROWTH_MIB for growth in growths) >= 0.75
+    in_most = fmean(growth >= _LEAST_GROWTH_MIB for growth in growths) >= _NEARLY_ALL
     if in_longest or (in_most and sum(growths) > least_mib):
         return max(max(sizes) - sizes[0] for sizes in trials)
     return None

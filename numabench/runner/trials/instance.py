@@ -32,7 +32,8 @@ _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
 _LARGEST_BUFFER = 1000
 """A pipeline is taken to hold no more batches than this."""
 _DRAINING = 10
-_FEWEST_TRIALS = 3
+_DRAINING_SHARE, _FIRST_EPOCH_SHARE = 1 / 8, 1 / 3
+"""The most of a variant's part of the budget that one trial spends on each of these."""
 
 
 class LiveInstance:
@@ -176,7 +177,7 @@ class LiveInstance:
     def is_filling_cache(self) -> bool:
         """It gives up on a first epoch that would take most of its variant's time."""
         timeouts = self.process.timeouts
-        has_time = self.running_s < min(timeouts.share_s / _FEWEST_TRIALS, timeouts.timeout_s)
+        has_time = self.running_s < min(_FIRST_EPOCH_SHARE * timeouts.share_s, timeouts.timeout_s)
         return self._fills_cache and not self.first_epoch_turns and has_time
 
     def first_epoch(self) -> FirstEpoch | None:
@@ -195,7 +196,7 @@ class LiveInstance:
         if self.drained_from() is not None:
             return False
         head_start_s = self.ready.first_step_s + self._rested_s
-        draining_s = min(_DRAINING * head_start_s, self.process.timeouts.share_s / 2)
+        draining_s = min(_DRAINING * head_start_s, _DRAINING_SHARE * self.process.timeouts.share_s)
         enough_s = max(self.start_s, draining_s)
         has_begun_to_wait = steady_state.is_waiting(self._waited_s[-1], self.seconds[-1])
         has_outlasted = self.running_s > enough_s or self.steps > _LARGEST_BUFFER
