@@ -12,6 +12,7 @@ from keras import layers
 from numabench.errors import NumabenchError, unknown
 from numabench.workloads.catalog import application_names, builtin_arguments
 from numabench.workloads.spec import SEED
+from numabench.workloads.tensorflow.models.calibration import keep_signal
 from numabench.workloads.tensorflow.models.unet3d import unet3d
 
 
@@ -59,6 +60,7 @@ def build(name: str, args: dict[str, Any]) -> Any:
     model = _application(name, args) if defaults is None else _OWN[name](**(defaults | args))
     if args.get("weights") is None:
         _unsettle(model)
+        keep_signal(model)
     if args.get("include_top", True):
         model.compile(keras.optimizers.SGD(1e-3, momentum=0.9), "sparse_categorical_crossentropy")
     return model
