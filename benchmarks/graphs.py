@@ -41,8 +41,14 @@ def main():
     for folder in sys.argv[1:]:
         run = read_run(Path(folder))
         spans = [span for group in run.groups for trial in group.trials for span in trial.spans]
-        spent_s = sum(s.end_s - s.start_s for s in spans if s.doing in ("graph", "answer"))
-        print(f"{folder}: graphs and answers took {spent_s:.1f} of {run.elapsed_s:.0f} s")
+        checks = [trial.answer_check for group in run.groups for trial in group.trials]
+        spent_s = {
+            doing: sum(span.end_s - span.start_s for span in spans if span.doing == doing)
+            for doing in ("graph", "answer")
+        }
+        spent_s["answer"] += sum(check.seconds for check in checks if check)
+        for doing, seconds in spent_s.items():
+            print(f"{folder}: {doing}s took {seconds:.1f} of {run.elapsed_s:.0f} s")
 
 
 if __name__ == "__main__":

@@ -107,9 +107,6 @@ class Evidence:
     def answers(self, name: str) -> list[dict[str, Output]]:
         return [sample.trial.answer for sample in self.samples[name] if sample.trial.answer]
 
-    def late_answers(self, name: str) -> list[dict[str, Output]]:
-        return [s.trial.late_answer for s in self.samples[name] if s.trial.late_answer]
-
     def pairs_between(self, reference: str, name: str) -> list[Pair]:
         """Two variants with one baseline may never have met in a group, but each met that."""
         baseline = self.run.variants[name].baseline

@@ -255,6 +255,7 @@ class LiveGroup:
                 raise BaselineFailedError from None
 
     def record(self, schedule: str) -> Group:
+        trials = self._launcher.answers.checked(self._records, self._writer.run)
         return Group(
             round=self._round_plan.number,
             schedule="exclusive" if self._ran_unbroken else schedule,
@@ -264,7 +265,7 @@ class LiveGroup:
             wall_s=time.monotonic() - self._began,
             noise=self._noise,
             clock_mhz=tuple(self._clocks),
-            trials=self._records,
+            trials=trials,
             began_at=time.time() - (time.monotonic() - self._began),
             modules=digest_files(
                 self._launcher.directory, self._modules - set(self._writer.run.modules)

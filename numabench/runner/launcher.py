@@ -15,6 +15,7 @@ from numabench.plan.ranks import rank_env, usual_ports
 from numabench.plan.recipe import command_line, setup_lines
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import step_code
+from numabench.runner.answers import ANSWER_FILE, Answers
 from numabench.runner.gpus.telemetry import GpuMeter
 from numabench.runner.group_size import files_needed
 from numabench.runner.processes.failures import TrialError, UnavailableError, describe_overflow
@@ -31,7 +32,10 @@ from numabench.workloads.catalog import Source, source_of
 
 
 class Launcher:
-    def __init__(self, directory: Path, folder: Path, topology: Topology) -> None:
+    def __init__(
+        self, directory: Path, folder: Path, topology: Topology, answers: Answers | None = None
+    ) -> None:
+        self.answers = answers or Answers()
         self.parents = Parents(directory)
         self.start_s: dict[str, float] = {}
         """How long each variant's first trial took from the fork to the end of its first step."""
@@ -124,7 +128,7 @@ class Launcher:
         """Most trials print nothing and leave nothing; their folders would only be clutter."""
         for folder in reversed(self._folders):
             for file in folder.glob("*"):
-                if file.name in (".effect.json", ".stepped") or (
+                if file.name in (".effect.json", ".stepped", ANSWER_FILE) or (
                     file.name == "output.log" and not file.stat().st_size
                 ):
                     file.unlink()
@@ -160,8 +164,8 @@ class Launcher:
             command=list(command_line(variant, index, str(folder))),
             file_limit=self.parents.users_file_limit,
             whole_s=self._whole_s.get(variant.name),
-            # The second answer shows whether the first can be repeated at all.
-            answer=self.trials_of(variant) < 2,
+            answer_file=str(folder / ANSWER_FILE),
+            sample_s=self.answers.ask(variant, self.trials_of(variant), index, folder),
             checkout=self._checkout(settings.revision) if settings.revision else None,
         )
 

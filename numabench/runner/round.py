@@ -9,6 +9,7 @@ from numabench.machine.free_resources import read_free_gpu_mib, read_free_resour
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
 from numabench.runner import group_size
+from numabench.runner.answers import Answers
 from numabench.runner.gpus import usage_checks
 from numabench.runner.group import BaselineFailedError, CrowdedError, LiveGroup, Observer, RoundPlan
 from numabench.runner.group_size import ResourceNeed
@@ -26,7 +27,8 @@ class Runner:
     def __init__(self, directory: Path, writer: Writer, observer: Observer) -> None:
         self._writer = writer
         self._observer = observer
-        self._launcher = Launcher(directory, writer.run.folder, writer.run.header.host.topology)
+        topology = writer.run.header.host.topology
+        self._launcher = Launcher(directory, writer.run.folder, topology, Answers(writer.run))
         self._needs: dict[str, ResourceNeed] = {}
         self._step_s: dict[str, float] = {}
         self._solitary: set[str] = set()

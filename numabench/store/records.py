@@ -201,7 +201,7 @@ class Startup:
 
 @dataclass(frozen=True)
 class Output:
-    """One thing that a workload computed."""
+    """The sketch of one thing that a workload computed."""
 
     sketch: list[float]
     """Sums that keep its distance from another's; zeros at the end are left off."""
@@ -213,7 +213,64 @@ class Output:
     jitter: float = 0
     """How far a training step's result moves if the last bit of each weight is changed first."""
     input_version: int = 1
-    """Answers compare only if numabench made up their inputs in the same way."""
+    """Sketches compare only if numabench made up their inputs and sums in the same way."""
+    batches: int = 1
+    shorter: tuple["Output", ...] = ()
+    """The same for fewer of the batches, since a slower trial samples fewer."""
+    form: str = ""
+    """A digest of its shapes."""
+    labels: int = 0
+    """How many values it has, if they are integers, booleans or text."""
+    precision: str = "float32"
+    """The coarsest type of the floats that the step returned."""
+    model_precision: str = "float32"
+    """The coarsest type that a model's own file computes in."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """How one answer compares with another."""
+
+    error: float | None = None
+    """That of the worst output, as a share of its signal. `None` if no error would show."""
+    tolerance: float | None = None
+    differing: dict[str, str] = field(default_factory=dict)
+    """What is wrong with each output that differs, the worst first."""
+    flips: int = 0
+    """How many integers, booleans or strings differ, and were put down to near ties."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """What an answer was compared on."""
+
+    batches: int
+    pool: int | None
+    """How many batches there are. `None` for a step with inputs of its own, whose steps count."""
+    instances: int
+    merged_sizes: tuple[int, ...]
+    merged_values: bool
+    """Whether the rows of merged batches were compared, beyond being finite."""
+    unread: tuple[str, ...]
+    """Some of the outputs that are neither numbers nor text, and so were left out."""
+
+
+@dataclass(frozen=True)
+class AnswerCheck:
+    """What comparing the arrays of all a trial's instances has shown."""
+
+    baseline: str
+    broken: str | None = None
+    broken_late: str | None = None
+    """These two say where it computed NaN or infinity, before its first turn and after its last."""
+    early: Match | None = None
+    late: Match | None = None
+    """These two are against the baseline's first answer."""
+    merged: Match | None = None
+    """Its merged batches against its own results for their requests."""
+    coverage: Coverage | None = None
+    seconds: float = 0
+    """The time that the runner took to compare."""
 
 
 @dataclass(frozen=True)
@@ -300,9 +357,10 @@ class Trial:
     gpus: tuple[GpuUse, ...] = ()
     """They are in the order of the variant's cards."""
     late_answer: dict[str, Output] | None = None
-    """What it computed after its last turn."""
+    """What it computed after its last turn, in a run that has no `answer_check`."""
     cpu_after_step_s: float = 0
     """The CPU time that a user's own step went on using after it had returned."""
+    answer_check: AnswerCheck | None = None
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,10 @@ class TrialSetup(Message):
     command: list[str]
     whole_s: float | None
     """How long the command takes, if an earlier trial has shown that it is one step."""
-    answer: bool = False
-    """Whether the workload should keep an early answer, for `Answered`."""
+    answer_file: str = ""
+    """Where the workload's results are written, for the runner to compare."""
+    sample_s: float | None = None
+    """How long it may go on computing a sample of them after its first step, if it should."""
     checkout: list[str] | None = None
     """The repository, and the folder that holds another revision of it."""
     limit_mib: float | None = None
@@ -131,13 +133,11 @@ class ReadBack(Message):
 
 @dataclass
 class Answer(Message):
-    """This comes after the trial's memory has been read, since it takes some."""
+    """Asks for a late result. It comes after the trial's memory is read, since it takes some."""
 
 
 @dataclass
 class Answered(Message):
-    early: Fields | None = None
-    late: Fields | None = None
     cpu_after_step_s: float = 0
 
 

@@ -36,6 +36,7 @@ from numabench.worker.messages import (
 from numabench.worker.requests import Server, Step
 from numabench.worker.turns import Turns
 from numabench.workloads import backends
+from numabench.workloads.answers.recorder import Recorder
 from numabench.workloads.catalog import Source
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
 
@@ -131,7 +132,8 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
         raise NumabenchError(
             f"{sys.executable} cannot import {error.name}; install it there, or correct 'python'"
         ) from error
-    if setup.answer:
+    is_sampling = setup.sample_s is not None
+    if is_sampling:
         workload.prepare_answer()
     readback.take_input_wait_ns()  # Loading may have read a dataset, which is no step's doing.
     began = time.perf_counter()
@@ -139,12 +141,17 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     if wait := gpus.waiter():
         wait(first)
     first_step_s, at = time.perf_counter() - began + workload.first_calls_s, time.monotonic()
-    if setup.answer:
-        workload.keep_answer(first)
+    if is_sampling:
+        workload.record_answer(Recorder(Path(setup.answer_file), setup.sample_s or 0), first)
     del first
-    steps = {size: _waiting(step) for size, step in _prepared_steps(workload, spec).items()}
-    if len(steps) > 1:  # Preparing them is part of a start.
-        at = time.monotonic()
+    preparing_from = time.monotonic()
+    merged = _merged_workloads(workload, spec)
+    at += time.monotonic() - preparing_from  # Preparing them is part of a start.
+    if setup.sample_s:
+        for size, one in merged.items():
+            recorder = Recorder(Path(setup.answer_file), setup.sample_s / len(merged))
+            workload.record_merged(recorder, size, one)
+    steps = {size: _waiting(one.step) for size, one in {1: workload, **merged}.items()}
     if wait:
         wait(None)
         gpus.forget_peaks()
@@ -153,7 +160,7 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     ready = Ready(
         at,
         first_step_s,
-        answered_at=time.monotonic() if setup.answer else 0,
+        answered_at=time.monotonic() if is_sampling else 0,
         forkable="tensorflow" in sys.modules and variables == _import_variables(),
         items=workload.items,
         unit=workload.unit,
@@ -172,24 +179,25 @@ def _waiting(step: Step) -> Step:
     return (lambda: wait(step())) if wait else step
 
 
-def _prepared_steps(workload: Workload, spec: Spec) -> dict[int, Step]:
-    """A step for each number of merged requests, so that nothing is traced while requests wait."""
-    steps = {1: workload.step}
+def _merged_workloads(workload: Workload, spec: Spec) -> dict[int, Workload]:
+    """One for each number of merged requests, so that nothing is traced while requests wait."""
+    merged = {}
     for size in spec.prepared_sizes[1:]:
         try:
-            steps[size] = workload.resized(spec.changed(batch=size * spec.batch)).step
+            merged[size] = workload.resized(spec.changed(batch=size * spec.batch))
         except NumabenchError as error:
             raise UnsupportedError(f"it cannot merge requests, since {error}") from None
-        steps[size]()
-    return steps
+        merged[size].step()
+    return merged
 
 
-def _answer(workload: Workload, watch: bool) -> Answered:
-    after_s = _cpu_after_step_s(workload) if watch and workload.has_own_step else 0
-    late = workload.late_answer()
+def _answer(workload: Workload, setup: TrialSetup) -> Answered:
+    watch = setup.sample_s is not None and workload.has_own_step
+    after_s = _cpu_after_step_s(workload) if watch else 0
+    workload.record_late_answer(Recorder(Path(setup.answer_file)))
     if wait := gpus.waiter():  # Or the next timed step would wait for the card to finish these.
         wait(None)
-    return Answered(workload.early_answer() or None, late or None, after_s)
+    return Answered(after_s)
 
 
 def _cpu_after_step_s(workload: Workload) -> float:
@@ -207,7 +215,7 @@ def _reply_to(
     if isinstance(order, TimeSizes):
         return server.time_sizes()
     if isinstance(order, Answer):
-        return _answer(workload, watch=setup.answer)
+        return _answer(workload, setup)
     return _inspect(workload, Spec(**(setup.spec or {})), channel, order)
 
 

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from numabench.errors import NumabenchError
+from numabench.workloads.answers.cases import About
+
+if TYPE_CHECKING:
+    from numabench.workloads.answers.recorder import Recorder
+    from numabench.workloads.inputs.pool import Batch, Pool
 
 SEED = 0
 LogProgress = Callable[[str], None]
@@ -53,6 +58,9 @@ class Workload:
     """Time already spent calling the model, which belongs with the first step."""
     tensorflow_on_import = False
     """Whether a user's file had loaded TensorFlow before its function was called."""
+    pool: Pool | None = None
+    """The batches that the step cycles through, if numabench has made them."""
+    about_answer = About()
 
     def __init__(self, step: Callable[[], Any]) -> None:
         self.step = step
@@ -68,19 +76,28 @@ class Workload:
         """What took effect in a runtime other than TensorFlow's."""
         return None
 
+    def compute(self, batch: Batch) -> list[Any]:
+        """Each replica's result for a batch like those of `pool`."""
+        raise NotImplementedError
+
     def prepare_answer(self) -> None:
-        """This is called before the first step, if `keep_answer` will be called after it."""
+        """This is called before the first step, if `record_answer` will be called after it."""
 
-    def keep_answer(self, first_result: Any) -> None:
-        """Run a fixed number of further steps, and keep what they computed."""
+    def record_answer(self, recorder: Recorder, first_result: Any) -> None:
+        """Record what it computes, before any step is timed."""
+        if self.pool:
+            recorder.sample_pool(self.pool, self.compute, self.about_answer)
 
-    def early_answer(self) -> dict[str, Fields]:
-        """What `keep_answer` kept, if it was called."""
-        return {}
+    def record_merged(self, recorder: Recorder, size: int, merged: Workload) -> None:
+        """Record what its `resized` form computes for `size` requests at once."""
+        if self.pool and merged.pool:
+            recorder.sample_merged(size, (merged.pool, merged.compute), (self.pool, self.compute))
 
-    def late_answer(self) -> dict[str, Fields]:
-        """What the workload computes now, after all its turns."""
-        return {}
+    def record_late_answer(self, recorder: Recorder) -> None:
+        """Record what it computes now, after all its turns."""
+        if self.pool:
+            recorder.write(self.about_answer._replace(pool=len(self.pool)))
+            recorder.add("late", self.compute(self.pool.batch(0)))
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         """Save the graph before and after optimisation, if there is one, and describe it."""

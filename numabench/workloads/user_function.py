@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import copy
-import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
@@ -12,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from numabench.errors import NumabenchError, unknown
+from numabench.workloads.answers.recorder import Recorder
 from numabench.workloads.spec import Fields, Spec, Workload
 from numabench.workloads.tensorflow import internals
 from numabench.workloads.user_code import import_file, seed
@@ -22,8 +20,7 @@ class OwnStep(Workload):
 
     has_own_step = True
 
-    _early_result: Any = None
-    _returns_numbers = True
+    _returns_something = True
 
     def __init__(self, step: Callable[[], Any], build: Callable[[Spec], Workload]) -> None:
         super().__init__(step)
@@ -34,19 +31,21 @@ class OwnStep(Workload):
             raise NumabenchError("its function takes no 'batch'; declare that parameter")
         return self._build(spec)
 
-    def keep_answer(self, first_result: Any) -> None:
-        self._returns_numbers = first_result is not None
-        if self._returns_numbers:
+    def record_answer(self, recorder: Recorder, first_result: Any) -> None:
+        self._returns_something = first_result is not None
+        if self._returns_something:
             self.step()  # Auto-clustering compiles only what has run before.
-            self._early_result = self.step()
-            with contextlib.suppress(Exception):  # The step may write into the same array again.
-                self._early_result = copy.deepcopy(self._early_result)
+            recorder.sample_steps(self.step)
+        else:
+            recorder.add("sample", [None])
 
-    def early_answer(self) -> dict[str, Fields]:
-        return _outputs_of(self._early_result)
+    def record_merged(self, recorder: Recorder, size: int, merged: Workload) -> None:
+        if self._returns_something:
+            recorder.add("merged", [merged.step()], size=size)
 
-    def late_answer(self) -> dict[str, Fields]:
-        return _outputs_of(self.step()) if self._returns_numbers else {}
+    def record_late_answer(self, recorder: Recorder) -> None:
+        if self._returns_something:
+            recorder.add("late", [self.step()])
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         return self._as_inspected().capture_graph(paths, xla, weights)
@@ -60,15 +59,6 @@ class OwnStep(Workload):
         from numabench.workloads.tensorflow.step import TensorFlowStep
 
         return TensorFlowStep(self.step)
-
-
-def _outputs_of(result: Any) -> dict[str, Fields]:
-    """NumPy is imported only now, so that it does not count towards the step's memory."""
-    if result is None or not importlib.util.find_spec("numpy"):
-        return {}
-    from numabench.workloads.answer import outputs_of
-
-    return outputs_of(result)
 
 
 def load(spec: Spec) -> Workload:

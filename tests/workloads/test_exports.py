@@ -11,7 +11,7 @@ from numabench import NumabenchError
 from numabench.workloads.spec import UnsupportedError
 from tests.support.bench import BRIEF, by_name, warnings_of
 from tests.support.stored import command
-from tests.support.workloads import planned
+from tests.support.workloads import answer_of, planned
 
 
 def first_value(workload, name="y"):
@@ -60,12 +60,11 @@ def test_a_model_that_cannot_be_frozen_is_skipped_with_the_reason(load, model, r
         load(model, freeze=True).step()
 
 
-def test_a_file_of_keras_2_infers_and_trains(load):
+def test_a_file_of_keras_2_infers_and_trains(load, tmp_path):
     assert load("from_keras_2.h5").step().shape == (2, 3, 3, 1)
     training = load("from_keras_2.h5", mode="training")
     training.prepare_answer()
-    training.keep_answer(training.step())
-    assert training.early_answer()["weights"]["signal"] > 0
+    assert answer_of(training, tmp_path, training.step()).scales["weights"].signal.rms > 0
     assert "its own optimizer (SGD)" in training.note
 
 

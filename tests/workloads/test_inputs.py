@@ -9,6 +9,7 @@ from numabench import NumabenchError
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.real import real_pool
+from tests.support.workloads import answer_of
 
 
 def outputs(workload, name, steps):
@@ -84,10 +85,11 @@ def test_images_are_made_for_a_model_that_decodes_them(load):
     assert all(100 < mean < 155 for mean in seen(load("decodes_images"), "y", 2))
 
 
-def test_records_are_made_from_the_features_that_the_graph_parses(load):
+def test_records_are_made_from_the_features_that_the_graph_parses(load, tmp_path):
     workload = load("parses_examples", batch=20)
-    workload.keep_answer(None)
-    assert all(output["signal"] > 0 for output in workload.early_answer().values())
+    scales = answer_of(workload, tmp_path).scales
+    assert scales
+    assert all(scale.signal.rms > 0 for scale in scales.values())
     assert len(seen(workload, "shop", 64)) > 600
     assert min(seen(workload, "seen", 1)) > 0
 
@@ -103,7 +105,7 @@ def test_real_records_arrive_unchanged_even_if_they_end_in_zeros(load, tmp_path,
     else:
         write_records(tmp_path / name, records)
     workload = load("parses_examples", inputs=str(tmp_path / name))
-    workload.keep_answer(None)
+    answer_of(workload, tmp_path)
     assert outputs(workload, "price", 1)[0].tolist() == [[1, 0], [2, 3]]
 
 

@@ -11,7 +11,7 @@ import pytest
 import numabench
 from numabench.workloads.catalog import application_names
 from tests.support.bench import BRIEF, by_name
-from tests.support.workloads import load_workload
+from tests.support.workloads import answer_of, load_workload
 
 LAYER = """
 import keras
@@ -129,6 +129,11 @@ def test_built_in_models_infer_the_same_every_time(workload, model):
     assert first.shape[0] == 2
     assert np.isfinite(first).all()
     assert (first == second).all()
+
+
+def test_the_input_of_a_depthwise_model_still_shows_in_its_output(workload, tmp_path):
+    scale = answer_of(workload("mobilenetv2", args={"alpha": 0.35}), tmp_path).scales["output"]
+    assert scale.signal.rms > 0.05 * scale.size.rms
 
 
 def test_the_catalog_is_what_keras_offers(keras):

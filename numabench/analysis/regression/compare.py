@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from numabench.analysis.checks.answers import OutputCheck, compare_answers
+from numabench.analysis.checks.answers import OutputCheck, compare_runs
 from numabench.analysis.checks.graph_changes import describe_change
 from numabench.analysis.regression.gate import (
     Finding,
@@ -122,14 +122,7 @@ def compare(
 def _output(old: Measured, new: Measured) -> OutputCheck:
     if not old.answer or not new.answer:
         return OutputCheck(reason="a run holds no answer that its own trials could repeat")
-    settings = (Settings(**side.settings) for side in (new, old))
-    result = compare_answers(new.answer, old.answer, *settings)
-    versions = {
-        part.input_version for answer in (old.answer, new.answer) for part in answer.values()
-    }
-    if result.check == "failed" and len(versions) > 1:
-        return OutputCheck(reason="the two releases of numabench make up different inputs")
-    return result
+    return compare_runs(new.answer, old.answer, Settings(**new.settings), Settings(**old.settings))
 
 
 def figures_of(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:

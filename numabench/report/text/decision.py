@@ -57,7 +57,8 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
     if winner.name == winner.baseline:
         return f"Keep {title}{_why_it_stays(winner, summary, scope)}."
     if baseline.requests and baseline.faults:
-        return f"Use {winner.name}, since {title} cannot win ({baseline.faults[0].label})."
+        why = f"since {title} cannot win ({baseline.faults[0].label})"
+        return f"Use {winner.name}, {why}{_other_answers(winner, summary)}."
     gain = winner.gain or Interval(1)
     sentence = f"Use {winner.name}: {words.times(gain)}{scope}"
     if winner.baseline != "baseline":
@@ -67,7 +68,19 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
     for confirmation in summary.confirmations:
         if confirmation.variant == winner.name:
             sentence += f"; alone under sustained load, {words.ratio(confirmation.speedup)}"
-    return f"{sentence}."
+    return f"{sentence}{_other_answers(winner, summary)}."
+
+
+def _other_answers(winner: VariantSummary, summary: Summary) -> str:
+    """A clause on the winner's answer if that differs, and on faster variants that are wrong."""
+    clause, gain = "", winner.gain.value if winner.gain else 1
+    if winner.output.differs:
+        clause += f"; its answer differs from the baseline's ({winner.output.reason})"
+    family = [one for one in summary.measured if one.baseline == winner.baseline and one.gain]
+    faster = [one for one in family if one.gain and one.gain.value > gain]
+    if wrong := [one.name for one in faster if one.output.check == "failed"]:
+        clause += f"; {listed(wrong)} measured faster, with a wrong answer"
+    return clause
 
 
 def _why_it_stays(baseline: VariantSummary, summary: Summary, scope: str) -> str:

@@ -11,6 +11,7 @@ from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.plan.records import Notice
 from numabench.report.text import training
+from numabench.report.text.coverage import coverage_remarks
 from numabench.report.text.names import listed, plain
 
 UNKNOWN = "–"
@@ -84,6 +85,8 @@ def _inert(variant: VariantSummary) -> bool:
 
 def output(variant: VariantSummary) -> str:
     check = variant.output
+    if check.differs:
+        return "differs"
     return check.check if not check.error else f"{check.check} ({check.error:.0e})"
 
 
@@ -221,20 +224,24 @@ def _output_remarks(summary: Summary) -> Iterator[str]:
     if errors := [v.output.error or 0 for v in variants if v.output.check == "passed"]:
         passed = [variant.name for variant in variants if variant.output.check == "passed"]
         which = "every variant" if len(passed) == len(variants) > 1 else listed(passed)
-        if max(errors):
+        flips = max(v.output.flips for v in variants if v.output.check == "passed")
+        ties = f", and near ties flipped up to {counted(flips, 'label')}" if flips else ""
+        if max(errors) or flips:
             yield (
                 f"The output of {which} matches the baseline's: the largest error is "
-                f"{small_percent(max(errors))} of how much the output varies with the input."
+                f"{small_percent(max(errors))} of how much the output varies with the input{ties}."
             )
         else:
             yield f"The output of {which} is exactly the baseline's."
-    unchecked: dict[str | None, list[str]] = {}
+        yield from coverage_remarks([v for v in variants if v.output.check == "passed"])
+    unchecked: dict[tuple[bool, str | None], list[str]] = {}
     for variant in variants:
-        if variant.output.check == "unchecked":
-            unchecked.setdefault(variant.output.reason, []).append(variant.name)
-    for reason, names in unchecked.items():
+        if (check := variant.output).check == "unchecked":
+            unchecked.setdefault((check.differs, check.reason), []).append(variant.name)
+    for (differs, reason), names in unchecked.items():
         which = "the variants" if len(names) == len(variants) > 1 else listed(names)
-        yield f"The output of {which} could not be compared with the baseline's: {reason}."
+        how = "differs from" if differs else "could not be compared with"
+        yield f"The output of {which} {how} the baseline's: {reason}."
 
 
 def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:

@@ -26,11 +26,9 @@ from numabench.runner.trials.kinds import StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
 from numabench.scenario.settings import Scope, Settings
-from numabench.store.records import GraphFacts, Output, Span, Trial
+from numabench.store.records import GraphFacts, Span, Trial
 from numabench.store.steps import Seconds
 from numabench.worker.messages import Answer, Answered, CaptureGraph, Inspected, Message
-
-_OUTPUTS: TypeAdapter[dict[str, Output] | None] = TypeAdapter(dict[str, Output] | None)
 
 
 class LiveTrial:
@@ -160,7 +158,10 @@ class LiveTrial:
     def read_answers(self) -> None:
         if self.variant.settings.model:
             with self.awake("answer"):
-                self._answered = self._ask_ranks([Answer()] * len(self._ranks), Answered)
+                for instance in self.instances:
+                    instance.process.send(Answer())
+                replies = [one.process.receive(Answered, self.step_s) for one in self.instances]
+            self._answered = replies[0]
 
     def _ask_ranks(
         self,
@@ -234,8 +235,6 @@ class LiveTrial:
             unused=(*ready.unused, *step_settings),
             note=ready.note,
             whole=first.whole,
-            answer=_OUTPUTS.validate_python(self._answered.early),
-            late_answer=_OUTPUTS.validate_python(self._answered.late),
             cpu_after_step_s=self._answered.cpu_after_step_s,
             graph=self._graph,
             gpus=tuple(meter.record() for meter in self.meters),

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from numabench.workloads.answer import outputs_of
+from numabench.workloads.answers.cases import About
+from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.spec import Fields, Spec, Workload
 
 LIBRARY = "model.so"
@@ -27,10 +28,11 @@ def load(spec: Spec) -> Workload:
 
 
 class CompiledModel(Workload):
+    about_answer = About(named=False)
+
     def __init__(self, folder: Path, threads: int) -> None:
         super().__init__(self._step)
         self._folder = folder
-        self._early_answer: dict[str, Fields] = {}
         self._library = library = ctypes.CDLL(str(folder / LIBRARY))
         library.output.restype = ctypes.c_void_p
         library.set_input.argtypes = (ctypes.c_int, ctypes.c_void_p)
@@ -39,8 +41,12 @@ class CompiledModel(Workload):
         self._buffers: list[Any] = []
         with np.load(folder / TENSORS) as file:
             self._outputs = {name: file[name] for name in file if name.startswith("fetch")}
-            batches, self._contrast = (self._addresses(file, kind) for kind in ("feed", "other"))
-        self._first = {index: addresses[:1] for index, addresses in batches.items()}
+            batches, contrast = (self._addresses(file, kind) for kind in ("feed", "other"))
+        self.pool = Pool(
+            {str(index): addresses for index, addresses in batches.items()},
+            [0] * max(map(len, batches.values()), default=1),
+            {str(index): address for index, [address] in contrast.items()},
+        )
         self._feeds = [(index, cycle(addresses)) for index, addresses in batches.items()]
 
     def _addresses(self, file: Any, kind: str) -> dict[int, list[int]]:
@@ -67,25 +73,16 @@ class CompiledModel(Workload):
         if not self._library.step():
             raise RuntimeError("the compiled model reported an error")
 
-    def _result(self, batch: dict[int, list[int]]) -> list[Any]:
-        for index, [address] in batch.items():
-            self._library.set_input(index, address)
+    def compute(self, batch: Batch) -> list[Any]:
+        """A batch has the address of each input, under that input's index."""
+        for index, address in batch.items():
+            self._library.set_input(int(index), address)
         self._run()
-        output = self._library.output
-        return [
-            np.frombuffer(ctypes.string_at(output(name.encode()), like.nbytes), like.dtype)
-            for name, like in self._outputs.items()
-        ]
+        return [[self._output(name, like) for name, like in self._outputs.items()]]
 
-    def keep_answer(self, first_result: Any) -> None:
-        other = self._result(self._contrast) if self._contrast else None
-        self._early_answer = outputs_of(self._result(self._first), other)
-
-    def early_answer(self) -> dict[str, Fields]:
-        return self._early_answer
-
-    def late_answer(self) -> dict[str, Fields]:
-        return outputs_of(self._result(self._first))
+    def _output(self, name: str, like: Any) -> Any:
+        content = ctypes.string_at(self._library.output(name.encode()), like.nbytes)
+        return np.frombuffer(content, like.dtype).reshape(like.shape)
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         for name, path in zip(("before.pb", "after.pb"), paths):

@@ -43,7 +43,8 @@ def compile_model(workload: Workload, cache: Path, log_progress: LogProgress) ->
         Path(__file__).with_name("model.cc").read_bytes(),
     )
     arrays = (array.tobytes() for array in tensors.values())
-    folder = folder_for(toolchain.folder, [wrapper, *capture.exact_content(constant), *arrays])
+    code = [wrapper, Path(__file__).read_bytes()]
+    folder = folder_for(toolchain.folder, [*code, *capture.exact_content(constant), *arrays])
     if folder.exists():
         return folder
 

@@ -1,7 +1,9 @@
-"""The inputs of an `.onnx` file, and the tables that they index."""
+"""The inputs of an `.onnx` file, the tables that they index, and its outputs."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,9 @@ from numabench.errors import NumabenchError
 from numabench.workloads.inputs.input_spec import InputSpec
 
 _REARRANGING_OPS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Slice", "Transpose")
+_QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits")
+"""Such as DequantizeLinear, QLinearConv, QAttention, MatMulInteger and MatMulNBits."""
+_HALF_TYPES = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
 
 
 def read_inputs(path: Path) -> dict[str, InputSpec]:
@@ -35,6 +40,24 @@ def read_inputs(path: Path) -> dict[str, InputSpec]:
                 rows = weights[node.input[0]][axis]
                 spec.table_rows[None] = min(rows, spec.table_rows.get(None, rows))
     return inputs
+
+
+def read_facts(path: Path) -> dict[str, Any]:
+    graph = onnx.load(path, load_external_data=False).graph
+    graphs = list(_with_subgraphs(graph))
+    types = {tensor.data_type for one in graphs for tensor in one.initializer}
+    precision = next((name for code, name in _HALF_TYPES.items() if code in types), "float32")
+    if any(_QUANTISED_OP.search(node.op_type) for one in graphs for node in one.node):
+        precision = "int8"
+    return {"outputs": [output.name for output in graph.output], "precision": precision}
+
+
+def _with_subgraphs(graph: Any) -> Iterator[Any]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _with_subgraphs(attribute.g)
 
 
 def _input_spec(info: Any) -> InputSpec:

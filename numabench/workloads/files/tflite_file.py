@@ -1,9 +1,10 @@
-"""The inputs of a `.tflite` file."""
+"""The inputs and outputs of a `.tflite` file."""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -26,6 +27,16 @@ def read_inputs(path: Path) -> dict[str, InputSpec]:
             np.dtype(one["dtype"]).name,
         )
         for one in details
+    }
+
+
+def read_facts(path: Path) -> dict[str, Any]:
+    """Weights in float16 are widened before use, so only quantised tensors lower the precision."""
+    model = Interpreter(str(path))
+    scales = (one["quantization_parameters"]["scales"] for one in model.get_tensor_details())
+    return {
+        "outputs": [one["name"] for one in model.get_output_details()],
+        "precision": "int8" if any(map(len, scales)) else "float32",
     }
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import json
 import pickle
 import sys
 from collections.abc import Callable
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
-from numabench.workloads.answer import outputs_of
+from numabench.workloads.answers.cases import About
 from numabench.workloads.catalog import Source
 from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
@@ -18,6 +20,8 @@ from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
 
 POOLS_FILE = "inputs.pickle"
 """It holds a `Pool` of arrays for each batch size, and never leaves the user's own cache."""
+FACTS_FILE = "facts.json"
+"""For a model in a runtime's own format, it holds the names of its outputs and its precision."""
 _LONGEST_CAUSE = 400
 
 
@@ -43,7 +47,13 @@ class RuntimeModel(Workload):
             fault = NumabenchError if is_own_file else UnsupportedError
             raise fault(f"{self._runtime.title} cannot run {spec.model}: {cause}") from error
         self.add_note(pools[spec.batch].note)
-        self._early_answer: dict[str, Fields] = {}
+        self.pool = pools[spec.batch]
+        facts_file = Path(spec.converted or "", FACTS_FILE)
+        facts = json.loads(facts_file.read_text()) if facts_file.exists() else {}
+        self._outputs = _positions(facts.get("outputs", []), self._runtime.output_names(model))
+        self.about_answer = About(
+            named=bool(self._outputs), precision=facts.get("precision", "float32")
+        )
 
     @property
     def _path(self) -> Path:
@@ -63,23 +73,29 @@ class RuntimeModel(Workload):
 
     def resized(self, spec: Spec) -> Workload:
         if self._runtime.serves_any_size():
-            return Workload(self._step_through(self._pools[spec.batch]))
+            resized = copy.copy(self)
+            resized.pool = self._pools[spec.batch]
+            resized.step = self._step_through(resized.pool)
+            return resized
         return RuntimeModel(spec, self._pools)
 
     def runtime_effect(self) -> Fields:
         version = sys.modules[self._runtime.module].__version__
         return {"name": self._spec.runtime, "version": version, **self._controls._asdict()}
 
-    def keep_answer(self, first_result: Any) -> None:
-        pool = self._pools[self._spec.batch]
-        other = self._run(self._feed(pool.contrast)) if pool.contrast else None
-        self._early_answer = outputs_of(self._run(self._feed(pool.batch(0))), other)
+    def compute(self, batch: Batch) -> list[Any]:
+        arrays = self._run(self._feed(batch))
+        if not self._outputs:
+            return [arrays]
+        return [{name: arrays[position] for name, position in self._outputs.items()}]
 
-    def early_answer(self) -> dict[str, Fields]:
-        return self._early_answer
 
-    def late_answer(self) -> dict[str, Fields]:
-        return outputs_of(self._run(self._feed(self._pools[self._spec.batch].batch(0))))
+def _positions(names: list[str], ports: list[set[str]]) -> dict[str, int]:
+    """Where the runtime puts each of a file's outputs. A lone output needs no name."""
+    positions = {name: position for position, known_as in enumerate(ports) for name in known_as}
+    if len(names) < 2 or not positions.keys() >= set(names):
+        return {}
+    return {name: positions[name] for name in names}
 
 
 def _count_threads() -> int:

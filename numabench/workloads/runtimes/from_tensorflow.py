@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import pickle
 import re
 from importlib import metadata
@@ -42,7 +43,9 @@ def convert(
     frozen = internals.freeze(_with_flat_ends(workload.function, types, names))
     inputs, interface = pickle.dumps(pools), _interface(workload.function, types, names)
     versions = f"{runtime.converter} {_version_of(runtime.converter)} {tf.__version__}"
-    key = [f"{versions} {interface}".encode(), inputs]
+    # With numabench's own converting code in the key, a fix to it reaches cached models.
+    code = [Path(file).read_bytes() for file in (__file__, inspect.getfile(type(runtime)))]
+    key = [f"{versions} {interface}".encode(), *code, inputs]
     folder = folder_for(cache, chain(key, capture.exact_content(frozen)))
     if not folder.exists():
         log_progress(f"converting the model for {runtime.title}")

@@ -55,6 +55,9 @@ class LiteRt(Runtime):
     def input_names(self, model: Any) -> list[str]:
         return [one["name"] for one in model.get_input_details()]
 
+    def output_names(self, model: Any) -> list[set[str]]:
+        return [{one["name"]} for one in model.get_output_details()]
+
     def read_back(self, model: Any, threads_started: int) -> Controls:
         """It cannot be asked for its threads. The calling thread is one of its pool."""
         return Controls(threads_started + 1, 1, None)

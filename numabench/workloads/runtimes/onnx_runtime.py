@@ -59,6 +59,9 @@ class OnnxRuntime(Runtime):
     def input_names(self, model: Any) -> list[str]:
         return [one.name for one in model.get_inputs()]
 
+    def output_names(self, model: Any) -> list[set[str]]:
+        return [{one.name} for one in model.get_outputs()]
+
     def read_back(self, model: Any, threads_started: int) -> Controls:
         options = model.get_session_options()
         return Controls(options.intra_op_num_threads, options.inter_op_num_threads, None)

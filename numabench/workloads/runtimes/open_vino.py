@@ -42,7 +42,11 @@ class OpenVino(Runtime):
         exec(_IMPORT, imported)
         openvino, graph_file = imported["openvino"], path.with_name("frozen.pb")
         graph_file.write_bytes(frozen.graph.as_graph_def().SerializeToString())
-        model = openvino.convert_model(graph_file, output=[one.name for one in frozen.outputs])
+        outputs = [tensor.name for tensor in frozen.outputs]
+        model = openvino.convert_model(graph_file, output=outputs)
+        # The converter sorts outputs by name, which puts `Identity_10` before `Identity_2`.
+        results = [model.get_results()[model.get_result_index(model.output(n))] for n in outputs]
+        model = openvino.Model(results, model.get_sinks(), model.get_parameters())
         name_of = {tensor.name: name for tensor, name in zip(frozen.inputs, names)}
         for port in model.inputs:
             port.tensor.set_names({name_of[one] for one in port.names & name_of.keys()})
@@ -51,6 +55,9 @@ class OpenVino(Runtime):
 
     def input_names(self, model: Any) -> list[str]:
         return [name for port in model.inputs for name in port.names]
+
+    def output_names(self, model: Any) -> list[set[str]]:
+        return [set(port.names) for port in model.outputs]
 
     def read_back(self, model: Any, threads_started: int) -> Controls:
         threads, streams, precision = map(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import pickle
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.pool import Pool
 from numabench.workloads.inputs.real import read_npz, real_pool, refuse_lossy_cast
-from numabench.workloads.runtimes.backend import POOLS_FILE
+from numabench.workloads.runtimes.backend import FACTS_FILE, POOLS_FILE
 from numabench.workloads.spec import Spec, Workload
 
 
@@ -36,14 +37,28 @@ def read_inputs(path: Path) -> tuple[dict[str, InputSpec], dict[str, str]]:
     return {name: inputs[tensor] for name, tensor in names.items()}, names
 
 
+def read_facts(path: Path) -> dict[str, Any]:
+    """The names of its outputs, and the coarsest type that it computes in."""
+    if source_of(str(path)) is Source.ONNX:
+        from numabench.workloads.files import onnx_file
+
+        return onnx_file.read_facts(path)
+    from numabench.workloads.files import tflite_file
+
+    return tflite_file.read_facts(path)
+
+
 def save_batches(specs: list[Spec], cache: Path) -> Path:
     """`specs` has one for each batch size."""
-    inputs, names = read_inputs(Path(specs[0].model).expanduser())
+    path = Path(specs[0].model).expanduser()
+    inputs, names = read_inputs(path)
     content = pickle.dumps({spec.batch: _pool(inputs, spec).renamed(names) for spec in specs})
-    folder = folder_for(cache, [content])
+    facts = json.dumps(read_facts(path)).encode()
+    folder = folder_for(cache, [content, facts])
     if not folder.exists():
         with filling(folder) as ready:
             (ready / POOLS_FILE).write_bytes(content)
+            (ready / FACTS_FILE).write_bytes(facts)
     return folder
 
 

@@ -45,11 +45,18 @@ class Runtime(ABC):
 
     @abstractmethod
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:
-        """Write a frozen concrete function, whose inputs have these names, as `file_name`."""
+        """Write a frozen concrete function, whose inputs have these names, as `file_name`.
+
+        The step's list must have the outputs in the function's order.
+        """
 
     @abstractmethod
     def input_names(self, model: Any) -> list[str]:
         """A converter leaves out the inputs that a model never reads."""
+
+    @abstractmethod
+    def output_names(self, model: Any) -> list[set[str]]:
+        """The names that each output goes by, in the order of the step's list."""
 
     @abstractmethod
     def read_back(self, model: Any, threads_started: int) -> Controls:

@@ -61,9 +61,9 @@ class Devices:
         copies = [_copy_to(name, batches) for name in self._names]
         return list(zip(*copies)) if self._strategy else list(copies[0])
 
-    def first(self, result: Any) -> Any:
-        """The first replica's part of what an inference step returns."""
-        return result[0] if self._strategy else result
+    def each(self, result: Any) -> list[Any]:
+        """Each replica's part of what an inference step returns."""
+        return list(result) if self._strategy else [result]
 
 
 def _copy_to(device: str, tensors: Any) -> Any:

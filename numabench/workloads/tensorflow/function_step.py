@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.graph import Graph
-from numabench.workloads.answer import outputs_of
-from numabench.workloads.spec import Fields, Spec, UnsupportedError
+from numabench.workloads.answers.recorder import Recorder
+from numabench.workloads.inputs.pool import Batch, Pool
+from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
 from numabench.workloads.tensorflow import freezing, state, swapping, training
 from numabench.workloads.tensorflow.devices import HOST, Devices
 from numabench.workloads.tensorflow.graphs import capture
@@ -41,6 +42,8 @@ def run_step_code(code: str) -> dict[str, Any]:
 
 
 class TensorFlowModel(TensorFlowStep):
+    pool: Pool
+
     def __init__(self, load_network: Callable[[], Network], spec: Spec) -> None:
         if spec.device.startswith("gpu") and (fault := state.gpu_fault()):
             raise UnsupportedError(fault)
@@ -62,7 +65,6 @@ class TensorFlowModel(TensorFlowStep):
         else:
             for example in examples[1:]:  # Each shape is compiled when it is first met.
                 function(*example)
-        self._early_answer: dict[str, Fields] = {}
         self.items = spec.batch * spec.replicas if spec.replicas > 1 else None
         self.first_calls_s = time.perf_counter() - began
 
@@ -124,21 +126,24 @@ class TensorFlowModel(TensorFlowStep):
         if self._training:
             self._training.prepare()
 
-    def keep_answer(self, first_result: Any) -> None:
-        if self._training:
-            self._early_answer = self._training(first_result)
-            return
-        first, contrast = self._devices.first, self.pool.contrast
-        other = first(self._step_on((contrast,))) if contrast else None
-        self._early_answer = outputs_of(first(self._step_on_first_batch()), other)
+    def compute(self, batch: Batch) -> list[Any]:
+        return self._devices.each(self._step_on((batch,)))
 
-    def early_answer(self) -> dict[str, Fields]:
-        return self._early_answer
-
-    def late_answer(self) -> dict[str, Fields]:
+    def record_answer(self, recorder: Recorder, first_result: Any) -> None:
         if self._training:
-            return {"loss": outputs_of(self._step_on_first_batch())["output"]}
-        return outputs_of(self._devices.first(self._step_on_first_batch()))
+            self._training.record(recorder, first_result, len(self.pool))
+        else:
+            super().record_answer(recorder, first_result)
+
+    def record_merged(self, recorder: Recorder, size: int, merged: Workload) -> None:
+        if not self._training:
+            super().record_merged(recorder, size, merged)
+
+    def record_late_answer(self, recorder: Recorder) -> None:
+        if self._training:
+            self._training.record_late(recorder)
+        else:
+            super().record_late_answer(recorder)
 
     def _graphs(self) -> tuple[list[Any], Graph]:
         if self._spec.xla != "jit":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from itertools import cycle
 from typing import Any
@@ -10,10 +11,9 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.graph import Graph, get_op_name
-from numabench.workloads.answer import outputs_of
 from numabench.workloads.files.saved_model import Choice
 from numabench.workloads.inputs.pool import Batch, Pool
-from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
+from numabench.workloads.spec import Spec, UnsupportedError, Workload
 from numabench.workloads.tensorflow import internals
 from numabench.workloads.tensorflow.graphs import capture
 from numabench.workloads.tensorflow.inputs.graph_uses import describe_uses
@@ -41,9 +41,8 @@ class SessionModel(TensorFlowStep):
         self._saved = saved
         pool, feeds = self._make_feeds(spec)
         self.add_note(pool.note)
-        self._first_feed, self._contrast = feeds[0], pool.contrast
+        self._first_feed, self.pool = feeds[0], pool
         super().__init__(self._step_through(feeds))
-        self._early_answer: dict[str, Fields] = {}
 
     def _make_feeds(self, spec: Spec) -> tuple[Pool, list[dict[Any, Any]]]:
         types = {name: tf.type_spec_from_value(self._inputs[name]) for name in sorted(self._inputs)}
@@ -55,7 +54,10 @@ class SessionModel(TensorFlowStep):
         return lambda: self._session.run(self._outputs, next_feed())
 
     def resized(self, spec: Spec) -> Workload:
-        return Workload(self._step_through(self._make_feeds(spec)[1]))
+        resized = copy.copy(self)
+        resized.pool, feeds = self._make_feeds(spec)
+        resized.step = self._step_through(feeds)
+        return resized
 
     def _read_uses(self, inputs: Inputs, types: dict[str, Any]) -> None:
         values = {name: getattr(tensor, "values", tensor) for name, tensor in self._inputs.items()}
@@ -66,19 +68,11 @@ class SessionModel(TensorFlowStep):
         return {
             part: array
             for name, arrays in batch.items()
-            for part, array in zip(_parts(self._inputs[name]), arrays)
+            for part, array in zip(_parts(self._inputs[name]), _parts(arrays))
         }
 
-    def keep_answer(self, first_result: Any) -> None:
-        run, contrast = self._session.run, self._contrast
-        other = run(self._outputs, self._feed_dict(contrast)) if contrast else None
-        self._early_answer = outputs_of(run(self._outputs, self._first_feed), other)
-
-    def early_answer(self) -> dict[str, Fields]:
-        return self._early_answer
-
-    def late_answer(self) -> dict[str, Fields]:
-        return outputs_of(self._session.run(self._outputs, self._first_feed))
+    def compute(self, batch: Batch) -> list[Any]:
+        return [self._session.run(self._outputs, self._feed_dict(batch))]
 
     def _graphs(self) -> tuple[list[Any], Graph]:
         options, metadata = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()
@@ -92,8 +86,10 @@ def _parts(tensors: Any) -> list[Any]:
     return list(tf.nest.flatten(tensors, expand_composites=True))
 
 
-def _as_arrays(name: str, tensor: Any) -> list[Any]:
-    return [part.numpy() for part in _parts(tensor)]
+def _as_arrays(name: str, tensor: Any) -> Any:
+    """An array for a dense tensor, and a list of them for a ragged or sparse one."""
+    arrays = [part.numpy() for part in _parts(tensor)]
+    return arrays if len(arrays) > 1 else arrays[0]
 
 
 def _refuse_function_settings(spec: Spec) -> None:

@@ -7,8 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from numabench.workloads.answer import output, sketch
+from numabench.workloads.answers.cases import WEIGHTS, About, Case
+from numabench.workloads.answers.parts import parts_of
+from numabench.workloads.answers.recorder import Recorder
+from numabench.workloads.answers.sketch import sketch
 from numabench.workloads.spec import SEED
+
+_SUMS = 251
+"""The weights are too many to hand over, so this many sums stand for them."""
 
 
 class TrainingAnswer:
@@ -23,7 +29,7 @@ class TrainingAnswer:
     def prepare(self) -> None:
         self._start = [variable.numpy() for variable in self._state]
 
-    def __call__(self, loss: Any) -> dict[str, Any]:
+    def record(self, recorder: Recorder, loss: Any, pool: int) -> None:
         after = self._sketch()
         for variable in self._state:
             variable.assign(self._start.pop(0))
@@ -31,8 +37,12 @@ class TrainingAnswer:
         self._nudge()
         self._step()
         jitter = float(np.nan_to_num(np.linalg.norm(self._sketch() - after)))
-        weights = output(after, before, rounded=False) | {"jitter": jitter}
-        return {"loss": output(sketch([loss]), 0), "weights": weights}
+        recorder.write(About(pool=pool, jitter=jitter))
+        recorder.write(Case("contrast", parts_of(0.0, "loss") | parts_of(before, WEIGHTS)))
+        recorder.write(Case("sample", parts_of(loss, "loss") | parts_of(after, WEIGHTS)))
+
+    def record_late(self, recorder: Recorder) -> None:
+        recorder.write(Case("late", parts_of(self._step(), "loss")))
 
     def _nudge(self) -> None:
         """Change the last bit of each weight, as any other order of summing would."""
@@ -44,7 +54,7 @@ class TrainingAnswer:
                 variable.assign(value + np.float32(2**-23) * value * signs)
 
     def _sketch(self) -> Any:
-        return sketch(variable.numpy() for variable in self._weights)
+        return sketch((variable.numpy() for variable in self._weights), _SUMS)
 
 
 def _variables_of(optimizer: Any) -> Any:

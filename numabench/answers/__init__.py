@@ -1,0 +1,1 @@
+"""Comparing what two trials computed. docs/method.md gives the reasoning."""

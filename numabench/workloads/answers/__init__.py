@@ -1,0 +1,1 @@
+"""Writing down what a workload computes, for the runner to compare."""

@@ -1,0 +1,103 @@
+"""Choosing the inputs on which an instance's answer is checked, and recording what it computes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from numabench.workloads.answers import cases
+from numabench.workloads.answers.cases import About, Case, Role
+from numabench.workloads.answers.parts import parts_of
+
+if TYPE_CHECKING:
+    from numabench.workloads.inputs.pool import Batch, Pool
+
+    Compute = Callable[[Batch], list[Any]]
+    """Runs a model on a batch, and gives the result of each of its replicas."""
+
+_MOST_BYTES = 16 * 2**20
+"""A sample ends at this size, since the runner holds it in memory several times over."""
+_OWN_STEPS = 16
+"""Enough for a step that cycles through its inputs to show more than the first of them."""
+
+
+def spanning(count: int, first: Iterable[int] = ()) -> list[int]:
+    """All numbers below `count`: `first`, both ends, and then points that halve the gaps."""
+    halving = sorted(range(count), key=lambda index: -(index & -index))
+    return list(dict.fromkeys([*first, 0, count - 1, *halving]))
+
+
+class Recorder:
+    """Every variant takes the batches in one order, so a shorter sample is part of a longer one."""
+
+    def __init__(self, path: Path, allowed_s: float = 0) -> None:
+        self._path = path
+        self._allowed_s = allowed_s
+        self._written = 0
+
+    def write(self, record: About | Case) -> None:
+        self._written += cases.append(self._path, record)
+
+    def add(self, role: Role, results: list[Any], **place: int) -> None:
+        for result in results:
+            self.write(Case(role, parts_of(result), **place))
+
+    def sample_pool(self, pool: Pool, compute: Compute, about: About) -> None:
+        """One batch of each shape and the last one, then as many more as are affordable."""
+        least = len({*pool.one_of_each_shape, len(pool) - 1})
+        self.write(about._replace(pool=len(pool), least=least))
+        batches = self._affordable(spanning(len(pool), pool.one_of_each_shape), least)
+        if pool.contrast:
+            self.add("contrast", compute(pool.contrast))
+        for index in batches:
+            self.add("sample", compute(pool.batch(index)), batch=index)
+
+    def sample_steps(self, step: Callable[[], Any]) -> None:
+        """Successive results of a step that brings its own inputs."""
+        for index in self._affordable(range(_OWN_STEPS), 1):
+            self.add("sample", [step()], batch=index)
+
+    def sample_merged(
+        self, size: int, merged: tuple[Pool, Compute], unmerged: tuple[Pool, Compute]
+    ) -> None:
+        """A merged batch of each shape, and its requests one by one: at least the two outermost."""
+        (pool, compute), (small_pool, compute_one) = merged, unmerged
+        shapes = [_shapes(small_pool.batch(index)) for index in small_pool.one_of_each_shape]
+        for index in pool.one_of_each_shape:
+            self.add("merged", compute(pool.batch(index)), batch=index, size=size)
+        requests = [(index, n) for n in spanning(size) for index in pool.one_of_each_shape]
+        for position in self._affordable(range(len(requests)), 2 * len(pool.one_of_each_shape)):
+            index, request = requests[position]
+            if alone := _request_of(pool.batch(index), request, size, shapes):
+                self.add("unmerged", compute_one(alone), batch=index, size=size, request=request)
+
+    def _affordable(self, indices: Iterable[int], least: int) -> Iterator[int]:
+        """The first `least`, and the others until time or room runs out. Both count from now."""
+        end, most_bytes = time.monotonic() + self._allowed_s, self._written + _MOST_BYTES
+        return (
+            index
+            for position, index in enumerate(indices)
+            if position < least or (time.monotonic() < end and self._written < most_bytes)
+        )
+
+
+def _shapes(batch: Batch) -> dict[str, tuple[Any, ...]]:
+    return {name: tuple(getattr(value, "shape", ())) for name, value in batch.items()}
+
+
+def _request_of(
+    merged: Batch, request: int, size: int, known_shapes: list[dict[str, tuple[Any, ...]]]
+) -> Batch | None:
+    """One request's rows of a merged batch, unless an input cannot be cut into rows."""
+    alone = {}
+    for name, shape in _shapes(merged).items():
+        if not hasattr(merged[name], "shape") or hasattr(merged[name], "dense_shape"):
+            return None
+        if any(known[name] == shape for known in known_shapes):  # It has no batch axis.
+            alone[name] = merged[name]
+        else:
+            rows = shape[0] // size
+            alone[name] = merged[name][request * rows : (request + 1) * rows]
+    return alone if _shapes(alone) in known_shapes else None
