@@ -33,7 +33,7 @@ class Answers:
     """Keeps each baseline's first answer in memory, so that no trial has to meet it alive."""
 
     def __init__(self, run: Run | None = None) -> None:
-        """Trials outside a run are never compared, and take the least sample."""
+        """Trials outside a run are never compared, and take only a spot check."""
         self._run = run
         self._references: dict[str, list[Answer]] = {}
         self._asked: dict[str, _Asked] = {}

@@ -252,7 +252,9 @@ def test_a_sample_spans_its_pool_from_the_start(count):
     assert np.diff(sorted(order[:9]), append=count).max() <= max(1, count / 4)
 
 
-@pytest.mark.parametrize(("allowed_s", "batches"), [(0, {0, 30, 31, 99}), (1e9, set(range(100)))])
+@pytest.mark.parametrize(
+    ("allowed_s", "batches"), [(0, {0}), (1e-9, {0, 30, 31, 99}), (1e9, set(range(100)))]
+)
 def test_the_least_sample_has_every_length_and_the_last_batch(tmp_path, allowed_s, batches):
     pool = Pool({"x": list(range(100))}, [0] * 30 + [30] + [31] * 69)
     Recorder(tmp_path / "a", allowed_s).sample_pool(pool, lambda batch: [batch["x"]], About())

@@ -22,7 +22,7 @@ def load_workload(model, **settings):
 
 
 def answer_of(workload, folder, first_result=None):
-    """The least sample that a trial takes."""
+    """The least sample that a first trial takes."""
     (path := folder / "answer").unlink(missing_ok=True)
-    workload.record_answer(Recorder(path), first_result)
+    workload.record_answer(Recorder(path, 1e-9), first_result)
     return Answer.of(cases.read(path))

@@ -24,7 +24,7 @@ class About(NamedTuple):
     pool: int = 0
     """The number of batches in the pool, or 0 for a step that brings its own inputs."""
     least: int = 1
-    """How many batches every trial of this workload computes, however slow it is."""
+    """How many batches a first trial of this workload computes, however slow it is."""
     named: bool = True
     """Whether the parts have the model's own names. A converted model keeps only their order."""
     precision: str = "float32"

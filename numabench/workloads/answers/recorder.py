@@ -45,14 +45,16 @@ class Recorder:
             self.write(Case(role, parts_of(result), **place))
 
     def sample_pool(self, pool: Pool, compute: Compute, about: About) -> None:
-        """One batch of each shape and the last one, then as many more as are affordable."""
-        least = len({*pool.one_of_each_shape, len(pool) - 1})
+        """One batch of each shape and the last one, then as many more as are affordable.
+
+        With no time allowed at all, the first batch alone is a spot check.
+        """
+        least = len({*pool.one_of_each_shape, len(pool) - 1}) if self._allowed_s else 1
         self.write(about._replace(pool=len(pool), least=least))
-        batches = self._affordable(spanning(len(pool), pool.one_of_each_shape), least)
-        if pool.contrast:
-            self.add("contrast", compute(pool.contrast))
-        for index in batches:
+        for index in self._affordable(spanning(len(pool), pool.one_of_each_shape), least):
             self.add("sample", compute(pool.batch(index)), batch=index)
+            if index == 0 and pool.contrast and self._allowed_s:
+                self.add("contrast", compute(pool.contrast))
 
     def sample_steps(self, step: Callable[[], Any]) -> None:
         """Successive results of a step that brings its own inputs."""
