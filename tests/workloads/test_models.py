@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import numabench
+from numabench.workloads.answers.parts import parts_of
 from numabench.workloads.catalog import application_names
 from tests.support.bench import BRIEF, by_name
 from tests.support.workloads import answer_of, load_workload
@@ -134,6 +135,22 @@ def test_built_in_models_infer_the_same_every_time(workload, model):
 def test_the_input_of_a_depthwise_model_still_shows_in_its_output(workload, tmp_path):
     scale = answer_of(workload("mobilenetv2", args={"alpha": 0.35}), tmp_path).scales["output"]
     assert scale.signal.rms > 0.05 * scale.size.rms
+
+
+def test_tensors_of_every_layout_and_type_are_part_of_an_answer():
+    import tensorflow as tf
+
+    ragged, text = tf.ragged.constant([[1], [2, 3]]), tf.constant(["a", "b"])
+    result = [ragged, ragged.to_sparse(), text, tf.ones(2, tf.bfloat16)]
+    assert {name: (part.dtype, part.shape) for name, part in parts_of(result).items()} == {
+        "output 0 values": ("int32", (3,)),
+        "output 0 row splits": ("int64", (3,)),
+        "output 1 values": ("int32", (3,)),
+        "output 1 indices": ("int64", (3, 2)),
+        "output 1 shape": ("int64", (2,)),
+        "output 2": ("text", (2,)),
+        "output 3": ("bfloat16", (2,)),
+    }
 
 
 def test_the_catalog_is_what_keras_offers(keras):

@@ -59,7 +59,9 @@ def _composite_pieces(value: Any) -> dict[str, Any]:
 
 def _children(value: Any) -> list[tuple[str, Any]] | None:
     if isinstance(value, Mapping):
-        return [(repr(key), value[key]) for key in sorted(value, key=str)]
+        # Numbers go in their own order, as they do in the outputs of a converted model.
+        keys = sorted(value, key=None if all(isinstance(key, int) for key in value) else str)
+        return [(repr(key), value[key]) for key in keys]
     if isinstance(value, Set):
         return [("", sorted(value, key=repr))]
     if isinstance(value, (list, tuple)):
@@ -72,10 +74,12 @@ def _children(value: Any) -> list[tuple[str, Any]] | None:
 def _plain_part(value: Any) -> Part | None:
     """A Python number or string, or evenly nested lists of one type of them, as one array."""
     shape: list[int] = []
+    outer: set[int] = set()
     values: Sequence[Any] = [value]
     while values and all(type(one) in (list, tuple) for one in values):
-        if len({len(one) for one in values}) > 1 or any(one is value for one in values[0]):
+        if len({len(one) for one in values}) > 1 or id(values[0]) in outer:
             return None
+        outer.add(id(values[0]))  # A list may hold itself.
         shape.append(len(values[0]))
         values = [inner for one in values for inner in one]
     if values and all(isinstance(one, (str, bytes)) for one in values):
