@@ -26,11 +26,9 @@ from numabench.runner.trials.kinds import IndependentInstances, StepCounts, Tria
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
 from numabench.scenario.settings import Scope, Settings
-from numabench.store.records import GraphFacts, Output, Span, Trial
+from numabench.store.records import GraphFacts, Span, Trial
 from numabench.store.steps import Seconds
 from numabench.worker.messages import Answer, Answered, CaptureGraph, Inspected, Message
-
-_OUTPUTS: TypeAdapter[dict[str, Output] | None] = TypeAdapter(dict[str, Output] | None)
 
 
 class LiveTrial:
@@ -61,7 +59,6 @@ class LiveTrial:
         self._cpu_use = 0.0
         self._spans: list[Span] = []
         self._graph: GraphFacts | None = None
-        self._answered = Answered()
         self._busy_at_first_s: float | None = None
         self._backlog_s = 0.0
 
@@ -187,7 +184,10 @@ class LiveTrial:
     def read_answers(self) -> None:
         if self.variant.settings.model:
             with self.awake("answer"):
-                self._answered = self._ask_ranks([Answer()] * len(self._ranks), Answered)
+                for instance in self.instances:
+                    instance.process.send(Answer())
+                replies = [one.process.receive(Answered, self.step_s) for one in self.instances]
+            self._answered = replies[0]
 
     def _ask_ranks(
         self,
@@ -260,8 +260,6 @@ class LiveTrial:
             unused=(*ready.unused, *step_settings),
             note=ready.note,
             whole=first.whole,
-            answer=_OUTPUTS.validate_python(self._answered.early),
-            late_answer=_OUTPUTS.validate_python(self._answered.late),
             backlog_s=self._backlog_s,
             cpus_in_step=self._cpus_in_step(),
             first_epoch=first.first_epoch(),
