@@ -151,7 +151,8 @@ class RoundLoop:
         """The very first trial shows roughly what a round will cost."""
         self.tick()
         round_plan, measure = self._round_plan, self.writer.run.measure
-        if not round_plan or round_plan.stage or self.writer.run.rounds:
+        is_very_first = trial.variant.is_baseline and not self.writer.run.rounds
+        if not round_plan or round_plan.stage or not is_very_first:
             return
         # The scheduler shortens trials that do not fit, but it cannot shorten their start.
         trial_s = trial.instances[0].restart_s + round_plan.length.least_s

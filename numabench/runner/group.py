@@ -32,6 +32,7 @@ from numabench.store.folder import Writer, graph_files
 from numabench.store.records import Failure, Group, Stage, Trial
 
 _CLOCK_EVERY_S = 1
+_POLL_S = 0.02
 _DISK_FULL_BYTES = 4096
 _LEAD_IN = 1 / 3
 _SLOWER_START, _COMPILING_START = 5, 20
@@ -96,29 +97,44 @@ class LiveGroup:
         self._clocks: list[float] = []
         self._records: list[Trial] = []
         self._ran_unbroken = False
+        self._starting: dict[LiveTrial, float] = {}
+        """The trials that have not finished their first step, and when each is due to."""
+
+    @property
+    def ready(self) -> list[LiveTrial]:
+        """The trials that have finished their first step."""
+        return [trial for trial in self.live if trial not in self._starting]
 
     def start(self, variants: list[Planned]) -> None:
-        """Start as many at a time as there are CPUs, and leave each paused after its first step."""
+        """Start these once all others have, and leave each paused after its first step."""
+        self.finish_starting()
         start_s = self._launcher.start_s
         if len(variants) > 1:
             self._launcher.start_parents(variants)
         # Those that take far longer begin first, so that no CPU stands idle while they finish.
         slow = [v for v in variants if start_s.get(v.name, 0) > 2 * start_s.get(v.baseline, 0)]
-        starting: dict[LiveTrial, float] = {}
         for variant in [*slow, *(variant for variant in variants if variant not in slow)]:
-            if sum(len(trial.instances) for trial in starting) >= len(self._cpus):
-                self._await_earliest(starting)
-            # cuDNN times its algorithms in the first step and keeps its choice, so a trial must
-            # have its cards to itself until then.
-            while any(set(trial.variant.gpus) & set(variant.gpus) for trial in starting):
-                self._await_earliest(starting)
-            timeouts = self._round_plan.timeouts.tightened(self._baseline_start_s(variant))
-            with self._failing(variant):
-                trial = self._launcher.start(variant, timeouts, alone=len(variants) <= 1)
-                self.live.append(trial)
-                starting[trial] = time.monotonic() + start_s.get(variant.name, 0)
-        while starting:
-            self._await_earliest(starting)
+            self.launch(variant, alone=len(variants) <= 1)
+        self.finish_starting()
+
+    def launch(self, variant: Planned, *, alone: bool) -> None:
+        """Begin to start a trial, as soon as a CPU and its cards are free for that."""
+        # cuDNN times its algorithms in the first step and keeps its choice, so a trial must have
+        # its cards to itself until then.
+        while sum(len(trial.instances) for trial in self._starting) >= len(self._cpus) or any(
+            set(trial.variant.gpus) & set(variant.gpus) for trial in self._starting
+        ):
+            self._await_next()
+        timeouts = self._round_plan.timeouts.tightened(self._baseline_start_s(variant))
+        with self._failing(variant):
+            trial = self._launcher.start(variant, timeouts, alone=alone)
+            self.live.append(trial)
+            expected_s = self._launcher.start_s.get(variant.name) or self._limit_s(variant)
+            self._starting[trial] = time.monotonic() + min(expected_s, timeouts.once_forked_s)
+
+    def finish_starting(self) -> None:
+        while self._starting:
+            self._await_next()
 
     def _baseline_start_s(self, variant: Planned) -> float:
         """A start on the CPU says nothing of one on a GPU, which loads and tunes its kernels."""
@@ -126,16 +142,31 @@ class LiveGroup:
             return math.inf
         return self._launcher.start_s.get(variant.baseline, math.inf)
 
-    def _await_earliest(self, expected_at: dict[LiveTrial, float]) -> None:
-        trial = min(expected_at, key=expected_at.__getitem__)
-        del expected_at[trial]
-        baseline_s = self._baseline_start_s(trial.variant)
-        settings = trial.variant.settings
+    def _limit_s(self, variant: Planned) -> float:
+        """How long a first trial may take to start. A later one has shown that it is affordable."""
+        if variant.is_baseline or self._launcher.trials_of(variant):
+            return math.inf
+        settings, share_s = variant.settings, self._round_plan.timeouts.share_s
         factor = _COMPILING_START if settings.freeze or settings.xla != "off" else _SLOWER_START
-        limit_s = max(LEAST_WAIT_S, factor * baseline_s, self._round_plan.timeouts.share_s / 3)
+        return max(LEAST_WAIT_S, factor * self._baseline_start_s(variant), share_s / 3)
+
+    def _next_to_be_ready(self) -> LiveTrial:
+        """The first that replies, or else the first that is overdue, which has to be watched."""
+        due = min(self._starting, key=self._starting.__getitem__)
+        give_up = min(self._starting[due], self._round_plan.timeouts.deadline)
+        while len(self._starting) > 1 and time.monotonic() < give_up:
+            if replied := next((trial for trial in self._starting if trial.has_replied), None):
+                return replied
+            time.sleep(_POLL_S)
+        return due
+
+    def _await_next(self) -> None:
+        trial = self._next_to_be_ready()
+        del self._starting[trial]
+        baseline_s = self._baseline_start_s(trial.variant)
         with self._failing(trial.variant):
             try:
-                trial.await_ready(math.inf if trial.variant.is_baseline else limit_s)
+                trial.await_ready(self._limit_s(trial.variant))
             except TooSlowError as error:
                 raise TooSlowError(
                     f"too slow for this budget: {error}, which took its baseline "
@@ -285,6 +316,7 @@ class LiveGroup:
         )
 
     def close(self) -> None:
+        self._starting.clear()
         while self.live:
             self.live.pop().close()
         self._launcher.parents.release_private()

@@ -21,6 +21,8 @@ from numabench.store.records import Failure, Group, Warned
 
 _SLOW_STEP_S = 0.25
 _SLOW_FACTOR = 8
+_AFFORDABLE_START = 0.1
+"""The share of a variant's part of the budget that starting it alone may take."""
 
 
 class Runner:
@@ -67,7 +69,9 @@ class Runner:
         seed = self._random.random()
         group = LiveGroup(round_plan, self._launcher, self._writer, self._observer, seed)
         try:
-            if round_plan.schedule == "interleaved" and self._admit(group, baseline, waiting, size):
+            if round_plan.schedule == "interleaved" and self._admit(
+                group, baseline, waiting, size, round_plan
+            ):
                 group.measure()
                 record = group.record("interleaved")
             else:
@@ -89,7 +93,12 @@ class Runner:
         self._learn(record)
 
     def _admit(
-        self, group: LiveGroup, baseline: Planned, waiting: deque[Planned], size: int
+        self,
+        group: LiveGroup,
+        baseline: Planned,
+        waiting: deque[Planned],
+        size: int,
+        round_plan: RoundPlan,
     ) -> bool:
         """Start the trials that fit. False if not even one fits beside the baseline."""
         free, free_gpu_mib = (
@@ -104,16 +113,14 @@ class Runner:
             if members[-1].name in self._needs:
                 known.append(members[-1])
             else:
-                # Its first trial starts alone, to show its start-up time and the room it takes.
-                group.start(members[-1:])
-                for trial in group.live[-1:]:
-                    self._needs.setdefault(trial.variant.name, _need_now(trial))
+                self._start_first_trial(group, members[-1], round_plan.timeouts.share_s)
                 if not group_size.fits_on_cards(members, self._needs, free_gpu_mib, self._solitary):
                     raise CrowdedError
             joined = [*members, *list(waiting)[:1]]
             if len(members) > size or not waiting or not self._fit(joined, free, free_gpu_mib):
                 break
             members.append(waiting.popleft())
+        group.finish_starting()
         if waiting and len(members) <= 1:
             self._launcher.parents.release_unused()
             self._warn_of_no_room(waiting[0])
@@ -121,6 +128,21 @@ class Runner:
         group.start(self._random.sample(known, len(known)))
         self._launcher.parents.release_unused()
         return True
+
+    def _start_first_trial(self, group: LiveGroup, variant: Planned, share_s: float) -> None:
+        """It starts alone, to show its start-up time and the room that it takes.
+
+        If the budget cannot afford that, those of their baseline's size start side by side.
+        """
+        is_dear = self._launcher.start_s.get(variant.baseline, 0) > _AFFORDABLE_START * share_s
+        is_resized = any(key.partition(".")[0] in ("batch", "args") for key in variant.changed)
+        if is_dear and variant.settings.model and not variant.gpus and not is_resized:
+            group.launch(variant, alone=False)
+        else:
+            group.start([variant])
+        for trial in group.ready:
+            if trial.variant.name not in self._needs:
+                self._needs[trial.variant.name] = _need_now(trial)
 
     def _fit(self, members: list[Planned], free: FreeResources, gpu_mib: dict[Gpu, float]) -> bool:
         """Whether trials of all these can be resident together."""

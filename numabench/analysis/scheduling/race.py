@@ -65,9 +65,15 @@ def race_agenda(evidence: Evidence, *, sharpening: bool = False) -> Agenda:
         placed("comparing"),
         placed("settled"),
         tuple(dict.fromkeys([*confirming, *placed("sustained")])),
-        standby=tuple(n for n in placed("racing") if run.confirms and evidence.pairs.get(n)),
+        standby=tuple(n for n in placed("racing") if run.confirms and _is_level(n, evidence, now)),
         confirm_first=bool(doubtful),
     )
+
+
+def _is_level(name: str, evidence: Evidence, now: Decision) -> bool:
+    """Whether a rival is so near to the winner that one more round might put it ahead."""
+    ratio = now.over_winner.get(name) if evidence.pairs.get(name) else None
+    return ratio is not None and ratio.value > 1 - evidence.run.measure.threshold
 
 
 def _places_in_family(

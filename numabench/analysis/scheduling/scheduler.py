@@ -26,8 +26,8 @@ _FIRST_TRIAL_S = 2.0
 """The first round knows no costs. This is long enough for TensorFlow, and soon over without it."""
 _AMPLE = 3
 """A trial that is measured for this many times its start-up wastes only a quarter of its time."""
-_OPENING_SHARE = 0.75
-"""The most that the rounds which give every variant an interval may leave the race short of."""
+_OPENING_SHARE = 2 / 3
+"""The rounds that give every variant an interval leave the rest of the time to the contenders."""
 _SUSTAINED_S = 3
 """A confirming trial lasts at least this long, since buffers and power limits go by time."""
 _ASSURED_SHARE, _MOST_CONFIRMING_SHARE = 1 / 20, 1 / 3
@@ -99,8 +99,23 @@ def racing_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round | N
         rounds = FEWEST_ROUNDS - _rounds_of(evidence, names) if names != agenda.racing else 1
         if names and trial_seconds(evidence, names, wall_s / max(rounds, 1)):
             trial_s = trial_seconds(evidence, names, min(wall_s, agenda.within_s), agenda.rounds)
-            return Round(names, trial_s or _shortest_s(evidence), stage=agenda.stage)
+            trial_s = _filling(evidence, agenda, names, trial_s or _shortest_s(evidence), wall_s)
+            return Round(names, trial_s, stage=agenda.stage)
     return None
+
+
+def _filling(
+    evidence: Evidence, agenda: Agenda, names: Sequence[str], trial_s: float, available_s: float
+) -> float:
+    """A round that leaves too little time for another of the racing variants takes all of it."""
+    if agenda.rounds or evidence.run.measure.rounds or not evidence.groups:
+        return trial_s
+    cost, next_s = round_cost(evidence, names), round_cost(evidence, agenda.racing).of(trial_s / 2)
+    return (
+        max(trial_s, cost.affords(available_s))
+        if cost.of(trial_s) + next_s > available_s
+        else trial_s
+    )
 
 
 def worth_their_cost(evidence: Evidence, agenda: Agenda) -> tuple[str, ...]:
@@ -144,9 +159,7 @@ def trial_seconds(
     room_s = _OPENING_SHARE * available_s / opening if opening > 0 else available_s
     worthwhile_s = min(start_s / (_AMPLE if rounds else 1), cost.affords(room_s))
     least_s = min(useful_s, cost.affords(available_s))
-    trial_s = max(least_s, min(ample_s, max(spread_s, worthwhile_s)))
-    is_last = not rounds and opening <= 1 and cost.of(trial_s) + cost.of(trial_s / 2) > available_s
-    return cost.affords(available_s) if is_last else trial_s
+    return max(least_s, min(ample_s, max(spread_s, worthwhile_s)))
 
 
 def _shortest_s(evidence: Evidence) -> float:

@@ -122,6 +122,11 @@ class TrialProcess:
             self._read_message()
         return self._failure
 
+    @property
+    def has_replied(self) -> bool:
+        """Whether `receive` would end at once."""
+        return bool(self.failure() or self._replies)
+
     def _read_message(self) -> None:
         try:
             message = _without_secrets(self._channel.receive())

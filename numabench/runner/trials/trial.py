@@ -95,11 +95,14 @@ class LiveTrial:
     def cpu_s(self) -> float:
         return sum(instance.sampler.cpu_s for instance in self.instances)
 
+    @property
+    def has_replied(self) -> bool:
+        return all(instance.process.has_replied for instance in self.instances)
+
     def await_ready(self, limit_s: float) -> None:
-        """The limit is for a first trial; a later one has shown that it can be afforded."""
         with telemetry.watching_memory(self.meters, self._pids):
             for instance in self.instances:
-                instance.await_ready(limit_s if self._alone else math.inf)
+                instance.await_ready(limit_s)
         for instance in self.instances:
             usage_checks.confirm_use(self.variant.gpus, instance.effect, whole=instance.whole)
         self.pause()
