@@ -5,12 +5,16 @@ them can agree on a wrong figure, so once sustained trials contradict them they 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
 
 from numabench.analysis.samples import Pair, Sample
 from numabench.analysis.stats.intervals import Estimate, StalledEstimate, mean_of, ratio_of_means
+from numabench.store.records import Header
 
+ASSURED_SHARE = 1 / 20
+"""A sustained trial gets at least this share of the budget, unless it has had its steps by then."""
 _RISK = 0.002
 """The chance that noise alone contradicts the short trials. It is small beside the run's own 5%."""
 _LEAST_DRIFT = 0.05
@@ -39,45 +43,96 @@ class Confirmation:
     """Whether it has moved so near to changing the verdict that another round is worth its time."""
 
 
-def confirm(short: list[Pair], sustained: list[Pair], threshold: float, par: float) -> Confirmation:
-    """Compare the two kinds of pair. The verdict changes at a speed-up of `par`."""
-    if any(
-        pair.stalled for pair in sustained
-    ):  # A short trial that met a stall would hide the gap.
-        short = [pair for pair in short if not pair.stalled] or short
-    speedup = _sustained_speedup(short, sustained, threshold)
-    if not short:
-        name = sustained[0].own.trial.variant
-        return Confirmation(len(sustained), speedup, None, False, frozenset({name}))
+@dataclass(frozen=True)
+class _Figure:
+    """One ratio to the baseline, as the two kinds of trial give it. More than 1 is better."""
 
-    expected = _speedup(short)
-    gap, least_gap = abs(math.log(speedup.value / expected.value)), math.log1p(threshold)
+    short: float
+    sustained: float
+    error: float
+    """The standard error of the gap between them, on a log scale."""
+    par: float | None
+    """The ratio at which the verdict changes, if this figure decides it."""
+
+    @property
+    def gap(self) -> float:
+        return abs(math.log(self.sustained / self.short))
+
+    def lead(self, ratio: float) -> float:
+        """How far a ratio is from changing the verdict of the short trials."""
+        assert self.par
+        return math.log(ratio / self.par) * (1 if self.short >= self.par else -1)
+
+
+def confirm(short: list[Pair], sustained: list[Pair], header: Header) -> Confirmation:
+    """Hold a variant's sustained pairs against its short ones."""
+    threshold, rounds = header.measure.threshold, len(sustained)
+    if any(pair.stalled for pair in sustained):  # A short trial that met one would hide the gap.
+        short = [pair for pair in short if not pair.stalled] or short
+    own, baseline = sustained[0].own.trial.variant, sustained[0].baseline.trial.variant
+    if not short:
+        speedup = _sustained_speedup([], sustained, threshold)
+        return Confirmation(rounds, speedup, None, False, frozenset({own}))
+
     sides = {
-        sustained[0].own.trial.variant: ([p.own for p in short], [p.own for p in sustained]),
-        sustained[0].baseline.trial.variant: (
-            [pair.baseline for pair in short],
-            [pair.baseline for pair in sustained],
-        ),
+        own: ([pair.own for pair in short], [pair.own for pair in sustained]),
+        baseline: ([pair.baseline for pair in short], [pair.baseline for pair in sustained]),
     }
-    misled = {name for name, side in sides.items() if _waits_more(*side, least_gap)}
+    least_gap, expected = math.log1p(threshold), _speedup(short).value
+    if misled := {name for name, side in sides.items() if _waits_more(*side, least_gap)}:
+        speedup = _sustained_speedup([], sustained, threshold)  # Their scatter was the buffer's.
+        return Confirmation(rounds, speedup, expected, False, frozenset(misled))
+
+    speedup = _sustained_speedup(short, sustained, threshold)
+    moved = [one for one in _figures(short, sustained, speedup, header) if one.gap > least_gap]
+    if any(one.gap > Estimate(1, one.error, speedup.rounds).half_width(_RISK) for one in moved):
+        cause = max(sides, key=lambda name: abs(_shift(*sides[name])))
+        return Confirmation(rounds, speedup, expected, False, frozenset({cause}))
+
+    def is_in_doubt(figure: _Figure) -> bool:
+        """A gain has to show again. For no gain or no loss, drift may excuse a small crossing."""
+        claims_gain = not header.check and math.log(figure.short) > least_gap
+        return figure.lead(figure.sustained) < 0 and (claims_gain or figure.gap > figure.error)
+
+    deciding = [one for one in moved if one.par]
+    is_close = any(
+        one.lead(one.sustained) < min(one.lead(one.short), one.error) for one in deciding
+    )
+    agrees = None if any(map(is_in_doubt, deciding)) else True
+    return Confirmation(rounds, speedup, expected, agrees, is_close=is_close)
+
+
+def _figures(
+    short: list[Pair], sustained: list[Pair], speedup: Estimate, header: Header
+) -> list[_Figure]:
+    """The speed-up, and the percentile that the goal optimises or the gate limits, if any."""
+    threshold, gate, expected = header.measure.threshold, header.gate, _speedup(short)
+    pars = {header.goal.optimize: 1.0}
+    if header.check:
+        pars = {"throughput": 1 - gate.throughput} | (
+            {"p99": 1 / (1 + gate.p99)} if gate.p99 else {}
+        )
     error = math.hypot(speedup.error, expected.error if len(short) > 1 else threshold)
-    if not misled and gap > max(least_gap, Estimate(1, error, speedup.rounds).half_width(_RISK)):
-        misled = {max(sides, key=lambda name: abs(_shift(*sides[name])))}
-    if misled or gap <= least_gap:
-        return Confirmation(len(sustained), speedup, expected.value, not misled, frozenset(misled))
-    # How far each figure is from changing the short trials' verdict.
-    short_lead = abs(math.log(expected.value / par))
-    lead = math.log(speedup.value / par) * (1 if expected.value >= par else -1)
-    agrees = None if lead < 0 and gap > error else True
-    is_close = lead < min(short_lead, error)
-    return Confirmation(len(sustained), speedup, expected.value, agrees, is_close=is_close)
+    figures = [_Figure(expected.value, speedup.value, error, pars.pop("throughput", None))]
+    for key, par in pars.items():
+        before, after = _log_ratios(short, key), _log_ratios(sustained, key)
+        of_trials = variance(before) if len(before) > 1 else threshold**2
+        error = math.sqrt(of_trials / len(before) + of_trials / len(after) + speedup.error**2)
+        figures.append(_Figure(math.exp(fmean(before)), math.exp(fmean(after)), error, par))
+    return figures
+
+
+def _log_ratios(pairs: Sequence[Pair], key: str) -> list[float]:
+    return [math.log(p.baseline.percentiles_s[key] / p.own.percentiles_s[key]) for p in pairs]
 
 
 def _sustained_speedup(short: list[Pair], sustained: list[Pair], threshold: float) -> Estimate:
-    """One pair gives an interval, since the short ones show how processes and the machine vary."""
+    """Even one pair gives an interval, since short ones show how processes and the machine vary."""
     own, count = _speedup(sustained), len(sustained)
     stalls = sum(len(p.own.stalls_s) + len(p.baseline.stalls_s) for p in sustained)
     stalled = any(pair.stalled for pair in sustained)
+    if count >= _FEWEST_ROUNDS and not stalled:
+        return own
     of_turns = 0 if stalled else fmean(map(_turn_variance, sustained))
     error = math.sqrt((_process_variance(short, threshold) + of_turns) / count)
     rounds = max(len(short) + count, _FEWEST_ROUNDS)

@@ -56,7 +56,8 @@ class Evidence:
             self.samples[name].append(sample)
             baseline = self.run.variants[name].baseline
             if baseline not in samples:
-                for other in samples.keys() - {name}:
+                family = {n for n in samples if self.run.variants[n].baseline == baseline}
+                for other in family - {name}:
                     pair = pair_of(samples[other], sample, group.schedule)
                     self.direct_pairs[other, name].append(pair)
             elif baseline != name:
@@ -75,8 +76,7 @@ class Evidence:
             sustained.insert(0, short.pop(0))
         self.confirmations.pop(name, None)
         if sustained:
-            par = 1 - run.header.gate.throughput if run.header.check else 1
-            self.confirmations[name] = confirm(short, sustained, run.measure.threshold, par)
+            self.confirmations[name] = confirm(short, sustained, run.header)
         self.pairs[name] = sustained if self.is_contradicted(name) else short
 
     def is_contradicted(self, name: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from numabench.analysis.checks.trust import unconfirmed_reason
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import THROUGHPUT
-from numabench.analysis.regression.bisection import Odds, chance_of_being_slow
+from numabench.analysis.regression.bisection import Odds, chance_of_being_slow, timing_fault
 from numabench.analysis.scheduling.agenda import Agenda, awaiting_confirmation
 from numabench.analysis.stats.intervals import FIRST_LOOK, RISK, Estimate
 from numabench.errors import NumabenchError
@@ -76,8 +76,12 @@ class Bisection:
             return Agenda(confirming=tuple(awaiting_confirmation(evidence, [newest])))
         commit = runnable[odds.sure_of]
         proof = self._proof(evidence, commit)
-        if len(culprit.candidates) > 1 or (culprit.commit and proof and proof.rounds >= FIRST_LOOK):
+        if len(culprit.candidates) > 1 or culprit.fault:
             return Agenda()
+        if culprit.commit and proof and proof.rounds >= FIRST_LOOK:
+            name = self.name_of(commit)  # The good commit may be the one that gains from pauses.
+            untried = [] if name in evidence.confirmations else [name]
+            return Agenda(confirming=tuple(awaiting_confirmation(evidence, untried)))
         agenda = self._measuring(loop, [self.parent_of(commit), commit])
         loop.writer.append(Proposal(run.next_round, "proving", (self.name_of(commit),)))
         return agenda
@@ -122,7 +126,11 @@ class Bisection:
             odds.sure_of is None or unconfirmed_reason(evidence, self.name_of(runnable[-1]))
         ):
             candidates = runnable  # No regression is likely, but that is not shown.
-        proof = self._proof(evidence, candidates[0]) if len(candidates) == 1 else None
+        if len(candidates) != 1 or self.name_of(candidates[0]) not in evidence.run.variants:
+            return Culprit(None, tuple(candidates), None)
+        if fault := timing_fault(evidence, self.name_of(candidates[0])):
+            return Culprit(candidates[0], tuple(candidates), None, fault.message)
+        proof = self._proof(evidence, candidates[0])
         if proof and (ratio := proof.interval(RISK)).high and ratio.high < 1:
             return Culprit(candidates[0], tuple(candidates), Ratio(**vars(ratio)))
         return Culprit(None, tuple(candidates), None)

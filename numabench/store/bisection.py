@@ -26,6 +26,8 @@ class Culprit:
     candidates: tuple[str, ...]
     ratio: Ratio | None
     """The commit's throughput over its parent's, from rounds that had no part in finding it."""
+    fault: str | None = None
+    """Why the commit has no ratio: its steps no longer show how long its work takes."""
 
 
 _CULPRIT = TypeAdapter(Culprit)

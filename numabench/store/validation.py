@@ -44,8 +44,6 @@ class RecordChecker:
             variant = run.variants[trial.variant]
             if names.count(trial.variant) > 1:
                 yield f"it has several trials of {trial.variant}"
-            if variant.baseline != run.variants[names[0]].baseline:
-                yield f"{trial.variant} and {names[0]} have different baselines"
             if group.confirming and variant.baseline not in names:
                 yield f"it has a trial of {trial.variant}, but none of {variant.baseline}"
             if len(trial.instances) != len(variant.instances):

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,9 +12,12 @@ from hypothesis import strategies as st
 from numabench.analysis.regression.gate import judge_check
 from numabench.analysis.scheduling.costs import round_cost
 from numabench.analysis.scheduling.gating import gate_agenda
+from numabench.analysis.scheduling.race import race_agenda
+from numabench.analysis.scheduling.scheduler import confirming_round, schedule
 from numabench.report.text.decision import conclusions
-from numabench.store.records import Check
-from tests.support.simulation import FakeRunner, Truth, drift, one_unbound, template_of
+from numabench.store.records import Check, Failure
+from tests.support.simulation import FakeRunner, Truth, drift, one_unbound, restless, template_of
+from tests.support.synthetic import SyntheticRun
 
 
 def follow(truths, variants=None, noise=drift, seed=0, **measure):
@@ -103,6 +108,50 @@ def test_a_winner_that_there_was_no_time_to_confirm_is_called_unconfirmed():
     assert summary.more_s > 10
 
 
+def test_no_winner_is_called_confirmed_by_a_figure_below_one():
+    for seed in range(20):
+        summary = follow(
+            {"v1": Truth(1.1, 0.9)}, noise=restless, seed=seed, budget=90
+        ).run.summary()
+        assert not summary.variants[1].confirmed or summary.confirmations[0].speedup.value >= 1
+
+
+def test_a_failed_baseline_ends_the_confirmation_of_its_variants():
+    runner = FakeRunner(template_of(2, rounds=3, min_time=1, confirm=True), {"v1": Truth(1.5, 0.7)})
+    rounds = schedule(
+        lambda: race_agenda(runner.evidence), runner.evidence, runner.left_s, runner.run.add
+    )
+    for one in islice(rounds, 4):
+        runner.measure(one)
+    agenda = race_agenda(runner.evidence)
+    assert confirming_round(runner.evidence, agenda, 600)
+    runner.run.add(Failure("baseline", "it raised"))
+    assert confirming_round(runner.evidence, agenda, 600) is None
+
+
+def test_a_tail_that_only_sustained_trials_have_takes_a_win_at_p99_away():
+    run = SyntheticRun({"variants": {"v": {}}, "goal": {"optimize": "p99"}})
+    run.add_rounds(lambda v: 6 if v.name == "v" else 10, shape=(8, 50))
+    assert run.summary().winner == "v"
+    with_tail = np.tile([6] * 49 + [20], (8, 1))
+    for _ in range(2):
+        run.add_round(
+            [run.trial("baseline", np.full((8, 50), 10)), run.trial("v", with_tail)],
+            confirming=True,
+        )
+    summary = run.summary()
+    assert (summary.winner, summary.confirmations[0].agrees) == ("baseline", False)
+
+
+@pytest.mark.parametrize(("steps", "confirmed"), [(10, False), (150, True)])
+def test_an_unbroken_first_round_confirms_only_if_it_was_long_enough(steps, confirmed):
+    run = SyntheticRun({"variants": {"v": {}}})
+    run.confirms = True
+    run.add_rounds(lambda v: 5 if v.name == "v" else 10, shape=(8, steps))
+    run.groups[0] = replace(run.groups[0], schedule="exclusive")
+    assert run.summary().variants[1].confirmed is confirmed
+
+
 def test_a_run_without_confirmation_says_so():
     runner = follow({"v1": Truth(2)}, rounds=3, min_time=1)
     assert not any(one.confirming for one in runner.rounds)
@@ -117,16 +166,17 @@ def check(truth, noise=drift, seed=0, **measure):
 
 
 @pytest.mark.parametrize(
-    ("truth", "outcome", "confirming"),
+    ("truth", "outcome"),
     [
-        (Truth(), "pass", True),
-        (Truth(0.7), "regression", False),
-        (Truth(1.3, 0.6), "regression", True),
+        (Truth(), "pass"),
+        (Truth(0.7), "regression"),
+        (Truth(1.3, 0.6), "regression"),
+        (Truth(0.65, 1.4), "pass"),
     ],
 )
-def test_a_pass_needs_a_confirmation_and_a_regression_does_not(truth, outcome, confirming):
+def test_a_check_ends_with_what_holds_under_sustained_load(truth, outcome):
     judgement, runner = check(truth)
-    assert (judgement.outcome, runner.rounds[-1].confirming) == (outcome, confirming)
+    assert (judgement.outcome, runner.rounds[-1].confirming) == (outcome, True)
 
 
 def test_a_pass_that_there_was_no_time_to_confirm_is_unclear():

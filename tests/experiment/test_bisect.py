@@ -70,6 +70,15 @@ def test_a_regression_that_only_sustained_trials_show_is_found(bench):
     assert json.loads(bisect(bench, commits, "--json").stdout)["commit"] == commits[3]
 
 
+def test_a_commit_that_leaves_its_work_to_a_thread_is_named(bench):
+    whole, unfinished = (
+        f"import plain\nbuild = lambda: plain.unfinished({s})\n" for s in (0, 0.15)
+    )
+    commits = history(bench, [whole] * 2 + [unfinished] * 2)
+    done = bisect(bench, commits)
+    assert "(Change 2) is the first commit that cannot be timed" in " ".join(done.stdout.split())
+
+
 def test_no_commit_is_named_where_none_is_slow(bench):
     done = bisect(bench, history(bench, [FAST] * 4 + [SLEEPLESS.format(ms=9.1)] * 4), "--json")
     assert (done.returncode, json.loads(done.stdout)["candidates"]) == (0, [])

@@ -15,6 +15,7 @@ from tests.support.bench import (
     BRIEF,
     NUMABENCH,
     by_name,
+    heed_interrupts,
     require,
     require_two_cpus,
     wait_until,
@@ -58,7 +59,7 @@ class Cluster:
     def start(self, *arguments):
         command = [*self.prefix, *NUMABENCH, *RUN, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self.started.append(subprocess.Popen(command, **pipes))
+        self.started.append(subprocess.Popen(command, preexec_fn=heed_interrupts, **pipes))
         return self.started[-1]
 
     def start_held(self, rounds):
@@ -187,7 +188,7 @@ def test_a_settled_run_stops_its_jobs_and_confirms_the_winner(bench, cluster):
     summary = bench.summary()
     assert (summary["complete"], summary["rounds"], summary["winner"]) == (True, 4, "quick")
     [confirmation] = summary["confirmations"]
-    assert confirmation["rounds"] == 4
+    assert (confirmation["rounds"], confirmation["agrees"]) == (1, True)
     assert confirmation["speedup"]["value"] == pytest.approx(2)
     wait_until(lambda: set(cluster.states().values()) <= {"CANCELLED", "COMPLETED"})
 

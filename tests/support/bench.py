@@ -8,7 +8,6 @@ import subprocess
 import sys
 import textwrap
 import time
-from functools import partial
 from pathlib import Path
 
 import psutil
@@ -48,6 +47,11 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def heed_interrupts():
+    """A shell makes its background jobs ignore SIGINT, and the suite may be one."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def is_gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -79,9 +83,7 @@ class Bench:
     def start(self, *arguments):
         command = [*NUMABENCH, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        # A shell makes its background jobs ignore SIGINT, and the suite may be one.
-        listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-        return subprocess.Popen(command, cwd=self.folder, preexec_fn=listen, **pipes)
+        return subprocess.Popen(command, cwd=self.folder, preexec_fn=heed_interrupts, **pipes)
 
     def run(self, **sections):
         """In this process, which is quicker, and returns the summary."""

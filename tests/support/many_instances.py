@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from numabench.analysis.scheduling.race import race_agenda
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import Experiment, RunOptions, open_run
 from numabench.machine.sysfs import read_topology
@@ -21,5 +22,5 @@ def open_run_of(instances, sections, folder):
 
 
 def measure(loop):
-    loop.run(Experiment.rounds(loop.writer, loop.evidence, loop.clock))
+    loop.run(loop.scheduled(lambda _: race_agenda(loop.evidence)))
     return loop.writer.run

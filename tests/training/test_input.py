@@ -110,7 +110,8 @@ def test_the_shipped_fit_script_names_its_slow_map_and_takes_every_option(bench)
     advice = re.search("--set ([^ ,]+)", warnings_of(summary, "input-bound")[0]["message"])[1]
     assert "data.parallel_maps=auto" in bench.cli("plan", script, "--set", advice).stdout
     assert slow["effect"]["tensorflow"]["data"]["parallel_maps"] == 1
-    assert (cured["effect"]["tensorflow"]["data"], cured["no_effect"]) == (data, [])
+    assert cured["effect"]["tensorflow"]["data"] == data | {"cache": False}
+    assert cured["no_effect"] == []
 
 
 def test_an_option_that_reaches_no_dataset_is_flagged(bench):

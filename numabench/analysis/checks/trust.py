@@ -8,6 +8,7 @@ from numabench.analysis.checks.serving import over_limit_message, overload_messa
 from numabench.analysis.checks.surprises import implausible_gain_message
 from numabench.analysis.checks.trends import growth_message, slowing_message, warming_message
 from numabench.analysis.checks.trial_health import backlog_message
+from numabench.analysis.confirmation import ASSURED_SHARE
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.training.ranks import unsynced_message
 
@@ -50,16 +51,23 @@ def is_confirmed(evidence: Evidence, name: str) -> bool:
     """Whether a variant's speed-up is known from trials that ran alone and without pauses."""
     if any(sample.trial.whole for sample in evidence.samples[name]):
         return True  # Each of its steps is a whole process, which nothing interrupts.
-    return name in evidence.confirmations and evidence.confirmations[name].agrees is not None
+    if name not in evidence.confirmations or evidence.confirmations[name].agrees is None:
+        return False
+    # A pipeline's unbroken first trials do only if they were as long as confirming ones must be.
+    measure, pairs = evidence.run.measure, evidence.all_pairs[name]
+    return any(pair.own.confirming for pair in pairs) or all(
+        sample.steps >= measure.long_steps or sample.timed_s >= ASSURED_SHARE * measure.budget_s
+        for sample in (pairs[0].own, pairs[0].baseline)
+    )
 
 
 def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
     """Why a result that rests on this variant does not stand yet, if it does not."""
     if not evidence.run.confirms or is_confirmed(evidence, name):
         return None
-    if found := evidence.confirmations.get(name):
+    if (found := evidence.confirmations.get(name)) and found.agrees is None:
         return (
-            f"alone and without pauses, {name} measured {found.speedup.value:.2f}×, in too few "
-            "trials to tell that from the machine's drift"
+            f"alone and without pauses, {name} did not bear out its short trials (its speed-up was "
+            f"{found.speedup.value:.2f}), in too few rounds to tell that from the machine's drift"
         )
     return f"the run ended before {name} could be measured alone and without pauses"

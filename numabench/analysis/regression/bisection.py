@@ -11,10 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtr
 
+from numabench.analysis.checks.trust import Fault, find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import THROUGHPUT
 from numabench.analysis.stats.intervals import FIRST_LOOK
 
+_HIDING_TIME = {"work-after-step", "slowing"}
 _NO_REGRESSION_PRIOR = 0.2
 _SURE = 0.99
 _PLAUSIBLE = 0.95
@@ -24,8 +26,17 @@ _LEAST_CHANCE = 1e-4
 """No one commit's rounds are trusted beyond this, since noise has heavy tails."""
 
 
+def timing_fault(evidence: Evidence, name: str) -> Fault | None:
+    """What hides a commit's true speed from its trials, unless the good commit has it too."""
+    of_good = {fault.code for fault in find_faults(evidence, evidence.run.variants[name].baseline)}
+    faults = find_faults(evidence, name) if evidence.samples[name] else ()
+    return next((f for f in faults if f.code in _HIDING_TIME - of_good), None)
+
+
 def chance_of_being_slow(evidence: Evidence, name: str, threshold: float) -> float:
     """The chance that this commit is slower than its baseline by more than the threshold."""
+    if timing_fault(evidence, name):
+        return 1 - _LEAST_CHANCE
     ratio = THROUGHPUT.ratio(evidence, evidence.pairs[name])
     error, freedom = ratio.error, float(ratio.rounds - 1)
     if ratio.pooled:

@@ -22,8 +22,8 @@ def gate_agenda(evidence: Evidence) -> Agenda:
     looked = judge_check(evidence, looking=True).findings
     sure = [] if run.measure.rounds else [one for one in looked if _is_sure(one, evidence)]
     doubtful = [name for name in pairs if is_in_doubt(evidence, name)]
-    if any(one.outcome == "regression" and one.variant not in doubtful for one in sure):
-        return Agenda(settled=tuple(going))
+    if regressed := [f for f in sure if f.outcome == "regression" and f.variant not in doubtful]:
+        return Agenda(settled=tuple(going), confirming=_to_clear(regressed, evidence))
 
     unsure = {finding.variant for finding in looked if finding not in sure}
     racing = [name for name in pairs if name in unsure and not evidence.is_contradicted(name)]
@@ -32,12 +32,14 @@ def gate_agenda(evidence: Evidence) -> Agenda:
     sides += [n for n in going if n in added and (run.measure.rounds or not evidence.samples[n])]
     settled = [name for name in pairs if name not in unsure]
 
-    # A regression needs no confirmation, but a pair that is unclear in turns may be one.
+    # A pair that is unclear in turns is confirmed too, since it may be a regression.
     now = judge_check(evidence)
     timed = [f.variant for f in now.findings if f.metric == "throughput" and f.ratio]
     unclear = {f.variant for f in now.findings if f.outcome == "unclear"}
     confirming = list(doubtful)
-    if now.outcome != "regression":
+    if now.outcome == "regression":
+        confirming += _to_clear([f for f in now.findings if f.outcome == "regression"], evidence)
+    else:
         confirming += awaiting_confirmation(evidence, timed)
         confirming += [n for n in timed if n in unclear and evidence.is_contradicted(n)]
     return Agenda(
@@ -45,6 +47,21 @@ def gate_agenda(evidence: Evidence) -> Agenda:
         settled=tuple(side for name in settled for side in (name, run.variants[name].baseline)),
         confirming=tuple(dict.fromkeys(confirming)),
         confirm_first=bool(doubtful),
+    )
+
+
+def _to_clear(regressions: list[Finding], evidence: Evidence) -> tuple[str, ...]:
+    """The pair to run alone before a check fails, since its old side may be what gains from pauses.
+
+    The regression stands if there is no time for that, or if any other is beyond such a doubt.
+    """
+    in_doubt = [
+        finding.variant
+        for finding in regressions
+        if finding.metric == "throughput" and finding.variant not in evidence.confirmations
+    ]
+    return tuple(
+        awaiting_confirmation(evidence, in_doubt[:1] if len(in_doubt) == len(regressions) else [])
     )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from numabench.analysis.checks.trust import is_confirmed
+from numabench.analysis.confirmation import ASSURED_SHARE
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.scheduling.agenda import Agenda
 from numabench.analysis.scheduling.costs import round_cost, spent_on_s
@@ -30,8 +31,8 @@ _OPENING_SHARE = 2 / 3
 """The rounds that give every variant an interval leave the rest of the time to the contenders."""
 _SUSTAINED_S = 3
 """A confirming trial lasts at least this long, since buffers and power limits go by time."""
-_ASSURED_SHARE, _MOST_CONFIRMING_SHARE = 1 / 20, 1 / 3
-"""The shares of the budget that are kept for one confirming trial, and that a round may take."""
+_MOST_CONFIRMING_SHARE = 1 / 3
+"""The share of the budget that one confirming round may take."""
 _WITH_A_REPEAT = 1.5
 """A confirming round leaves half as much again, for a repeat or for the next best variant."""
 
@@ -189,6 +190,7 @@ def confirming_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round
     most = max(measure.rounds, FIRST_LOOK) if measure.rounds else _MOST_ROUNDS
     done = {name: found.rounds for name, found in evidence.confirmations.items()}
     waiting = [name for name in agenda.confirming if done.get(name, 0) < most]
+    waiting = [n for n in waiting if all(map(evidence.run.is_ok, _with_baselines(evidence, [n])))]
     least_s = _least_sustained_s(evidence, budget_s)
     wall_s = min(_MOST_CONFIRMING_SHARE * budget_s, left_s / (agenda.rounds or _WITH_A_REPEAT))
     if agenda.confirm_first and agenda.racing:  # The race may have to go on afterwards.
@@ -212,7 +214,7 @@ def reserve_s(evidence: Evidence, agenda: Agenda, left_s: float) -> float:
     names, budget_s = _with_baselines(evidence, unconfirmed), _own_budget_s(evidence, left_s)
     cost, least_s = round_cost(evidence, names, alone=True), _least_sustained_s(evidence, budget_s)
     step_s = fmean(max(s.step_s) for name in names for s in evidence.samples[name][-1:])
-    trial_s = max(least_s, min(evidence.run.measure.long_steps * step_s, _ASSURED_SHARE * budget_s))
+    trial_s = max(least_s, min(evidence.run.measure.long_steps * step_s, ASSURED_SHARE * budget_s))
     ample_s = min(_WITH_A_REPEAT * cost.of(trial_s), _MOST_CONFIRMING_SHARE * budget_s)
     return max(ample_s, cost.of(least_s))
 
@@ -228,7 +230,7 @@ def _own_budget_s(evidence: Evidence, left_s: float) -> float:
 
 
 def _least_sustained_s(evidence: Evidence, budget_s: float) -> float:
-    return max(_shortest_s(evidence), min(_SUSTAINED_S, _ASSURED_SHARE * budget_s))
+    return max(_shortest_s(evidence), min(_SUSTAINED_S, ASSURED_SHARE * budget_s))
 
 
 def _as_long_as_before_s(evidence: Evidence) -> float:

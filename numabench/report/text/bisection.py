@@ -16,6 +16,10 @@ from numabench.store.run import Run
 def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
     """`titled` gives the name by which the reader knows a commit."""
     limit = f"{100 * run.header.gate.throughput:g}%"
+    if culprit.commit and culprit.fault:
+        return (
+            f"{titled(culprit.commit)} is the first commit that cannot be timed: {culprit.fault}."
+        )
     if culprit.commit and culprit.ratio:
         return (
             f"{titled(culprit.commit)} is the first commit that is more than {limit} slower. Its "

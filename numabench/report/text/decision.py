@@ -41,8 +41,9 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             winner = by_name[name]
             choice = _choice(winner, by_name[baseline], title, summary)
             job = training.changes_to_the_job(winner, by_name[baseline])
-            parts = [choice, job, _service(winner, summary), _regret(winner, family)]
-            parts.append(lack_of_confirmation(winner, summary))
+            regret = "" if winner.confirmed is False else _regret(winner, family)
+            doubt = lack_of_confirmation(winner, summary)
+            parts = [choice, job, _service(winner, summary), regret, doubt]
             yield " ".join(filter(None, parts)), winner
 
 
@@ -72,9 +73,9 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
         if confirmation.variant == winner.name and confirmation.agrees is False:
             sentence += ", alone under sustained load"
         elif confirmation.variant == winner.name and winner.confirmed:
-            sentence += (
-                f"; confirmed alone under sustained load, at {words.ratio(confirmation.speedup)}"
-            )
+            sentence += "; confirmed alone under sustained load"
+            if summary.goal.optimize == "throughput" and not winner.requests:
+                sentence += f", at {words.ratio(confirmation.speedup)}"
     return f"{sentence}{_other_answers(winner, summary)}."
 
 
