@@ -29,7 +29,10 @@ def test_run_ends_in_a_table_a_sentence_and_a_recipe(bench):
     assert lines[-2].startswith(
         "With [red]fast, a step takes 8.00 ms (baseline 10.0) and memory peaks at"
     )
-    assert lines[-1] == "Use [red]fast: 1.250× (1.250–1.250). Nothing else measured can be better."
+    assert lines[-1] == (
+        "Use [red]fast: 1.250× (1.250–1.250). Nothing else measured can be better. "
+        "Confirmation under sustained load was not asked for ('measure.confirm')."
+    )
     assert "round 2 of 2: 2 variants, at most " in done.stderr
 
     summary = bench.summary()

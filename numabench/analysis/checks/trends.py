@@ -123,10 +123,9 @@ def growth_message(evidence: Evidence, name: str) -> str | None:
     samples, run = _witnesses(evidence, name), evidence.run
     if not (growth_mib := memory_growth_mib(samples)):
         return None
-    of_baseline = evidence.samples[run.variants[name].baseline]
     if run.header.goal.limits.peak_rss_mib:
         beside = "so it is not shown to keep its limit"
-    elif _outgrows(samples, of_baseline, evidence.all_pairs.get(name, [])):
+    elif _grows_alone(evidence, name) and _grows_repeatedly(evidence.all_pairs[name]):
         beside = "while its baseline's did not"
     else:
         return None
@@ -136,11 +135,28 @@ def growth_message(evidence: Evidence, name: str) -> str | None:
     )
 
 
-def _outgrows(samples: Sequence[Sample], of_baseline: Sequence[Sample], pairs: list[Pair]) -> bool:
-    """An allocator grows by fits and starts, so a leak has to show in nearly every round."""
-    is_faster = _mib_per_step(samples) > _FASTER_GROWTH * _mib_per_step(_longest_lived(of_baseline))
+def has_grown_once(evidence: Evidence, name: str) -> bool:
+    """Whether its only confirming trial grew alone, so that a second has to show if it leaks."""
+    pairs = evidence.all_pairs.get(name, [])
+    is_single = sum(pair.own.confirming for pair in pairs) == 1
+    return is_single and _grows_alone(evidence, name) and not _grows_repeatedly(pairs)
+
+
+def _grows_alone(evidence: Evidence, name: str) -> bool:
+    sides = (name, evidence.run.variants[name].baseline)
+    own, of_baseline = (_longest_lived(evidence.samples[side]) for side in sides)
+    if not evidence.all_pairs.get(name) or not memory_growth_mib(own):
+        return False
+    return _mib_per_step(own) > _FASTER_GROWTH * _mib_per_step(of_baseline)
+
+
+def _grows_repeatedly(pairs: list[Pair]) -> bool:
+    """An allocator grows by fits and starts, so a leak has to show in more than one trial."""
+    confirming = [pair.own for pair in pairs if pair.own.confirming]
+    if len(confirming) > 1:
+        return all(memory_growth_mib([sample]) for sample in confirming)
     ahead = [_mib_per_step([pair.own]) > _mib_per_step([pair.baseline]) for pair in pairs]
-    return is_faster and len(ahead) > 1 and fmean(ahead) >= _NEARLY_ALL
+    return len(ahead) > 1 and fmean(ahead) >= _NEARLY_ALL
 
 
 def _mib_per_step(samples: Sequence[Sample]) -> float:

@@ -6,7 +6,12 @@ from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.placement import judge_placement
 from numabench.analysis.checks.serving import over_limit_message, overload_message
 from numabench.analysis.checks.surprises import implausible_gain_message
-from numabench.analysis.checks.trends import growth_message, slowing_message, warming_message
+from numabench.analysis.checks.trends import (
+    growth_message,
+    has_grown_once,
+    slowing_message,
+    warming_message,
+)
 from numabench.analysis.checks.trial_health import backlog_message
 from numabench.analysis.confirmation import ASSURED_SHARE
 from numabench.analysis.evidence import Evidence
@@ -53,6 +58,8 @@ def is_confirmed(evidence: Evidence, name: str) -> bool:
         return True  # Each of its steps is a whole process, which nothing interrupts.
     if name not in evidence.confirmations or evidence.confirmations[name].agrees is None:
         return False
+    if has_grown_once(evidence, name):
+        return False
     # A pipeline's unbroken first trials do only if they were as long as confirming ones must be.
     measure, pairs = evidence.run.measure, evidence.all_pairs[name]
     return any(pair.own.confirming for pair in pairs) or all(
@@ -65,6 +72,8 @@ def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
     """Why a result that rests on this variant does not stand yet, if it does not."""
     if not evidence.run.confirms or is_confirmed(evidence, name):
         return None
+    if has_grown_once(evidence, name):
+        return f"the memory of {name} grew under sustained load, and no second trial shows why"
     if (found := evidence.confirmations.get(name)) and found.agrees is None:
         return (
             f"alone and without pauses, {name} did not bear out its short trials (its speed-up was "
