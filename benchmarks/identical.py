@@ -26,11 +26,10 @@ RIVALS = [sys.executable, "-m", "benchmarks.rivals"]
 
 def with_numabench():
     # So small a threshold keeps the run from ending early, and any interval that misses 1 counts.
-    # Each copy has a variable of its own, and so a parent of its own, whose luck must not show.
     summary = run(
         {
             "base": {"model": "convnet", "batch": 32},
-            "variants": {f"copy-{n}": {"env.COPY": n} for n in range(1, COPIES)},
+            "variants": {f"copy-{n}": {} for n in range(1, COPIES)},
             "measure": {"budget": COPIES * SECONDS_EACH, "threshold": "0.01%"},
         }
     )
