@@ -30,7 +30,7 @@ docs: $(VENV)/.installed-dev
 # What the slow tests need besides: a multi-node kernel, other allocators, the oldest dependencies.
 rigs: $(OLD_VENV)/.installed .venv-lint/bin/actionlint
 	@.ci/need lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
-		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git \
+		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git git-lfs:git-lfs \
 		dot:graphviz g++:g++ chromium:chromium ip:iproute2 \
 		systemd-analyze:systemd docker-compose:docker-compose \
 		:slurmctld :slurmd :slurm-client :munge

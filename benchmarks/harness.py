@@ -11,7 +11,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from numabench.machine.git import check_out
+from numabench.machine.git import commit_of
+from numabench.sides.side import side_at
 
 TREE = Path(__file__).parents[1]
 NUMABENCH = [sys.executable, "-P", "-m", "numabench"]
@@ -20,7 +21,7 @@ PLANTED = f"{Path(__file__).with_name('planted.py')}:planted"
 
 def use_commit(commit):
     """Make `NUMABENCH` run the code of this commit, or of this tree if it is `None`."""
-    root = check_out(TREE, commit).root if commit else TREE
+    root = side_at(TREE, commit_of(TREE, commit)).root if commit else TREE
     os.environ["PYTHONPATH"] = str(root)
     return root
 

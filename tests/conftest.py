@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.bench import REPOSITORY, Bench  # noqa: E402
+from tests.support.project import Project  # noqa: E402
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
@@ -26,6 +27,11 @@ def pytest_collection_modifyitems(items):
 def bench(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Bench(tmp_path)
+
+
+@pytest.fixture
+def project(bench):
+    return Project(bench)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """A bisection: several commits take turns with the good one, until the first slow one is known."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from numabench.analysis.checks.trust import unconfirmed_reason
 from numabench.analysis.evidence import Evidence
@@ -11,13 +13,14 @@ from numabench.analysis.stats.intervals import FIRST_LOOK, RISK, Estimate
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import RoundLoop
 from numabench.experiment.run import Experiment
-from numabench.machine.git import SHORT_HASH, commit_of, commits_between
-from numabench.machine.tools import LocalTools
+from numabench.experiment.side_plans import SidePlanner
+from numabench.machine.git import SHORT_HASH, commit_of, commits_between, first_adding
 from numabench.machine.topology import Topology
-from numabench.plan.planner import make_plan, plan_of
+from numabench.plan.planner import plan_of
 from numabench.plan.records import Notice, Planned
 from numabench.scenario.expand import BASELINE
-from numabench.scenario.reading import Scenario
+from numabench.scenario.starter import read_bare
+from numabench.sides.side import Side, side_at
 from numabench.store.bisection import Culprit, Ratio, write_culprit
 from numabench.store.records import Proposal
 from numabench.store.run import Run
@@ -31,14 +34,27 @@ _PROFILE_SHARE = 0.05
 _ADVICE = "these rounds only locate a commit; bisect.json in this folder has the result"
 
 
+@dataclass(frozen=True)
+class Span:
+    """The revisions to search between, as the user named them."""
+
+    good: str
+    bad: str
+
+
 class Bisection:
     def __init__(
-        self, scenario: Scenario, variant: str, good: str, bad: str, topology: Topology
+        self, source: str, overrides: Sequence[str], span: Span, variant: str, topology: Topology
     ) -> None:
-        self.good = commit_of(scenario.directory, good)
-        self.commits = commits_between(scenario.directory, good, bad)
-        plan = make_plan(scenario, topology, LocalTools(topology), [variant])
-        template = next(planned for planned in plan.variants if planned.name == variant)
+        scenario = read_bare(source, overrides)
+        self.good = commit_of(scenario.directory, span.good)
+        self.commits = commits_between(scenario.directory, span.good, span.bad)
+        self._planner = SidePlanner(source, scenario, topology)
+        self._overrides, self._variant = overrides, variant
+        try:
+            template = self._planned(self.good)
+        except NumabenchError as error:
+            raise NumabenchError(f"in {span.good}: {error}") from None
         if template.status != "ok":
             raise NumabenchError(f"{variant} cannot run here: {template.reason}")
         measure = scenario.measure.model_copy(update={"rounds": None})
@@ -46,7 +62,7 @@ class Bisection:
         self.scenario = replace(
             scenario, name=f"{scenario.name}-bisect", goal=goal, measure=measure
         )
-        plan = plan_of((self._at(self.good, template),), topology)
+        plan = plan_of((template,), topology)
         plan = replace(plan, warnings=(*plan.warnings, Notice("bisection", None, _ADVICE)))
         reserve_s = _PROFILE_SHARE * measure.budget_s
         self.experiment = Experiment(plan, self._agenda, reserve_s=reserve_s)
@@ -57,10 +73,33 @@ class Bisection:
     def parent_of(self, commit: str) -> str:
         return [self.good, *self.commits][self.commits.index(commit)]
 
-    def _at(self, commit: str, template: Planned) -> Planned:
-        settings = template.settings.model_copy(update={"revision": commit})
-        named = replace(template, name=self.name_of(commit), baseline=BASELINE, generated=False)
-        return replace(named, settings=settings, compiled=None)
+    def _planned(self, commit: str) -> Planned:
+        """The variant as that commit's own scenario has it."""
+        side = side_at(self._planner.today.directory, commit)
+        plan = self._planner.plan(side, self._overrides, [self._variant], self._scenario_of(side))
+        planned = next(one for one in plan.variants if one.name == self._variant)
+        return replace(planned, name=self.name_of(commit), baseline=BASELINE, generated=False)
+
+    def _scenario_of(self, side: Side) -> Path | None:
+        """A commit from before the scenario takes its first version, or today's if it is new."""
+        file = self._planner.file_in(side)
+        if not file or file.exists():
+            return file
+        name = file.relative_to(side.root)
+        first = first_adding(side.repository, name, side.commit or "", self.commits[-1])
+        return side_at(self._planner.today.directory, first).root / name if first else None
+
+    def _beside(self, good: Planned, commit: str) -> Planned:
+        try:
+            planned = self._planned(commit)
+        except NumabenchError as error:
+            settings = good.settings.model_copy(update={"revision": commit})
+            failed = replace(good, status="failed", reason=str(error), compiled=None)
+            return replace(failed, name=self.name_of(commit), settings=settings)
+        if planned.settings.batch == "max" and good.largest:  # One search serves all commits.
+            settings = planned.settings.model_copy(update={"batch": good.settings.batch})
+            return replace(planned, settings=settings, largest=good.largest)
+        return planned
 
     def _agenda(self, loop: RoundLoop) -> Agenda:
         evidence, run = loop.evidence, loop.evidence.run
@@ -89,10 +128,11 @@ class Bisection:
     def _measuring(self, loop: RoundLoop, commits: list[str]) -> Agenda:
         run = loop.evidence.run
         for commit in commits:
-            if self.name_of(commit) not in run.variants:  # The good one has its largest batch.
-                loop.admit(self._at(commit, run.variants[BASELINE]), (self.commits.index(commit),))
+            if self.name_of(commit) not in run.variants:
+                planned = self._beside(run.variants[BASELINE], commit)
+                loop.admit(planned, (self.commits.index(commit),))
         names = [name for name in map(self.name_of, commits) if name != BASELINE]
-        if not all(map(run.is_ok, names)):  # One could not be converted, which changes the odds.
+        if not all(map(run.is_ok, names)):  # One could not be made ready, which changes the odds.
             return self._agenda(loop)
         rounds = max(_ROUNDS_EXPECTED - len(run.groups), 2)
         if _needs_sustained_trials(loop.evidence):

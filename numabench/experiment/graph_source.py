@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -22,6 +21,7 @@ from numabench.runner.processes.failures import InspectionError, TrialError
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.reading import as_path, read_file
 from numabench.scenario.starter import read_bare
+from numabench.scratch import temporary_folder
 from numabench.store.folder import SCENARIO_FILE, graph_files, profile_file, write_whole
 from numabench.store.reading import HEADER_FILE, read_run
 from numabench.worker.messages import Profile
@@ -92,10 +92,7 @@ class GraphSource:
         if (folder := self.unchanged_run) and not weights:
             kept = graph_files(folder, name := self.name_in(folder))[index]
             if not kept.exists():
-                run = read_run(folder)
-                why = (
-                    run.failures[name].reason if name in run.failures else run.variants[name].reason
-                )
+                why = read_run(folder).reason_of(name)
                 raise NumabenchError(f"{folder} has no graph of {name}: {why or 'it ran none'}")
             return _read(kept)
         return self._capture(weights)[index]
@@ -106,7 +103,7 @@ class GraphSource:
         return self._capture(weights=False)
 
     def _capture(self, weights: bool) -> list[Graph]:
-        with tempfile.TemporaryDirectory() as folder, _live([self]) as (trial,):
+        with temporary_folder() as folder, _live([self]) as (trial,):
             files = graph_files(Path(folder), "graph")
             if not trial.capture_graph(files, weights=weights):
                 raise NumabenchError(f"{self}: it runs no TensorFlow graph; use a tf.function")

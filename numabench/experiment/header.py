@@ -2,25 +2,26 @@
 
 import hashlib
 import json
+import os
 import secrets
-from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
 from numabench.errors import NumabenchError, abridged
-from numabench.machine.digests import changed_files, digest_files
+from numabench.machine.digests import changed_files, digest_data, digest_files
 from numabench.machine.fingerprint import differing_keys, machine_fingerprint
-from numabench.machine.git import commit_of, describe_tree
+from numabench.machine.git import commit_of, describe_tree, uncommitted_changes
 from numabench.machine.host import describe_host
 from numabench.machine.topology import Topology
+from numabench.plan.files import named_files
 from numabench.plan.planner import Plan
 from numabench.runner.processes.procfs import own_memory_policy
 from numabench.scenario.reading import Scenario
-from numabench.scenario.settings import Settings
 from numabench.store.records import FORMAT, Header
 from numabench.store.run import Run
-from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.runtimes.registry import RUNTIMES
+
+_UNCOMMITTED = "the uncommitted changes"
 
 
 def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
@@ -47,23 +48,13 @@ def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
 
 def workload_files(directory: Path, plan: Plan) -> dict[str, str]:
     """A digest of each file that the settings name, and the commit of each revision."""
-    names = {name for variant in plan.variants for name in _file_names(variant.settings)}
+    names = {name for one in plan.variants for name in named_files(one.settings, directory)}
     revisions = filter(None, (variant.settings.revision for variant in plan.variants))
-    return digest_files(directory, names) | {one: commit_of(directory, one) for one in revisions}
-
-
-def _file_names(settings: Settings) -> Iterator[str]:
-    source = source_of(settings.model) if settings.model else None
-    if settings.model and source is Source.FUNCTION:
-        yield settings.model.rpartition(":")[0]
-    elif settings.model and source not in (Source.BUILTIN, Source.TRIAD):
-        yield settings.model
-        if Path(settings.model).name == "saved_model.pb":
-            yield str(Path(settings.model).with_name("variables"))
-    if isinstance(settings.inputs, str):
-        yield settings.inputs
-    yield from (word for word in settings.command or () if word.endswith((".py", ".sh")))
-    yield from (name for name in settings.imports if name.endswith(".py"))
+    files = digest_files(directory, names) | {one: commit_of(directory, one) for one in revisions}
+    if any(v.tree and v.tree.build and not v.settings.revision for v in plan.variants):
+        patch = os.fsencode(uncommitted_changes(directory))  # A build may read any tracked file.
+        files[_UNCOMMITTED] = hashlib.sha256(patch).hexdigest()[:16]
+    return files
 
 
 def pooling_aspects(header: Header) -> dict[str, object]:
@@ -86,8 +77,8 @@ def pooling_key(header: Header) -> str:
 def refuse_changes(run: Run, now: Header, directory: Path) -> None:
     """Refuse to resume a run whose machine, scenario or code is not what it was."""
     stored = run.header
-    files = digest_files(directory, run.modules) | now.files
-    changed = changed_files(stored.files | run.modules, files)
+    files = digest_data(directory, run.data_files) | digest_files(directory, run.modules)
+    changed = changed_files(run.data_files | run.modules | stored.files, files | now.files)
     refuse_changed(run.folder, "machine", differing_keys(_machine(stored), _machine(now)))
     refuse_changed(run.folder, "scenario", differing_keys(_plan(stored), _plan(now)) + changed)
 
@@ -98,8 +89,8 @@ class EditedError(NumabenchError):
 
 def refuse_edited_files(run: Run, directory: Path) -> None:
     """A round counts only if the workload's files are, at its end, what they were at the start."""
-    revisions = {variant.settings.revision for variant in run.header.variants}
-    stored = {k: v for k, v in (run.header.files | run.modules).items() if k not in revisions}
+    fixed = {_UNCOMMITTED, *(variant.settings.revision for variant in run.header.variants)}
+    stored = {k: v for k, v in (run.header.files | run.modules).items() if k not in fixed}
     if edited := changed_files(stored, digest_files(directory, stored)):
         raise EditedError(
             f"{abridged(edited, 5)} changed during round {run.next_round}, so that round does not "

@@ -1,4 +1,4 @@
-"""Making variants ready to be timed: finding their largest batch, and converting their models."""
+"""Making variants ready to be timed: their copy, their largest batch and their converted model."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,13 +7,17 @@ from pathlib import Path
 
 import platformdirs
 
+from numabench.errors import NumabenchError
 from numabench.machine.topology import Topology
 from numabench.plan.records import Planned
 from numabench.runner.inspection import resident
 from numabench.runner.largest_batch import find_largest
 from numabench.runner.processes.failures import InspectionError, TrialError, UnavailableError
 from numabench.scenario.settings import Scope, Settings
+from numabench.scratch import clear_abandoned
+from numabench.sides.side import side_of
 from numabench.worker.messages import Convert
+from numabench.workloads.cache import UNFINISHED
 from numabench.workloads.catalog import source_of
 from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
@@ -32,6 +36,7 @@ class Preparer:
         self._show = show
         self._conversions: dict[str, Planned] = {}
         """A variant for each conversion that has been made, or has been found impossible."""
+        clear_abandoned(platformdirs.user_cache_path("numabench"), f"*/{UNFINISHED}*")
 
     def prepare(self, variants: Sequence[Planned]) -> tuple[Planned, ...]:
         began = time.monotonic()
@@ -44,6 +49,8 @@ class Preparer:
             def log_progress(doing: str, name: str = variant.name) -> None:
                 self._show(f"{name}: {doing}", time.monotonic() - began)
 
+            if variant.status == "ok":
+                variant = _with_side(variant, self._directory)
             if variant.status == "ok" and variant.settings.batch == "max":
                 variant = _with_largest_batch(
                     variant, self._directory, self._topology, log_progress
@@ -77,6 +84,14 @@ def _conversion_key(settings: Settings) -> str:
         include={*Settings.names_in(_BUILD_SCOPE), "shapes"}
     )
     return f"{settings.runtime} {settings.merging.prepared_sizes} {built}"
+
+
+def _with_side(variant: Planned, directory: Path) -> Planned:
+    try:
+        side_of(variant, directory)
+    except NumabenchError as error:
+        return replace(variant, status="failed", reason=str(error))
+    return variant
 
 
 def _with_largest_batch(

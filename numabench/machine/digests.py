@@ -6,12 +6,24 @@ from functools import cache
 from pathlib import Path
 
 _HEAD_BYTES = 2**20
+_LARGEST_DATA_BYTES = 2**26
 
 
 def digest_files(directory: Path, names: Iterable[str]) -> dict[str, str]:
     """A digest for each name that is a file or a folder, relative to `directory`."""
     paths = {name: directory / Path(name).expanduser() for name in sorted(names)}
     return {name: _digest(path) for name, path in paths.items() if path.exists()}
+
+
+def digest_data(directory: Path, names: Iterable[str]) -> dict[str, str]:
+    """The same for files of a data set. Large ones go by their size and time, to spare the run."""
+    found = {name: (directory / name).stat() for name in names if (directory / name).is_file()}
+    large = {
+        name: f"{status.st_size} bytes at {status.st_mtime_ns}"
+        for name, status in found.items()
+        if status.st_size > _LARGEST_DATA_BYTES
+    }
+    return large | digest_files(directory, found.keys() - large.keys())
 
 
 def changed_files(stored: dict[str, str], now: dict[str, str]) -> list[str]:

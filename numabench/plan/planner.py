@@ -8,6 +8,7 @@ from numabench.errors import NumabenchError, unknown
 from numabench.machine.secrets import SECRETS
 from numabench.machine.tools import Tools
 from numabench.machine.topology import Topology
+from numabench.plan.files import tree_of
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
 from numabench.plan.launch import missing_tool, plan_env, plan_instances
 from numabench.plan.ranks import single_rank_warnings, with_ranks
@@ -37,6 +38,8 @@ def make_plan(
     for variant in variants:
         baseline = planned.get(variant.baseline)
         planned[variant.name] = _plan(variant, directory, topology, tools, baseline, launches)
+        if variant.settings.revision:
+            planned[variant.name] = replace(planned[variant.name], tree=tree_of(scenario))
     plan = plan_of(tuple(planned.values()), topology)
     warnings = (
         *_several_builds(tools),

@@ -53,6 +53,16 @@ class Largest:
 
 
 @dataclass(frozen=True)
+class Tree:
+    """What a copy of the repository needs besides its own files. Paths are as in the scenario."""
+
+    build: str | None = None
+    shared: tuple[str, ...] = ()
+    interpreters: tuple[str, ...] = ()
+    models_and_inputs: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Planned:
     name: str
     settings: Settings
@@ -72,6 +82,8 @@ class Planned:
     """This is set once `settings` holds the batch that `batch: max` found."""
     generated: bool = False
     """Whether `sweep` or `vary` made it. A variant that the user named is always measured."""
+    tree: Tree | None = None
+    """This is set if it runs in a copy: that of its `revision`, or else of the working tree."""
 
     @property
     def asked(self) -> Settings:

@@ -12,11 +12,12 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
 
-from numabench.machine.digests import digest_files
 from numabench.machine.noise import Noise, read_clock_mhz, read_noise
 from numabench.plan.records import Planned
 from numabench.runner.launcher import Launcher
+from numabench.runner.own_files import OwnFiles
 from numabench.runner.processes.failures import (
+    ForeignFilesError,
     GpuMemoryError,
     InspectionError,
     TooSlowError,
@@ -28,6 +29,8 @@ from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.requests import Traffic
 from numabench.runner.trials.trial import LiveTrial
 from numabench.runner.turns import WARMUP_S, TrialLength, take_turns
+from numabench.sides.side import side_of
+from numabench.sides.verification import foreign_use
 from numabench.store.folder import Writer, graph_files
 from numabench.store.records import Failure, Group, Stage, Trial
 
@@ -90,7 +93,7 @@ class LiveGroup:
         self._writer = writer
         self._observer = observer
         self._random = Random(seed)
-        self._modules: set[str] = set()
+        self._own_files = OwnFiles(writer.run, launcher.directory)
         self._cpus = writer.run.header.host.topology.allowed_cpus
         self._began = self._clock_read = time.monotonic()
         self._noise = Noise()
@@ -200,8 +203,8 @@ class LiveGroup:
         self._each(LiveTrial.read_answers)
         self._each(self._load_cards)
         self._each(self._capture_graph)
+        self._each(self._check_files)
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
-        self._modules.update(name for trial in self.live for name in trial.instances[0].modules)
         self.close()
 
     def _take_turns(self, trials: list[LiveTrial]) -> None:
@@ -258,6 +261,12 @@ class LiveGroup:
             with suppress(InspectionError):
                 trial.capture_graph(graph_files(self._writer.run.folder, variant.name))
 
+    def _check_files(self, trial: LiveTrial) -> None:
+        used, side = trial.used_files(), side_of(trial.variant, self._launcher.directory)
+        if side and (reason := foreign_use(side, used, self._writer.run.folder.resolve())):
+            raise ForeignFilesError(reason, bad_input=True)
+        self._own_files.add(used, side)
+
     def _after_cycle(self) -> None:
         if time.monotonic() - self._clock_read > _CLOCK_EVERY_S:
             self._clock_read = time.monotonic()
@@ -291,7 +300,10 @@ class LiveGroup:
             has_company = any(t.variant is not variant for t in self.live)
             if variant.settings.command and has_company and not skipped and not error.bad_input:
                 raise CrowdedError(variant.name) from None
-            self._writer.append(Failure(variant.name, str(error), error.bad_input, skipped))
+            foreign, reason = isinstance(error, ForeignFilesError), str(error)
+            if not skipped and not foreign and (side := side_of(variant, self._launcher.directory)):
+                reason = side.explained(reason)
+            self._writer.append(Failure(variant.name, reason, error.bad_input, skipped, foreign))
             for trial in own:
                 self.live.remove(trial)
                 trial.close()
@@ -310,9 +322,8 @@ class LiveGroup:
             clock_mhz=tuple(self._clocks),
             trials=trials,
             began_at=time.time() - (time.monotonic() - self._began),
-            modules=digest_files(
-                self._launcher.directory, self._modules - set(self._writer.run.modules)
-            ),
+            modules=self._own_files.modules,
+            data_files=self._own_files.data,
         )
 
     def close(self) -> None:

@@ -1,7 +1,6 @@
 """Trials outside any round, started to be asked something rather than to be timed."""
 
 import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -12,6 +11,7 @@ from numabench.plan.records import Planned
 from numabench.runner.launcher import Launcher
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.trial import LiveTrial
+from numabench.scratch import temporary_folder
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def resident(
     This may raise `TrialError`.
     """
     with ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="numabench-"))
+        folder = stack.enter_context(temporary_folder())
         launcher = Launcher(directory, Path(folder), topology)
         stack.callback(launcher.parents.close)
         trials = []

@@ -1,7 +1,6 @@
 """`batch: max`: finding the largest batch that completes steps, each try in a fresh process."""
 
 import math
-import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -20,6 +19,7 @@ from numabench.runner.processes.procfs import MIB, descendants, each
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import MOST_BATCH
+from numabench.scratch import temporary_folder
 
 _HOST_SHARE = 0.8
 _STEPS = 3
@@ -42,7 +42,7 @@ def find_largest(
     variant: Planned, directory: Path, topology: Topology, log_progress: Callable[[str], None]
 ) -> Planned:
     """The variant with its batch filled in. Raises `TrialError` if not even one item completes."""
-    with tempfile.TemporaryDirectory(prefix="numabench-") as folder:
+    with temporary_folder() as folder:
         launcher = Launcher(directory, Path(folder), topology)
         tries = _Tries(variant, launcher, log_progress)
         with closing(launcher.parents):

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
-from numabench.machine.git import check_out
 from numabench.machine.open_files import files_left
 from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
@@ -25,10 +24,16 @@ from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import is_waiting
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import Scope, Settings
+from numabench.scratch import scratch_folder
+from numabench.sides.side import side_of
 from numabench.store.folder import TRIALS_FOLDER, file_name
 from numabench.store.records import Trial
+from numabench.worker import hook, used_files
 from numabench.worker.messages import Fields, TrialSetup
 from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.tensorflow.internals import SCRATCH
+
+_BOOKKEEPING = (".effect.json", ".stepped", ANSWER_FILE, used_files.LOG_FILE)
 
 
 class Launcher:
@@ -71,11 +76,13 @@ class Launcher:
                 unless_all_start.callback(network.close)
             for index, instance in enumerate(variant.instances):
                 own_folder = folder / f"{index}" if len(variant.instances) > 1 else folder
+                setup = self._setup(variant, index, own_folder)
+                of_rank = rank_env(variant, index, ports)
                 setup = replace(
-                    self._setup(variant, index, own_folder),
+                    setup,
                     limit_mib=limit_mib,
                     forked_script=preload and not variant.settings.model,
-                    rank_env=rank_env(variant, index, ports),
+                    env=setup.env | (of_rank and of_rank | {hook.RANK: "1"}),
                     network_holder=network.holder_pid if network else None,
                 )
                 overflow = describe_overflow(instance.memory, self._topology)
@@ -136,7 +143,7 @@ class Launcher:
         """Most trials print nothing and leave nothing; their folders would only be clutter."""
         for folder in reversed(self._folders):
             for file in folder.glob("*"):
-                if file.name in (".effect.json", ".stepped", ANSWER_FILE) or (
+                if file.name in _BOOKKEEPING or (
                     file.name == "output.log" and not file.stat().st_size
                 ):
                     file.unlink()
@@ -165,7 +172,8 @@ class Launcher:
     def _setup(self, variant: Planned, index: int, folder: Path) -> TrialSetup:
         folder.mkdir(parents=True)
         self._folders.append(folder)
-        settings = variant.settings
+        settings, side = variant.settings, side_of(variant, self.directory)
+        env = {used_files.LOG: str(folder / used_files.LOG_FILE), SCRATCH: str(scratch_folder())}
         return TrialSetup(
             log=str(folder / "output.log"),
             trial_dir=str(folder),
@@ -176,12 +184,9 @@ class Launcher:
             whole_s=self._whole_s.get(variant.name),
             answer_file=str(folder / ANSWER_FILE),
             sample_s=self.answers.ask(variant, self.trials_of(variant), index, folder),
-            checkout=self._checkout(settings.revision) if settings.revision else None,
+            side=str(side.paths(self._trials.parent)) if side else None,
+            env=env | ({"TMPDIR": str(side.temporary)} if side else {}),
         )
-
-    def _checkout(self, revision: str) -> list[str]:
-        checkout = check_out(self.directory, revision)
-        return [str(checkout.repository), str(checkout.root)]
 
 
 def _network_for(variant: Planned) -> tuple[PrivateNetwork | None, list[int]]:

@@ -89,7 +89,6 @@ class Runner:
             self._launcher.tidy()
         self._writer.append(record)
         self._refuse_unlike_steps(record, baseline)
-        self._refuse_working_tree_modules(record)
         self._learn(record)
 
     def _admit(
@@ -169,17 +168,6 @@ class Runner:
                 "step, so they cannot be compared; use numabench.steps in both commands"
             )
             self._writer.append(Failure(name, reason, bad_input=True))
-
-    def _refuse_working_tree_modules(self, group: Group) -> None:
-        for trial in group.trials:
-            effect = trial.instances[0].effect
-            if effect and effect.strays:
-                reason = (
-                    f"it loaded {effect.strays[0]}, which holds the working tree's code and not "
-                    "this revision's; install the repository with 'pip install -e', and import "
-                    "its modules by name"
-                )
-                self._writer.append(Failure(trial.variant, reason, bad_input=True))
 
     def _warn_of_no_room(self, variant: Planned) -> None:
         if not any(notice.code == "no-room" for notice in self._writer.run.notices):

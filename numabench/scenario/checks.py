@@ -15,6 +15,7 @@ from numabench.scenario.settings import Goal, Settings
 from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
 from numabench.workloads.catalog import Source, builtin_arguments, builtin_names, source_of
+from numabench.workloads.files.parts import lfs_pointer_among, parts_of
 from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
 _BRACED_WORD = re.compile(r"(?<![$\w])\{([a-z_]+(?:\.\w+)?)}")
@@ -80,6 +81,9 @@ class Checker:
         full = self._directory / Path(path).expanduser()
         if not full.exists():
             yield key, f"{key}: no file at {full}; paths are relative to the scenario file"
+        elif pointer := lfs_pointer_among(parts_of(full)):
+            fault = f"{pointer} is a Git LFS pointer, not the file itself"
+            yield key, f"{key}: {fault}; run: git lfs pull"
 
     def _model(self, settings: Settings, source: Source) -> Faults:
         model = settings.model or ""
@@ -93,6 +97,7 @@ class Checker:
         elif source is Source.SAVED_MODEL and not re.search("[./]", model):
             if not (self._directory / model).is_dir():
                 yield "model", unknown("model", model, builtin_names())
+            yield from self._file("model", model)
         else:
             yield from self._file("model", model)
         if (

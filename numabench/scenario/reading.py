@@ -48,10 +48,14 @@ class Scenario:
     """Like all else here, they hold references in place of secrets."""
 
     @property
+    def changes(self) -> Changes:
+        """Every value that it gives a setting, starting with those of `base`."""
+        return (*self.base, *chain(*chain(*self.sweep, *self.vary, self.variants.values())))
+
+    @property
     def has_wildcards(self) -> bool:
         """Whether the names of its variants depend on the machine."""
-        changes = chain(*chain(*self.sweep, *self.vary, self.variants.values()))
-        return any(change.is_wildcard for change in changes)
+        return any(change.is_wildcard for change in self.changes)
 
     def as_yaml(self, folder: Path) -> str:
         """The scenario with its overrides, to be saved in `folder` and run from there."""

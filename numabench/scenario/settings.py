@@ -357,3 +357,9 @@ class Gate(Section):
     """The most that the 99th percentile of steps may grow. By default it is not gated."""
     output: Annotated[str, choice("any", "same")] = "any"
     """With `same`, a changed answer is a regression. With `any`, it is only reported."""
+    build: Annotated[str | None, TEXT] = None
+    """A shell command that builds each [side](ci.md#the-two-sides) in its own copy, before anything
+    is timed."""
+    shared: Annotated[tuple[str, ...], list_of(TEXT)] = ()
+    """Paths that git ignores, and that both sides may read. A model, inputs or an environment need
+    no entry."""

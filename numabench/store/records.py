@@ -108,8 +108,6 @@ class Effect:
     openmp: bool
     tensorflow: TensorFlowEffect | None
     gpus: tuple[GpuEffect, ...] = ()
-    strays: tuple[str, ...] = ()
-    """The modules that a trial of another revision took from the working tree even so."""
     runtime: RuntimeEffect | None = None
 
     def on(self, gpu: Gpu) -> GpuEffect | None:
@@ -376,6 +374,8 @@ class Trial:
     first_epoch: FirstEpoch | None = None
     cpus_in_step: float = 1
     """The CPUs that one instance kept busy, leaving out the time between requests and epochs."""
+    files_listed: bool = True
+    """Whether the files that it used are known. Only Python processes list theirs."""
 
 
 @dataclass(frozen=True)
@@ -398,6 +398,8 @@ class Group:
     """The node of a cluster that measured it."""
     modules: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's modules that its trials were the first to import."""
+    data_files: dict[str, str] = field(default_factory=dict)
+    """The same for the other files that they read."""
     kind: Literal["group"] = "group"
 
 
@@ -408,6 +410,8 @@ class Failure:
     bad_input: bool = False
     skipped: bool = False
     """Whether numabench gave up on it, though nothing went wrong."""
+    foreign: bool = False
+    """Whether it used files that are not its side's, so that it says nothing about that side."""
     kind: Literal["failure"] = "failure"
 
 

@@ -38,6 +38,8 @@ class Run:
         self.search = SearchLog()
         self.modules: dict[str, str] = {}
         """A digest of each of the user's modules that a trial has imported."""
+        self.data_files: dict[str, str] = {}
+        """The same for the other files that a trial has read."""
         self.rounds = 0
         """The number of finished rounds, without the confirming ones."""
         self.elapsed_s = 0.0
@@ -54,6 +56,7 @@ class Run:
             case Group():
                 self._pending.append(record)
                 self.modules |= record.modules
+                self.data_files |= record.data_files
             case records.RoundEnd():
                 racing = [group for group in self._pending if not group.confirming]
                 self.rounds += bool(racing)
@@ -112,6 +115,11 @@ class Run:
 
     def is_ok(self, name: str) -> bool:
         return self.variants[name].status == "ok" and name not in self.failures
+
+    def reason_of(self, name: str) -> str:
+        """Why a variant is not measured, whether its plan or a trial has shown that."""
+        failure = self.failures.get(name)
+        return failure.reason if failure else self.variants[name].reason or ""
 
     def steps(self, series: Series) -> Seconds:
         """The time of every step of an instance, in order."""

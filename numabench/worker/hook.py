@@ -7,7 +7,7 @@ import os
 import sys
 from importlib.machinery import ModuleSpec, PathFinder
 
-from numabench.worker import revision
+from numabench.worker import revision, used_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -55,12 +55,15 @@ def _import_variables() -> dict[str, str]:
 
 
 def watch_users_code() -> None:
-    """Prepare to time its input pipelines, and to find out where a rank of it hangs."""
+    """Prepare to list the files that it opens, and to time its input pipelines."""
+    used_files.watch()
     after_tensorflow(_watch_pipelines)
-    watch_rank()
+    watch_trial()
 
 
-def watch_rank() -> None:
+def watch_trial() -> None:
+    """Prepare to clear what TensorFlow leaves behind, and to find out where a rank hangs."""
+    after_tensorflow(_generate_code_in_scratch)
     if RANK in os.environ:
         from numabench.worker import rank
         from numabench.workloads.tensorflow import internals
@@ -102,6 +105,12 @@ class _AfterImport:
 
 
 _AFTER_IMPORT = _AfterImport()
+
+
+def _generate_code_in_scratch() -> None:
+    from numabench.workloads.tensorflow import internals
+
+    internals.generate_code_in_scratch()
 
 
 def _watch_pipelines() -> None:

@@ -33,14 +33,14 @@ class TrialSetup(Message):
     """Where the workload's results are written, for the runner to compare."""
     sample_s: float | None = None
     """How long it may go on computing a sample of them after its first step, if it should."""
-    checkout: list[str] | None = None
-    """The repository, and the folder that holds another revision of it."""
+    side: str | None = None
+    """The `revision.Paths` of the copy that it runs in, as text."""
     limit_mib: float | None = None
     """How much more memory each of its processes may ask for."""
     file_limit: int | None = None
     """The user's limit on open files. The runner has raised its own, and parents inherit that."""
-    rank_env: dict[str, str] = field(default_factory=dict)
-    """The variables of one rank, which are set after the fork so that ranks can share a parent."""
+    env: dict[str, str] = field(default_factory=dict)
+    """The variables that are set after the fork, so that trials and ranks can share a parent."""
     network_holder: int | None = None
     """The process whose private network the ranks enter."""
     forked_script: bool = False

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from numabench.worker import gpus, revision
+from numabench.worker import gpus, used_files
 from numabench.workloads.tensorflow import internals
 
 _OPENMP = re.compile(r"/lib(gomp|iomp5?|omp)[-.]")
@@ -17,6 +17,7 @@ _ALLOCATOR = re.compile(r"/lib(jemalloc|tcmalloc)")
 
 
 def effect() -> dict[str, Any]:
+    used_files.note_loaded()
     libraries = Path("/proc/self/maps").read_text(errors="replace")
     allocator = _ALLOCATOR.search(libraries)
     tensorflow = None
@@ -31,8 +32,6 @@ def effect() -> dict[str, Any]:
         # NumPy's BLAS reads OMP_NUM_THREADS as well, but TensorFlow's ops never go through it.
         "openmp": bool(_OPENMP.search(libraries) or (not tensorflow and _BLAS.search(libraries))),
         "tensorflow": tensorflow,
-        "strays": revision.strays(),
-        "modules": revision.users_modules(),
         "gpus": gpus.describe(),
     }
 

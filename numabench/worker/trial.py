@@ -8,6 +8,7 @@ import os
 import re
 import resource
 import sys
+import tempfile
 import time
 import traceback
 from dataclasses import replace
@@ -50,11 +51,10 @@ def main(channel: Channel) -> None:
     try:
         if setup.network_holder:
             rank.join_network(setup.network_holder)
-        if setup.rank_env:
-            os.environ.update(setup.rank_env, **{hook.RANK: "1"})
-        if setup.checkout:
-            revision.enter(*setup.checkout)
-            spec, command = revision.with_moved_paths([setup.spec, setup.command])
+        os.environ.update(setup.env)
+        if setup.side:
+            paths, tempfile.tempdir = revision.enter(setup.side), None  # It has a new TMPDIR.
+            spec, command = paths.moved_within([setup.spec, setup.command])
             setup = replace(setup, spec=spec, command=command)
         if setup.spec is None:
             run_command(setup, channel)
@@ -118,7 +118,7 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     if Source(spec.source) is Source.FUNCTION:
         hook.watch_users_code()
     else:
-        hook.watch_rank()
+        hook.watch_trial()
     try:
         exec(setup.runtime_code, {})
         workload = backends.backend_for(spec).load(spec)

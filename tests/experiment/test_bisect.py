@@ -1,7 +1,9 @@
 """`numabench bisect` on real repositories, and its odds on invented measurements."""
 
+import contextlib
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.analysis.regression.bisection import Odds
+from numabench.cli import app
+from numabench.errors import NumabenchError
+from numabench.machine.git import commit_of, commits_between
+from numabench.store.reading import read_run
 from tests.support.stored import command
 
 SLEEPLESS = "import plain\nbuild = lambda: plain.fixed({ms}, jitter=0.005)\n"
@@ -77,6 +83,50 @@ def test_a_commit_that_leaves_its_work_to_a_thread_is_named(bench):
     commits = history(bench, [whole] * 2 + [unfinished] * 2)
     done = bisect(bench, commits)
     assert "(Change 2) is the first commit that cannot be timed" in " ".join(done.stdout.split())
+
+
+def test_each_commit_has_its_own_scenario_and_those_before_it_have_its_first(bench):
+    git(bench, "init")
+    bench.write(".gitignore", "out\n__pycache__\n")
+    for number, ms in enumerate([None, 9, 9, 30, 30]):
+        if ms:
+            base = {"model": "plain.py:fixed", "args": {"ms": ms, "jitter": 0.005}}
+            bench.scenario(base=base, measure={"min_time": 0.2})
+        git(bench, "add", ".")
+        git(bench, "commit", "--allow-empty", "-m", f"Change {number}")
+    commits = git(bench, "rev-list", "--reverse", "HEAD").split()
+    assert json.loads(bisect(bench, commits, "--json").stdout)["commit"] == commits[3]
+
+
+def test_each_commit_runs_its_own_converted_model(bench, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(bench.folder / "out-cache"))
+    model = (
+        "import keras\nbuild = lambda: keras.Sequential("
+        "[keras.Input([8]), keras.layers.Dense({0}), keras.layers.Dense({0})])\n"
+    )
+    commits = history(bench, [model.format(4), model.format(2048)])
+    monkeypatch.setattr("numabench.analysis.scheduling.scheduler.most_rounds", lambda _: 1)
+    arguments = ["s.yaml", "--good", commits[0], "-o", "out", "--set", "base.runtime=litert"]
+    with contextlib.suppress(SystemExit):
+        app(["bisect", *arguments])
+    good, bad = (Path(v.compiled, "model.tflite") for v in read_run(bench.out).variants.values())
+    assert bad.stat().st_size > 2048 * 2048 * 4 > 100 * good.stat().st_size
+
+
+def test_a_shallow_clone_is_told_to_fetch_the_commits_between(bench, tmp_path_factory):
+    history(bench, [FAST] * 3)
+    git(bench, "tag", "--annotate", "--message=old", "v1.4", "HEAD~2")
+    clone = tmp_path_factory.mktemp("clone")
+    git(bench, "clone", "--depth=1", "--no-tags", bench.folder.as_uri(), str(clone))
+
+    def follow_advice(attempt):
+        with pytest.raises(NumabenchError) as refusal:
+            attempt()
+        subprocess.run(str(refusal.value).partition("run: ")[2], shell=True, cwd=clone, check=True)
+        return attempt()
+
+    follow_advice(lambda: commit_of(clone, "v1.4"))
+    assert len(follow_advice(lambda: commits_between(clone, "v1.4", "HEAD"))) == 2
 
 
 def test_no_commit_is_named_where_none_is_slow(bench):

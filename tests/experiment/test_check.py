@@ -1,80 +1,13 @@
 """`numabench check` on real repositories, with the change in a module that the workload imports."""
 
-import json
 import signal
 import subprocess
 import sysconfig
-import venv
 
 import pytest
 
 from tests.support.bench import BRIEF, by_name, wait_until, warnings_of
-
-WORKLOAD = """
-    import plain
-    from library import costs
-
-    def build(scale=1):
-        return plain.fixed(costs.MS * scale, hold_mib=costs.MIB)
-"""
-# What an editable install leaves in an environment: a path, or a finder of its own.
-BY_PATH = "{src}"
-BY_FINDER = (
-    "import sys, importlib.util as u; sys.meta_path.append(type('F', (), {{'find_spec': "
-    "staticmethod(lambda name, *_, u=u: "
-    "u.spec_from_file_location(name, '{src}/library/__init__.py')"
-    " if name == 'library' else None)}}))"
-)
-
-
-class Project:
-    def __init__(self, bench):
-        self.bench = bench
-        self.src = bench.folder / "src"
-        self.git("init", "--initial-branch=main")
-        bench.write(".gitignore", "out*\n.venv\n__pycache__\ndata\n")
-        bench.write("work.py", WORKLOAD)
-        bench.write("src/library/__init__.py", "")
-        venv.create(bench.folder / ".venv", symlinks=True)
-        [self.packages] = bench.folder.glob(".venv/lib/*/site-packages")
-        self.install(BY_PATH)
-        self.costs()
-        self.scenario()
-        self.commit()
-
-    def git(self, *arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        command = ["git", *identity, *arguments]
-        return subprocess.check_output(command, cwd=self.bench.folder, text=True)
-
-    def commit(self):
-        self.git("add", ".")
-        self.git("commit", "-m", "test")
-
-    def install(self, line):
-        (self.packages / "library.pth").write_text(line.format(src=self.src))
-
-    def costs(self, ms=10, mib=0):
-        self.bench.write("src/library/costs.py", f"MS, MIB = {ms}, {mib}\n")
-
-    def scenario(self, base=None, **sections):
-        base = base or {"model": "work.py:build"}
-        self.bench.scenario(base=base | {"python": ".venv/bin/python"}, **sections)
-
-    def check(self, *arguments):
-        done = self.bench.cli("check", "s.yaml", "-o", "out", "--json", *arguments)
-        assert done.stdout, done.stderr
-        result = json.loads(done.stdout)
-        return done.returncode, result, {f["metric"]: f for f in result["findings"]}
-
-    def state(self):
-        files = sorted(p for p in (self.bench.folder / ".git").rglob("*") if p.is_file())
-        return [(path, path.read_bytes()) for path in files]
-
-
-@pytest.fixture
-def project(bench):
-    return Project(bench)
+from tests.support.project import BY_FINDER, BY_PATH
 
 
 @pytest.mark.parametrize("install", [BY_PATH, BY_FINDER], ids=["path", "finder"])
@@ -120,24 +53,13 @@ def test_a_command_gets_the_old_modules_and_the_ignored_data(project):
     project.bench.write("train.py", script)
     project.scenario({"command": "python train.py"})
     project.commit()
+    status, _, findings = project.check()
+    assert status == 3
+    assert "without data, which git ignores; list what both" in findings["status"]["reason"]
+    project.scenario({"command": "python train.py"}, gate={"shared": "data/"})
     project.costs(ms=20)
     status, _, findings = project.check()
     assert (status, findings["throughput"]["ratio"]["value"]) == (1, pytest.approx(0.5))
-    [shared] = warnings_of(project.bench.summary(), "shared-files")
-    assert "(data)" in shared["message"]
-
-
-def test_a_copy_installed_from_the_working_tree_is_found_out(project):
-    project.install("")
-    files = {"library/__init__.py": "", "library/costs.py": "MS, MIB = 10, 0"}
-    origin = {"url": project.bench.folder.as_uri(), "dir_info": {}}
-    files["library-1.dist-info/RECORD"] = "".join(f"{name},,\n" for name in files)
-    files["library-1.dist-info/direct_url.json"] = json.dumps(origin)
-    for name, text in files.items():
-        project.bench.write(project.packages / name, text)
-    status, result, findings = project.check()
-    assert (status, result["outcome"]) == (3, "not-comparable")
-    assert "pip install -e" in findings["status"]["reason"]
 
 
 def test_failing_only_on_the_new_side_is_a_regression(project):
@@ -150,9 +72,10 @@ def test_failing_only_on_the_new_side_is_a_regression(project):
     "change",
     [
         lambda project: project.scenario(variants={"added": {"args.unheard": 1}}),
+        lambda project: project.scenario(variants={"added": {"python": "gone/python"}}),
         lambda project: project.bench.write("work.py", "build = lambda: lambda: [float('nan')]"),
     ],
-    ids=["a new variant crashes", "the output is NaN"],
+    ids=["a new variant crashes", "a new variant cannot be planned", "the output is NaN"],
 )
 def test_what_stops_working_is_a_regression(project, change):
     project.install(f"{BY_PATH}\n{sysconfig.get_path('purelib')}")  # Answers need NumPy.

@@ -14,6 +14,7 @@ from numabench.scenario.reading import read_mapping
 from numabench.store.reading import read_run
 from tests.support.bench import BRIEF
 from tests.support.machines import machine
+from tests.support.project import save_with_external_weights
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,32 @@ def test_an_imported_module_and_the_commit_must_be_unchanged(bench):
     assert numabench.run("s.yaml", output="out", resume=True).winner == "baseline"
     commit()
     with pytest.raises(numabench.NumabenchError, match=r"has changed .*\(commit\)"):
+        numabench.run("s.yaml", output="out", resume=True)
+
+
+def test_a_file_that_the_step_read_must_be_unchanged_but_not_one_that_it_wrote(bench):
+    source = """
+        import pathlib, plain
+        def build():
+            log = pathlib.Path("log.txt")
+            log.write_text(log.read_text() + "started")
+            return plain.fixed(int(open("ms.txt").read()))
+    """
+    for name, text in {"work.py": source, "ms.txt": "10", "log.txt": ""}.items():
+        bench.write(name, text)
+    bench.run(base={"model": "work.py:build"})
+    assert numabench.run("s.yaml", output="out", resume=True).winner == "baseline"
+    bench.write("ms.txt", "5")
+    with pytest.raises(numabench.NumabenchError, match=r"has changed .*\(ms\.txt\)"):
+        numabench.run("s.yaml", output="out", resume=True)
+
+
+def test_the_external_weights_of_an_onnx_model_must_be_unchanged(bench):
+    save_with_external_weights(bench.folder / "big/model.onnx")
+    bench.run(base={"model": "big/model.onnx"}, measure=BRIEF | {"rounds": 1})
+    weights = bench.folder / "big/weights.data"
+    weights.write_bytes(weights.read_bytes()[::-1])
+    with pytest.raises(numabench.NumabenchError, match=r"has changed .*\(big/weights\.data"):
         numabench.run("s.yaml", output="out", resume=True)
 
 

@@ -20,14 +20,16 @@ from numabench.store.run import Run
 Outcome = Literal["pass", "regression", "unclear", "not-comparable"]
 
 WORST_FIRST: tuple[Outcome, ...] = ("regression", "not-comparable", "unclear", "pass")
+UNLISTED = "the command runs no Python that could list them"
 
 
 @dataclass(frozen=True)
 class Finding:
     variant: str
     metric: str
-    """The name of a metric; or `output` for the answer, `status` for whether it works at all, and
-    `confirmation` for a pass that has not held under sustained load yet."""
+    """The name of a metric; or `output` for the answer, `status` for whether it works at all,
+    `confirmation` for a pass that has not held under sustained load yet, and `files` for sides
+    whose files could not be verified."""
     outcome: Outcome
     ratio: Interval | None
     """New over old, with the interval that the outcome rests on."""
@@ -118,16 +120,24 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
     assert check
     findings = (
         *(finding for variant in news for finding in _findings(evidence, variant, count, looking)),
-        *(
-            Finding(name, "status", "regression", None, reason=f"it is new, and {failure.reason}")
-            for name, failure in run.failures.items()
-            if name in check.added and not failure.skipped
-        ),
+        *(finding for name in check.added for finding in _of_added(evidence, name)),
     )
     compared = [side for v in news if evidence.pairs.get(v.name) for side in (v.name, v.baseline)]
     longest = min(map(evidence.longest_trial, compared), default=None)
     outcome = outcome_of(findings)
     return Judgement(outcome, findings, check.added, check.removed, (), longest, run.confirms)
+
+
+def _of_added(evidence: Evidence, name: str) -> Iterator[Finding]:
+    """A variant without an old side only has to work, unless this machine cannot run it."""
+    run, failure = evidence.run, evidence.run.failures.get(name)
+    outcome: Outcome = "not-comparable" if failure and failure.foreign else "regression"
+    if run.variants[name].status == "failed" or (failure and not failure.skipped):
+        yield Finding(name, "status", outcome, None, reason=f"it is new: {run.reason_of(name)}")
+    elif run.is_ok(name) and evidence.samples[name]:
+        faults = (fault for fault in find_faults(evidence, name) if fault.code != "unsettled")
+        for fault in list(faults)[:1]:
+            yield Finding(name, "status", outcome, None, reason=f"it is new: {fault.message}")
 
 
 def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> Iterator[Finding]:
@@ -160,6 +170,10 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
             yield Finding(name, "confirmation", "unclear", None, reason=doubt)
     if rounds:
         yield from output_findings(name, check_output(evidence, name), run.header.gate)
+    samples = (*evidence.samples[name], *evidence.samples[new.baseline])
+    if new.tree and not all(sample.trial.files_listed for sample in samples):
+        reason = f"it is not verified that each side used its own files, since {UNLISTED}"
+        yield Finding(name, "files", "pass", None, reason=reason)
 
 
 def status_finding(name: str, reason: str | None, *, old: bool, skipped: bool = False) -> Finding:
@@ -176,5 +190,5 @@ def _status(run: Run, new: Planned) -> Iterator[Finding]:
         return  # This machine cannot run it, which says nothing about the change.
     broken = new if run.is_ok(old.name) else old
     failure = run.failures.get(broken.name)
-    reason = failure.reason if failure else broken.reason
-    yield status_finding(new.name, reason, old=broken is old, skipped=new.status == "skipped")
+    skipped = new.status == "skipped" or bool(failure and failure.foreign)
+    yield status_finding(new.name, run.reason_of(broken.name), old=broken is old, skipped=skipped)

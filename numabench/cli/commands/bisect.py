@@ -1,5 +1,6 @@
 """`numabench bisect`"""
 
+import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +21,7 @@ from numabench.cli.output.console import UNDECIDED, err, print_json, print_line,
 from numabench.errors import NumabenchError
 from numabench.machine.git import subject_of
 from numabench.machine.sysfs import read_topology
-from numabench.scenario.starter import read_bare, with_arguments
+from numabench.scenario.starter import with_arguments
 
 if TYPE_CHECKING:
     from numabench.experiment.bisect import Bisection
@@ -44,19 +45,15 @@ def bisect(
 ) -> None:
     """Find the first commit that is slower than a good one by the gate's threshold."""
     from numabench.analysis.evidence import Evidence
-    from numabench.experiment.bisect import Bisection
+    from numabench.experiment.bisect import Bisection, Span
     from numabench.experiment.run import RunOptions, run_experiment
     from numabench.store.folder import REPORT_FILE
 
     more_s, topology = read_more(more, resume), read_topology()
-    bisection = Bisection(
-        read_bare(scenario, with_arguments(scenario, arguments, overrides)),
-        variant,
-        good,
-        bad,
-        topology,
-    )
-    options = RunOptions(output, resume=resume, more_s=more_s, began=COMMAND_BEGAN)
+    overrides, preparing_since = with_arguments(scenario, arguments, overrides), time.monotonic()
+    bisection = Bisection(scenario, overrides, Span(good, bad), variant, topology)
+    began = COMMAND_BEGAN + time.monotonic() - preparing_since  # A build takes none of the budget.
+    options = RunOptions(output, resume=resume, more_s=more_s, began=began)
     with showing_progress(None) as progress:
         result = run_experiment(
             bisection.experiment, bisection.scenario, topology, options, progress
@@ -64,8 +61,8 @@ def bisect(
     run, culprit = result.run, bisection.culprit(Evidence(result.run))
     if run.halted:
         raise NumabenchError(f"--good {good} cannot run: {run.failures['baseline'].reason}")
-    for name, failure in run.failures.items():
-        warn(f"{name} cannot run, and is passed over: {failure.reason.splitlines()[0]}")
+    for name in (name for name in run.variants if not run.is_ok(name)):
+        warn(f"{name} cannot run, and is passed over: {run.reason_of(name).splitlines()[0]}")
     err.print(f"report: {run.folder / REPORT_FILE}", soft_wrap=True)
     if as_json:
         print_json(asdict(culprit))

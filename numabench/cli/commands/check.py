@@ -1,5 +1,6 @@
 """`numabench check`"""
 
+import time
 from typing import Annotated
 
 import typer
@@ -58,10 +59,12 @@ def check(
             "--against is empty; give a revision, or check the variable that should hold one"
         )
         raise typer.Exit(BAD_INPUT)
+    preparing_since = time.monotonic()
     parsed, experiment = plan_check(
         scenario, with_arguments(scenario, arguments, overrides), only or (), old, topology
     )
-    options = RunOptions(output, resume=resume, more_s=more_s, began=COMMAND_BEGAN)
+    began = COMMAND_BEGAN + time.monotonic() - preparing_since  # A build takes none of the budget.
+    options = RunOptions(output, resume=resume, more_s=more_s, began=began)
     with showing_progress(parsed.measure.rounds) as progress:
         result = run_experiment(experiment, parsed, topology, options, progress)
     notices = (n for n in result.summary.warnings if n not in progress.warned)

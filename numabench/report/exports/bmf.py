@@ -43,6 +43,8 @@ def _measures(
         yield "peak-gpu-memory-mib", _metric(Interval(variant.peak_gpu_mib))
     if exported_run.is_unconfirmed(variant):
         yield "unconfirmed", _metric(Interval(1))
+    if exported_run.is_unverified(variant):
+        yield "files-unverified", _metric(Interval(1))
     for finding in exported_run.findings_of(variant):
         if finding.ratio:
             yield f"{finding.metric}-ratio", _metric(finding.ratio)

@@ -29,6 +29,10 @@ class ExportedRun:
         awaits = any(finding.metric == "confirmation" for finding in self.findings_of(variant))
         return awaits or variant.confirmed is False
 
+    def is_unverified(self, variant: VariantSummary) -> bool:
+        """Whether it is unknown which files its two sides used."""
+        return any(finding.metric == "files" for finding in self.findings_of(variant))
+
     def full_name(self, variant: VariantSummary) -> str:
         """Every scenario has a `baseline`, and a tracker holds many scenarios."""
         return f"{self.summary.name}/{variant.name}"

@@ -41,6 +41,8 @@ def _entries(
             extra += "\nits answer changed"
         if exported_run.is_unconfirmed(variant):
             extra += "\nunconfirmed under sustained load"
+        if exported_run.is_unverified(variant):
+            extra += "\nthe files that each side used are unverified"
         name = f"{exported_run.full_name(variant)}: {title}".translate(_HARMLESS)
         value = float(f"{figure.value:.6g}")  # The action prints every digit.
         entry: dict[str, str | float] = {"name": name, "unit": unit, "value": value, "extra": extra}

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.regression.bisection import rounds_to_narrow
+from numabench.analysis.regression.gate import UNLISTED
 from numabench.analysis.scheduling.scheduler import seconds_for
 from numabench.analysis.stats.intervals import Interval
 from numabench.errors import counted
@@ -15,6 +16,13 @@ from numabench.store.run import Run
 
 def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
     """`titled` gives the name by which the reader knows a commit."""
+    result = _result(culprit, run, titled)
+    if all(trial.files_listed for group in run.groups for trial in group.trials):
+        return result
+    return f"{result} It is not verified that each commit used its own files, since {UNLISTED}."
+
+
+def _result(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
     limit = f"{100 * run.header.gate.throughput:g}%"
     if culprit.commit and culprit.fault:
         return (
@@ -30,8 +38,9 @@ def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
     latest = [trial.variant for group in run.groups[-1:] for trial in group.trials]
     wanted = dict.fromkeys(latest, rounds_to_narrow(len(culprit.candidates), run.rounds))
     options = decision.more_options(seconds_for(Evidence(run), wanted), run)
+    names = [commit[:SHORT_HASH] for commit in culprit.candidates]
     advice = f"To narrow that down, repeat the command with {options}."
-    if any(commit[:SHORT_HASH] in run.failures for commit in culprit.candidates):
+    if any(name in run.variants and not run.is_ok(name) for name in names):
         advice = "Those that cannot run cannot be told apart."
     count = counted(len(culprit.candidates), "commit")
     return f"Undecided: {count} may be the first slow one. {advice}"

@@ -16,6 +16,8 @@ def cells(finding: Finding) -> tuple[str, str, str, str, str]:
     ratio = words.ratio(finding.ratio) if finding.ratio else words.UNKNOWN
     if finding.metric == "output" and finding.outcome != "unclear":
         ratio = "changed" if finding.reason else "same"
+    if finding.metric == "files":
+        ratio = "unverified"
     return finding.variant, finding.metric, ratio, _limit(finding), finding.outcome
 
 
@@ -28,6 +30,8 @@ def _limit(finding: Finding) -> str:
 def describe(finding: Finding) -> str:
     if finding.metric == "confirmation":
         return f"{finding.variant} passed in short turns, but that is unconfirmed"
+    if finding.metric == "files":
+        return f"the files that {finding.variant} used on each side are unverified"
     if finding.metric == "status":
         return f"{finding.variant} does not work as it should"
     if finding.metric == "output" and finding.outcome != "unclear":
@@ -68,7 +72,7 @@ def undecided_advice(summary: Summary, run: Run) -> str:
 
 def _reservations(judgement: Judgement) -> str:
     """What the reader of a pass must not overlook."""
-    parts = [describe(f) for f in judgement.findings if f.answer_changed]
+    parts = [describe(f) for f in judgement.findings if f.answer_changed or f.metric == "files"]
     if lone := [*judgement.added, *judgement.removed]:
         verb = "is" if len(lone) == 1 else "are"
         parts.append(f"{names.listed(lone)} {verb} on one side only, and not compared")

@@ -60,6 +60,10 @@ class GpuMemoryError(TrialError):
     """The trial ran out of GPU memory."""
 
 
+class ForeignFilesError(TrialError):
+    """The trial used files that are not those of its side."""
+
+
 class InspectionError(TrialError):
     """The trial lives on, but could not do what it was asked."""
 

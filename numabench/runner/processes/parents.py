@@ -17,6 +17,7 @@ from numabench.machine.secrets import SECRETS
 from numabench.plan.launch import locate
 from numabench.plan.recipe import program_of
 from numabench.plan.records import Instance, Planned
+from numabench.sides.side import side_of
 from numabench.worker import messages
 from numabench.worker.messages import Channel
 from numabench.workloads.catalog import Source, source_of
@@ -103,12 +104,10 @@ class Parents:
             python = script_interpreter(variant) if preload else None
         has_own_code = source_of(variant.settings.model or "") is Source.FUNCTION
         keras = _KERAS_ON_TENSORFLOW if variant.settings.model and not has_own_code else {}
-        return Launch(
-            instance.command,
-            locate(python, self._directory) if python else sys.executable,
-            tuple(sorted((keras | variant.env).items())),
-            preload,
-        )
+        python, env = locate(python, self._directory) if python else sys.executable, variant.env
+        if side := side_of(variant, self._directory):
+            python, env = side.launch(python, env)
+        return Launch(instance.command, python, tuple(sorted((keras | env).items())), preload)
 
     def get(self, variant: Planned, instance: Instance, preload: bool, log: Path) -> Parent:
         launch = self._launch(variant, instance, preload)

@@ -24,6 +24,7 @@ from numabench.runner.processes.failures import (
 )
 from numabench.runner.processes.parents import Parent
 from numabench.runner.processes.procfs import descendants, each
+from numabench.worker import used_files
 from numabench.worker.messages import (
     Exited,
     Failed,
@@ -212,6 +213,11 @@ class TrialProcess:
         name = log[log.rindex("/trials/") + 1 :]
         lines = [f"{reason}\nThe end of {name}:", *tail] if tail else [reason]
         return TrialError("\n  ".join(lines), bad_input=bad_input)
+
+    def used_files_log(self) -> bytes | None:
+        """`None` if none of its processes was a Python interpreter that keeps that log."""
+        log = Path(self._setup.trial_dir, used_files.LOG_FILE)
+        return log.read_bytes() if log.exists() else None
 
     def processes(self) -> list[psutil.Process]:
         """The trial's process, then its descendants. Listing them takes milliseconds."""

@@ -17,7 +17,6 @@ from numabench.store.records import Effect, FirstEpoch, Series, Span, Startup, S
 from numabench.store.steps import Seconds
 from numabench.worker.messages import (
     Exited,
-    Fields,
     Message,
     ReadBack,
     ReadBackDone,
@@ -55,8 +54,6 @@ class LiveInstance:
         self._epochs: list[int] = []
         """The epoch that a script's loop was in at the end of each turn."""
         self.effect: Effect | None = None
-        self.modules: list[str] = []
-        """The files of the user's own modules that it has imported."""
         self.running_s = 0.0
         self.profile: StepProfile | None = None
         self._rested_s = 0.0
@@ -93,7 +90,7 @@ class LiveInstance:
 
         self.ready = self.process.receive(Ready, watch=watch)
         self.process.timeouts = self.process.timeouts.tightened(self.start_s + self.step_s)
-        self._keep_effect(self.ready.effect)
+        self.effect = _EFFECT.validate_python(self.ready.effect)
         self.sampler.start()
         if self._is_command and not self.whole:  # It may end before it can be probed.
             self.sampler.read_all(passing=False)
@@ -110,10 +107,6 @@ class LiveInstance:
             recent = max(len(self.seconds) // 2, self.first_epoch_turns)
             return sum(self.seconds[recent:]) / sum(map(len, self.counted[recent:]))
         return float(self.warmup[-1].mean() if self.warmup else self.ready.first_step_s)
-
-    def _keep_effect(self, fields: Fields | None) -> None:
-        self.effect = _EFFECT.validate_python(fields)
-        self.modules = fields["modules"] if fields else []
 
     def order(self, steps: int, *, keep_running: bool = False) -> None:
         self._asked = steps
@@ -232,7 +225,7 @@ class LiveInstance:
             return
         self.process.send(ReadBack())
         reply = self.process.receive(ReadBackDone)
-        self._keep_effect(reply.effect)
+        self.effect = _EFFECT.validate_python(reply.effect)
         if self.whole:
             self.sampler.peak_mib = max(self.sampler.peak_mib, reply.children_kib / 1024)
 

@@ -29,6 +29,7 @@ from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import GraphFacts, Span, Trial
 from numabench.store.steps import Seconds
 from numabench.worker.messages import Answer, Answered, CaptureGraph, Inspected, Message
+from numabench.worker.used_files import UsedFiles
 
 
 class LiveTrial:
@@ -184,6 +185,9 @@ class LiveTrial:
         for meter in self.meters:
             meter.read_memory(self._pids())
 
+    def used_files(self) -> UsedFiles:
+        return UsedFiles(one.process.used_files_log() or b"" for one in self.instances)
+
     def read_answers(self) -> None:
         if self.variant.settings.model:
             with self.awake("answer"):
@@ -266,6 +270,7 @@ class LiveTrial:
             backlog_s=self._backlog_s,
             cpus_in_step=self._cpus_in_step(),
             first_epoch=first.first_epoch(),
+            files_listed=first.process.used_files_log() is not None,
             graph=self._graph,
             gpus=tuple(meter.record() for meter in self.meters),
             spans=tuple(

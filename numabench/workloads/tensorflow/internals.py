@@ -7,9 +7,12 @@ without numabench, so the interfaces that they use are here as lines of code.
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
+SCRATCH = "NUMABENCH_SCRATCH"
+"""This variable names the runner's temporary folder, which is cleared however a trial ends."""
 SAVED_MODEL_CLI = "tensorflow.python.tools.saved_model_cli"
 ALL_LAYERS_CODE = "model._flatten_layers(include_self=False)"
 IMPORT_FREEZING_CODE = "from tensorflow.python.framework import convert_to_constants as freezing"
@@ -59,6 +62,17 @@ def traced_s() -> float:
     from tensorflow.python.eager.polymorphic_function import tracing_compilation
 
     return float(tracing_compilation._graph_building_time_counter.get_cell().value() / 1e6)
+
+
+def generate_code_in_scratch() -> None:
+    """AutoGraph removes its files only when Python exits, and a trial is killed."""
+    import tempfile
+    from types import SimpleNamespace
+
+    from tensorflow.python.autograph.pyct import loader
+
+    in_scratch = functools.partial(tempfile.NamedTemporaryFile, dir=os.environ[SCRATCH])
+    loader.tempfile = SimpleNamespace(NamedTemporaryFile=in_scratch)
 
 
 def lengthen_heartbeat_timeout() -> None:

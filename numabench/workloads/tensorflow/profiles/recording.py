@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.internals import SCRATCH
 
 
 class Event(NamedTuple):
@@ -23,7 +25,7 @@ class Event(NamedTuple):
 
 class Recording:
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory()
+        self._folder = tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH))
         tf.profiler.experimental.start(self._folder.name)
 
     def stop(self) -> list[Event]:
