@@ -5,6 +5,10 @@ from pathlib import Path
 
 from numabench.machine.files import ROOT, read_counters, read_int, read_text
 
+# Above `memory.high` nothing is killed, but the kernel stalls the job to reclaim its pages.
+# The soft limit of v1 is left out, since it acts only when the whole machine is short.
+_MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
+
 
 @dataclass(frozen=True)
 class Cgroup:
@@ -29,17 +33,18 @@ class Cgroup:
         return max(pairs, default=(0, 0))
 
     def free_memory_mib(self) -> float | None:
+        """How much more memory this job may take before it is throttled or killed."""
         free = []
         for folder in self._chain("memory"):
-            limit = read_int(folder / "memory.max") or read_int(folder / "memory.limit_in_bytes")
+            limits = [n for name in _MEMORY_LIMITS if (n := read_int(folder / name)) is not None]
             used = read_int(folder / "memory.current") or read_int(folder / "memory.usage_in_bytes")
-            if limit:
+            if limits:
                 stat = read_counters(folder / "memory.stat")
                 cache = sum(
                     stat.get(f"total_{name}", stat.get(name, 0))
                     for name in ("inactive_file", "active_file")
                 )
-                free.append((limit - (used or 0) + cache) / 2**20)
+                free.append(max(0, min(limits) - (used or 0) + cache) / 2**20)
         return min(free, default=None)
 
     def free_tasks(self) -> int | None:

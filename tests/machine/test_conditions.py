@@ -44,6 +44,22 @@ def test_cgroup_limits(tmp_path, files):
     )
 
 
+@pytest.mark.parametrize(
+    ("limits", "free_mib"),
+    [
+        ({"job/memory.high": 700 * MIB}, 300),
+        ({"job/memory.high": 700 * MIB, "job/memory.max": "max"}, 300),
+        ({"job/memory.high": 2000 * MIB}, 600),
+        ({"job/memory.high": "max"}, 600),
+        ({"job/memory.high": 0}, 0),
+        ({"memory.high": 900 * MIB, "memory.current": 800 * MIB}, 100),
+    ],
+)
+def test_free_memory_ends_where_the_cgroup_begins_to_reclaim(tmp_path, limits, free_mib):
+    write_files(tmp_path, V2 | {f"sys/fs/cgroup/pod/{name}": n for name, n in limits.items()})
+    assert read_free_resources(tmp_path).memory_mib == free_mib
+
+
 def test_no_quota(tmp_path):
     write_files(tmp_path, V1_IN_A_CONTAINER | {"sys/fs/cgroup/cpu/cpu.cfs_quota_us": -1})
     assert Cgroup(tmp_path).cpu_quota() is None
