@@ -14,11 +14,17 @@ import sys
 sys.modules['openvino_telemetry'] = None  # OpenVINO then uses a stub, which sends nothing.
 import openvino"""
 _LOAD = """\
+def count_cores():
+    lists = [pathlib.Path(f'/sys/devices/system/cpu/cpu{{cpu}}/topology/thread_siblings_list')
+             for cpu in os.sched_getaffinity(0)]
+    return len({{file.read_text() if file.exists() else file for file in lists}})
+
 def load_model(path):
     model = openvino.Core().compile_model(path, 'CPU', {{
         'INFERENCE_NUM_THREADS': {threads},
         'NUM_STREAMS': 1,
-        'ENABLE_HYPER_THREADING': True,  # Or it may start fewer threads than are asked for.
+        # With this it fills a socket's siblings first; without, it grants a thread a core at most.
+        'ENABLE_HYPER_THREADING': {threads} > count_cores(),
         'ENABLE_CPU_PINNING': False,
         'INFERENCE_PRECISION_HINT': '{precision}',  # Its default is the lowest that the CPU has.
     }})
@@ -35,7 +41,7 @@ class OpenVino(Runtime):
         """Further streams would stay idle, since a step is one request."""
         precision = _TYPES[controls.precision or "float32"]
         load = _LOAD.format(threads=controls.intra_op, precision=precision)
-        return f"{_IMPORT}\n\n{load}"
+        return f"import os\nimport pathlib\n{_IMPORT}\n\n{load}"
 
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:
         imported: dict[str, Any] = {}
