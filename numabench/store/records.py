@@ -118,6 +118,24 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class Pages:
+    """The anonymous memory that is under one policy."""
+
+    memory: Memory
+    mib: dict[int, float]
+    """Its size on each node."""
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """The part of its CPUs to which an instance's running threads were bound most of the time."""
+
+    cpus: Ids
+    threads: int
+    """The median number of threads that were running, or waiting for one of those CPUs."""
+
+
+@dataclass(frozen=True)
 class Placement:
     """Where the threads and pages of an instance were, as read from `/proc`."""
 
@@ -125,7 +143,12 @@ class Placement:
     """All CPUs that any of its threads may run on."""
     threads: int
     memory: Memory | None
+    """The policy of most of its anonymous memory."""
     anonymous_mib: dict[int, float]
+    other_pages: tuple[Pages, ...] = ()
+    """The parts of `anonymous_mib` that are under other policies."""
+    confinement: Confinement | None = None
+    """This is seen during its warm-up, since a pool may bind its threads only while they work."""
 
 
 @dataclass(frozen=True)

@@ -130,7 +130,7 @@ CASES = [
     (
         "misplaced",
         "not bind:0",
-        {"settings": LOCAL, "trial": placed(Memory(), {0: 9})},
+        {"settings": LOCAL, "trial": placed(Memory(), {1: 9})},
         {"settings": {"cpus": "socket:0"}, "trial": placed(Memory(), {1: 9})},
     ),
 ]

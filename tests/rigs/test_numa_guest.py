@@ -25,9 +25,11 @@ def guest(bench, from_wheel):
     fonts = f"MPLCONFIGDIR={bench.folder / 'fonts'}"
     subprocess.run(["env", fonts, sys.executable, "-c", "import matplotlib.figure"], check=True)
 
+    shutil.copy(Path(__file__).with_name("self_binding.py"), bench.folder)
+
     def run(topology, variants, before=":"):
         named = {name: {"args.name": name} | settings for name, settings in variants.items()}
-        bench.scenario(base={"model": "plain.py:placed"}, variants=named, measure=MEASURE)
+        bench.scenario(base={"model": "self_binding.py:placed"}, variants=named, measure=MEASURE)
         rig = [
             Path(__file__).with_name("numa-guest"),
             "--topology",
@@ -72,6 +74,9 @@ def test_two_sockets(bench, guest):
             "ranks": RANKS | {"instances": "per-socket", "memory": "local", "args.mib": HELD_MIB},
             "moves-cpus": {"cpus": "socket:0", "args.rebind": 5},
             "moves-pages": {"cpus": "socket:0", "memory": "local", "args.mempolicy": 1},
+            "mbind-near": {"cpus": "socket:0", "args.weights_on": 0, "args.mib": 1},
+            "mbind-uneven": {"cpus": "socket:0", "memory": "interleave", "args.weights_on": 0},
+            "one-socket": {"args.pool_from": 4},
         },
     )
     assert status == 0
@@ -89,10 +94,11 @@ def test_two_sockets(bench, guest):
         for name in ("local", "remote", "interleave", "per-node")
     ]
     assert shares == pytest.approx([1, 0, 0.5, 1], abs=0.06)
-    assert {w["variant"] for w in warnings_of(bench.summary(), "misplaced")} == {
-        "moves-cpus",
-        "moves-pages",
-    }
+    misplaced = {w["variant"]: w["message"] for w in warnings_of(bench.summary(), "misplaced")}
+    assert misplaced.keys() == {"moves-cpus", "moves-pages", "mbind-uneven", "one-socket"}
+    assert results["mbind-near"]["placement"]["memory_mib"]["0"] > 24
+    assert "12 MiB too much on node 0" in misplaced["mbind-uneven"]
+    assert "bound to 4-7, which is 2 of those 4 cores" in misplaced["one-socket"]
 
 
 def test_nodes_without_memory_or_cpus_and_an_overflow(bench, guest):

@@ -12,6 +12,7 @@ from numabench.runner.group_size import MOST_TRIALS, ResourceNeed, even_size, fi
 from numabench.runner.processes.procfs import parse_numa_maps
 from numabench.runner.trials.steady_state import steady_from
 from numabench.runner.turns import step_counts, turn_seconds
+from numabench.store.records import Pages
 from tests.support.synthetic import plan_of
 
 LEVELS = st.lists(st.floats(0.95, 1.05), min_size=12, max_size=60)
@@ -75,7 +76,17 @@ def test_numa_maps(policy, memory):
 7f00 {policy} file=/anon_hugepage\\040(deleted) huge anon=2 dirty=2 N2=2 kernelpagesize_kB=2048
 7f01 {policy}
 """
-    assert parse_numa_maps(text) == (memory, {0: 1, 2: 6})
+    assert parse_numa_maps(text) == [Pages(memory, {0: 1, 2: 6})]
+
+
+def test_numa_maps_keep_the_pages_of_each_policy_apart():
+    text = """\
+55b9 bind:1 anon=256 dirty=256 N1=256 kernelpagesize_kB=4
+7f00 default anon=256 dirty=256 N0=256 kernelpagesize_kB=4
+7f01 local anon=256 dirty=256 N1=256 kernelpagesize_kB=4
+"""
+    bound = Memory("bind", frozenset({1}))
+    assert parse_numa_maps(text) == [Pages(Memory(), {0: 1, 1: 1}), Pages(bound, {1: 1})]
 
 
 @given(st.floats(0.25, 1e4), st.booleans())

@@ -1,6 +1,17 @@
 """What is counted as a workload's own."""
 
+import pytest
+
+from numabench.runner.processes import procfs
+from numabench.runner.processes.confinement import ThreadWatch
+from numabench.store.records import Confinement
 from tests.support.bench import BRIEF
+
+ALL, HALF = frozenset(range(4)), frozenset({0, 1})
+IDLE = [(ALL, False)] * 4
+SERIAL = [(ALL, True), *[(HALF, False)] * 3]
+CROWDED = [(ALL, False), *[(HALF, True)] * 3]
+PINNED = [(frozenset({cpu}), True) for cpu in ALL]
 
 COSTLY_TO_PROBE = """
     import os, time
@@ -23,3 +34,38 @@ def test_reading_back_what_took_effect_is_not_the_workloads_cpu_use(bench):
     bench.write("work.py", COSTLY_TO_PROBE)
     summary = bench.run(base={"model": "work.py:build"}, measure=BRIEF | {"rounds": 1})
     assert summary["variants"][0]["cpu_use"] < 0.5
+
+
+@pytest.mark.parametrize(
+    ("samples", "found"),
+    [
+        ([(CROWDED, 1)] * 6 + [(SERIAL, 1)] * 4, Confinement(HALF, 3)),
+        ([(CROWDED, 1)] * 6 + [(SERIAL, 1)] * 7, None),
+        ([(CROWDED, 1)] * 9 + [(IDLE, 10)], None),
+        ([(CROWDED, 1)] * 2, None),
+        ([(PINNED, 1)] * 9, None),
+    ],
+    ids=["crowded", "mostly serial", "only at first", "too few samples", "pinned apart"],
+)
+def test_threads_are_confined_if_those_that_run_mostly_are(monkeypatch, samples, found):
+    threads = list(IDLE)
+    monkeypatch.setattr(procfs, "read_affinities", lambda _: {n: threads[n][0] for n in range(4)})
+    monkeypatch.setattr(procfs, "is_running", lambda n: threads[n][1])
+    watch = ThreadWatch([])
+    for states, seconds in samples:
+        threads[:] = states
+        watch.sample(seconds)
+    assert watch.confinement() == found
+
+
+@pytest.mark.parametrize(
+    ("threads", "cpu_s", "samples", "needs_more"),
+    [(4, 1, 0, True), (4, 1, 7, True), (4, 1, 8, False), (1, 1, 0, False), (4, 0.01, 0, False)],
+)
+def test_a_busy_pool_is_not_passed_unseen(monkeypatch, threads, cpu_s, samples, needs_more):
+    monkeypatch.setattr(procfs, "read_affinities", lambda _: dict.fromkeys(range(threads), ALL))
+    watch = ThreadWatch([])
+    monkeypatch.setattr(procfs, "read_cpu_s", lambda _: cpu_s)
+    for _ in range(samples):
+        watch.sample(1)
+    assert watch.needs_more_steps() is needs_more

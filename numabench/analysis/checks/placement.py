@@ -3,9 +3,12 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 
+from numabench.analysis.checks.crowding import crowding_reason
 from numabench.machine.ids import format_list
+from numabench.machine.topology import Topology
+from numabench.plan.memory import local_nodes
 from numabench.plan.records import Instance, Memory, Planned
-from numabench.store.records import Header, Placement, Trial
+from numabench.store.records import Header, Pages, Placement, Trial
 
 # The loader places a few pages before the policy is set, and huge pages interleave coarsely.
 _STRAY_SHARE = 0.05
@@ -34,9 +37,11 @@ def judge_placement(
         if seen:
             summary = _summarise(seen, header)
             if not summary.ok:
-                break
+                return summary
         if reason := _device_fault(variant, trial):
             return replace(summary or _summarise([], header), ok=False, reason=reason)
+    if summary and (reason := crowding_reason(variant, trials, header.host.topology, only)):
+        return replace(summary, ok=False, reason=reason)
     return summary
 
 
@@ -59,7 +64,7 @@ def _summarise(seen: list[tuple[Instance, Placement]], header: Header) -> Placem
         by_node.update(placement.anonymous_mib)
         homes = header.host.topology.nodes_of(instance.cpus)
         local_mib += sum(mib for node, mib in placement.anonymous_mib.items() if node in homes)
-    faults = (_fault(instance, placement, header.inherited_memory) for instance, placement in seen)
+    faults = (_fault(instance, placement, header) for instance, placement in seen)
     reason = next(filter(None, faults), None)
     return PlacementSummary(
         ok=reason is None,
@@ -70,25 +75,59 @@ def _summarise(seen: list[tuple[Instance, Placement]], header: Header) -> Placem
     )
 
 
-def _fault(instance: Instance, placement: Placement, inherited: Memory) -> str | None:
+def _fault(instance: Instance, placement: Placement, header: Header) -> str | None:
     if placement.cpus != instance.cpus:
         return (
             f"it was given CPUs {format_list(instance.cpus)}, but its threads were bound to "
             f"{format_list(placement.cpus)}"
         )
-    asked = instance.memory if instance.memory.nodes else inherited
     if placement.memory is None:
         return None
-    if placement.memory != asked:
-        return f"its memory policy was {_words(placement.memory)}, not {_words(asked)}"
-    stray = {n: mib for n, mib in placement.anonymous_mib.items() if n not in asked.nodes}
+    asked = instance.memory if instance.memory.nodes else header.inherited_memory
     allowance = max(_STRAY_MIB, _STRAY_SHARE * sum(placement.anonymous_mib.values()))
+    # A policy of the workload's own is no fault, as long as its pages lie where they should.
+    own = [part for part in _by_policy(placement) if part.memory != asked]
+    excess = _excess_mib(own, asked, instance, header.host.topology)
+    if sum(excess.values()) > allowance:
+        policy = max(own, key=lambda part: sum(part.mib.get(node, 0) for node in excess)).memory
+        return (
+            f"part of its memory was under the policy {_words(policy)}, not {_words(asked)}, "
+            f"which put {sum(excess.values()):.0f} MiB too much on node {format_list(excess)}"
+        )
+    stray = {n: mib for n, mib in placement.anonymous_mib.items() if n not in asked.nodes}
     if asked.policy in ("bind", "interleave") and sum(stray.values()) > allowance:
         return (
             f"{sum(stray.values()):.0f} MiB of its memory lay on node {format_list(stray)}, "
             f"outside {_words(asked)}"
         )
     return None
+
+
+def _by_policy(placement: Placement) -> list[Pages]:
+    others = placement.other_pages
+    rest = {
+        node: mib - sum(part.mib.get(node, 0) for part in others)
+        for node, mib in placement.anonymous_mib.items()
+    }
+    return [Pages(placement.memory or Memory(), rest), *others]
+
+
+def _excess_mib(
+    parts: list[Pages], asked: Memory, instance: Instance, topology: Topology
+) -> dict[int, float]:
+    """How much more of these pages each node holds than the policy asked for would give it."""
+    held: Counter[int] = Counter()
+    for part in parts:
+        held.update(part.mib)
+    if asked.nodes:
+        nodes = asked.nodes
+    elif held and topology.allowed_nodes and topology.nodes_of(instance.cpus):
+        nodes = local_nodes(instance.cpus, topology)  # By default, a page lies near its first user.
+    else:
+        return {}
+    most_mib = held.total() / (len(nodes) if asked.policy == "interleave" else 1)
+    excess = {node: mib - most_mib if node in nodes else mib for node, mib in held.items()}
+    return {node: mib for node, mib in excess.items() if mib > 0}
 
 
 def _words(memory: Memory) -> str:

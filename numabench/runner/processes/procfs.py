@@ -2,18 +2,19 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
 import psutil
 
 from numabench.machine.files import read_counters, read_text
-from numabench.machine.ids import parse_list
+from numabench.machine.ids import Ids, parse_list
 from numabench.plan.records import Memory
-from numabench.store.records import Placement
+from numabench.store.records import Pages, Placement
 from numabench.worker.process_tree import descendants_of
 
 MIB = 2**20
@@ -67,47 +68,63 @@ def read_cpu_s(processes: list[psutil.Process]) -> float:
 
 
 def read_placement(processes: list[psutil.Process]) -> Placement | None:
-    masks = [mask for masks in each(processes, _thread_affinities) for mask in masks]
+    masks = read_affinities(processes).values()
     if not masks:
         return None
     maps = "\n".join(read_text(Path(f"/proc/{p.pid}/numa_maps")) or "" for p in processes)
-    return Placement(frozenset().union(*masks), len(masks), *parse_numa_maps(maps))
+    pages = parse_numa_maps(maps)
+    by_node = sum((Counter(part.mib) for part in pages), Counter[int]())
+    return Placement(
+        cpus=frozenset().union(*masks),
+        threads=len(masks),
+        memory=pages[0].memory if pages else None,
+        anonymous_mib=dict(sorted(by_node.items())),
+        other_pages=tuple(pages[1:]),
+    )
 
 
-def _thread_affinities(process: psutil.Process) -> list[set[int]]:
-    masks = []
-    for thread in Path(f"/proc/{process.pid}/task").iterdir():
-        try:
-            masks.append(os.sched_getaffinity(int(thread.name)))
-        except ProcessLookupError:
-            continue
-    return masks
+def read_affinities(processes: list[psutil.Process]) -> dict[int, Ids]:
+    """The CPUs that each thread of these processes may run on, by the thread's id."""
+    threads = [thread for own in each(processes, _threads_of) for thread in own]
+    return dict(each(threads, lambda thread: (thread, frozenset(os.sched_getaffinity(thread)))))
+
+
+def _threads_of(process: psutil.Process) -> list[int]:
+    return [int(thread.name) for thread in Path(f"/proc/{process.pid}/task").iterdir()]
+
+
+def is_running(thread: int) -> bool:
+    """Whether a thread is on a CPU, or waiting for one."""
+    stat = read_text(Path(f"/proc/{thread}/task/{thread}/stat")) or ""
+    return stat.rpartition(") ")[2].startswith("R")
 
 
 def own_memory_policy() -> Memory:
-    return parse_numa_maps(read_text(Path("/proc/self/numa_maps")) or "")[0] or Memory()
+    pages = parse_numa_maps(read_text(Path("/proc/self/numa_maps")) or "")
+    return pages[0].memory if pages else Memory()
 
 
-def parse_numa_maps(text: str) -> tuple[Memory | None, dict[int, float]]:
-    """The policy of most anonymous memory, and that memory by node.
+def parse_numa_maps(text: str) -> list[Pages]:
+    """The anonymous memory under each policy, the largest part first.
 
     Mapped files say nothing of a binding, since they stay where they were first cached. Where a
     mapping holds both kinds of page, the kernel does not say which are where; those are left out.
     """
-    by_policy: Counter[str] = Counter()
-    by_node: Counter[int] = Counter()
+    kib: dict[Memory, Counter[int]] = defaultdict(Counter)
     for line in text.splitlines():
         if " anon=" not in line or not (found := _MAPPING.fullmatch(line)):
             continue
         policy, _, anonymous, rest, page_kib = found.groups()
         pages = {int(node): int(count) for node, count in _NODE_PAGES.findall(rest)}
         if sum(pages.values()) == int(anonymous):
-            by_policy[policy] += int(anonymous) * int(page_kib)
-            by_node.update({node: count * int(page_kib) for node, count in pages.items()})
-    memory = _parse_policy(by_policy.most_common(1)[0][0]) if by_policy else None
-    return memory, {node: kib / 1024 for node, kib in sorted(by_node.items())}
+            kib[_parse_policy(policy)].update({n: pages[n] * int(page_kib) for n in pages})
+    return [
+        Pages(memory, {node: size / 1024 for node, size in sorted(kib[memory].items())})
+        for memory in sorted(kib, key=lambda memory: -kib[memory].total())
+    ]
 
 
+@cache
 def _parse_policy(text: str) -> Memory:
     found = _POLICY.search(text)
     if not found:

@@ -1,10 +1,12 @@
 """The memory, CPU time and placement of one instance, sampled from outside at quiet moments."""
 
 import math
+from dataclasses import replace
 
 import psutil
 
 from numabench.runner.processes import procfs
+from numabench.runner.processes.confinement import ThreadWatch
 from numabench.runner.processes.procfs import MIB, Footprint
 from numabench.runner.processes.trial_process import TrialProcess
 from numabench.store.records import Placement
@@ -13,20 +15,35 @@ from numabench.store.records import Placement
 class Sampler:
     def __init__(self, process: TrialProcess, is_command: bool) -> None:
         self.footprint = Footprint()
-        self.placement: Placement | None = None
         self.peak_mib = 0.0
         self.rss_mib: list[float] = []
         self.cpu_s = 0.0
         """Since `start`."""
         self._worker = process
+        self._is_command = is_command
         # For a command, the trial's own process only waits for it.
         self._workload = slice(1 if is_command else 0, None)
         self._processes: list[psutil.Process] = []
         self._cpu_at_start_s = 0.0
+        self._placement: Placement | None = None
+        self._watch = ThreadWatch([])
+
+    @property
+    def placement(self) -> Placement | None:
+        return self._placement and replace(self._placement, confinement=self._watch.confinement())
 
     def start(self) -> None:
         self._processes = self._worker.processes()
         self._cpu_at_start_s = self.total_cpu_s()
+
+    def watch_threads(self) -> ThreadWatch:
+        """Begin a watch, whose finding becomes part of `placement`."""
+        self._watch = ThreadWatch(self._processes[self._workload])
+        return self._watch
+
+    def needs_more_steps(self) -> bool:
+        """Whether the warm-up should go on for the watch. A script may have no steps to spare."""
+        return not self._is_command and self._watch.needs_more_steps()
 
     def after_turn(self) -> None:
         """Read only what is cheap, and only of the processes that are already known."""
@@ -53,8 +70,8 @@ class Sampler:
     def read_all(self, *, passing: bool) -> None:
         self.read_memory(passing=passing)
         placement = procfs.read_placement(self._processes[self._workload])
-        if placement and not (passing and _size(placement) < _size(self.placement)):
-            self.placement = placement
+        if placement and not (passing and _size(placement) < _size(self._placement)):
+            self._placement = placement
 
 
 def _size(placement: Placement | None) -> float:

@@ -1,0 +1,88 @@
+"""Finding the CPUs that an instance's threads are bound to while they work.
+
+oneTBB narrows a thread's affinity as it joins an arena and restores it as it leaves, so nothing
+of that shows between steps. The CPU that a thread last ran on would show it, but so would a
+scheduler that merely chose to keep some threads together.
+"""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import median_low
+
+import psutil
+
+from numabench.machine.ids import Ids
+from numabench.runner.processes import procfs
+from numabench.store.records import Confinement
+
+_FEWEST_SAMPLES = 8
+_SHORTEST_PAUSE_S = 0.002
+"""The shortest warm-up then has room for twice the fewest samples."""
+_BUSY_S = 0.025
+"""A workload that takes less CPU time is idle for half of even the shortest warm-up."""
+_PAUSE_SHARE = 0.1
+"""Pauses grow with the time that has passed, so that a long warm-up is disturbed no more often."""
+
+
+class ThreadWatch:
+    """Samples of the running threads of one instance. Make it before the steps begin."""
+
+    def __init__(self, processes: list[psutil.Process]) -> None:
+        self._processes = processes
+        masks = procfs.read_affinities(processes).values()
+        self._cpus: Ids = frozenset().union(*masks)
+        self._may_be_crowded = len(masks) > 1 and len(self._cpus) > 1
+        self._cpu_at_start_s = procfs.read_cpu_s(processes)
+        self._samples, self._watched_s = 0, 0.0
+        self._confined_s: dict[Ids, float] = defaultdict(float)
+        self._counts: dict[Ids, list[int]] = defaultdict(list)
+
+    def sample(self, stands_for_s: float) -> None:
+        if len(self._cpus) < 2:
+            return
+        self._samples += 1
+        self._watched_s += stands_for_s
+        masks = procfs.read_affinities(self._processes)
+        if all(mask == self._cpus for mask in masks.values()):
+            return  # This is the usual case, and states cost far more to read than masks.
+        running = [mask for thread, mask in masks.items() if procfs.is_running(thread)]
+        cpus: Ids = frozenset().union(*running)
+        if cpus and cpus < self._cpus:
+            self._confined_s[cpus] += stands_for_s
+            self._counts[cpus].append(len(running))
+
+    def needs_more_steps(self) -> bool:
+        """Whether several threads have been at work, and too few samples were taken of them."""
+        if self._samples >= _FEWEST_SAMPLES or not self._may_be_crowded:
+            return False
+        return procfs.read_cpu_s(self._processes) - self._cpu_at_start_s > _BUSY_S
+
+    def confinement(self) -> Confinement | None:
+        for cpus, counts in self._counts.items():
+            if self._samples >= _FEWEST_SAMPLES and self._confined_s[cpus] > self._watched_s / 2:
+                return Confinement(cpus, median_low(counts))
+        return None
+
+
+@contextmanager
+def sampling(watches: list[ThreadWatch]) -> Iterator[None]:
+    """Sample in the background. That takes CPU time, so it is only for steps that do not count."""
+    done, began = threading.Event(), time.monotonic()
+
+    def sample() -> None:
+        pause_s = _SHORTEST_PAUSE_S
+        while not done.wait(pause_s):
+            for watch in watches:
+                watch.sample(pause_s)
+            pause_s = max(_SHORTEST_PAUSE_S, _PAUSE_SHARE * (time.monotonic() - began))
+
+    thread = threading.Thread(target=sample, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
