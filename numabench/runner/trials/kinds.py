@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from numabench.runner.processes import confinement
 from numabench.runner.trials.instance import LiveInstance
 from numabench.store.steps import Seconds
 from numabench.worker.messages import StepsDone
@@ -42,6 +43,13 @@ class _BackToBack:
         return max(instance.step_s for instance in self._instances)
 
     def warm_up(self, least_s: float, least_steps: int) -> None:
+        watches = [instance.sampler.watch_threads() for instance in self._instances]
+        with confinement.sampling(watches):
+            self._step_for(least_s, least_steps)
+            while any(instance.sampler.needs_more_steps() for instance in self._instances):
+                self._step_for(least_s, 1)
+
+    def _step_for(self, least_s: float, least_steps: int) -> None:
         count, done, spent_s = 1, 0, 0.0
         while (spent_s < least_s or done < least_steps) and not self._ran_out:
             replies = self._run([count] * len(self._instances))
