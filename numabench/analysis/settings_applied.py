@@ -42,7 +42,7 @@ def _unreached(variant: Planned, trial: Trial) -> Iterator[_Fault]:
     for key in variant.changed:
         if key in ("batch", "mode") and "command" in variant.changed:
             continue  # They state what the other command does.
-        if command and key.startswith(("batch", "mode", "args.")):
+        if command and key.partition(".")[0] in ("batch", "mode", "args"):
             if not any(f"{key}.".startswith(f"{name}.") for name in used):
                 fix = "pass it through 'args'" if key == "mode" else f"add {{{key}}} to it"
                 yield _Fault(key, "unreached", f"'{key}' does not reach the command; {fix}")
@@ -86,7 +86,7 @@ def _without_tensorflow(variant: Planned, effect: Effect | None) -> Iterator[_Fa
         why = "the workload ran no TensorFlow op"
         if effect is None:
             why = "it reaches only a Python script that imports TensorFlow, run without -I or -E"
-        for key in [key for key in variant.changed if key.startswith(name)] or [name]:
+        for key in [key for key in variant.changed if key.partition(".")[0] == name] or [name]:
             yield _Fault(key, "unreached", f"'{key}' has no effect: {why}")
 
 

@@ -25,6 +25,7 @@ from numabench.scenario.starter import read_bare
 from numabench.store.folder import SCENARIO_FILE, graph_files, profile_file, write_whole
 from numabench.store.reading import HEADER_FILE, read_run
 from numabench.worker.messages import Profile
+from numabench.workloads.capabilities import Can
 
 _STAGES = ("before", "after")
 _PROFILES, _STEPS = 5, 3
@@ -164,12 +165,19 @@ def _live(sources: Sequence[GraphSource]) -> Iterator[list[LiveTrial]]:
                 [variant] = Preparer(directory, topology, lambda *_: None).prepare([planned])
                 if variant.status != "ok":
                     raise NumabenchError(f"{one} cannot run here: {variant.reason}")
-                if variant.settings.command:
-                    raise NumabenchError(f"{one} is a command; give 'file.py:function' instead")
+                if not variant.settings.can(Can.PROFILE):
+                    raise NumabenchError(_without_graph(one, variant))
                 trials += stack.enter_context(resident([variant], directory, topology))
             yield trials
     except (TrialError, InspectionError) as error:
         raise NumabenchError(f"{' and '.join(map(str, sources))}: {error}") from None
+
+
+def _without_graph(source: GraphSource, variant: Planned) -> str:
+    if variant.settings.command:
+        return f"{source} is a command; give 'file.py:function' instead"
+    what = variant.settings.ruled_out_by(Can.PROFILE)
+    return f"{source}: {what} runs no TensorFlow graph; give a variant that TensorFlow runs"
 
 
 def profile(sources: Sequence[GraphSource]) -> list[list[OpTime]]:

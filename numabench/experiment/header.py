@@ -19,7 +19,6 @@ from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings
 from numabench.store.records import FORMAT, Header
 from numabench.store.run import Run
-from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.runtimes.registry import RUNTIMES
 
 
@@ -53,10 +52,9 @@ def workload_files(directory: Path, plan: Plan) -> dict[str, str]:
 
 
 def _file_names(settings: Settings) -> Iterator[str]:
-    source = source_of(settings.model) if settings.model else None
-    if settings.model and source is Source.FUNCTION:
+    if settings.model and settings.kind.is_users_code:
         yield settings.model.rpartition(":")[0]
-    elif settings.model and source not in (Source.BUILTIN, Source.TRIAD):
+    elif settings.model and settings.kind.is_saved:
         yield settings.model
         if Path(settings.model).name == "saved_model.pb":
             yield str(Path(settings.model).with_name("variables"))

@@ -14,8 +14,6 @@ from numabench.runner.largest_batch import find_largest
 from numabench.runner.processes.failures import InspectionError, TrialError, UnavailableError
 from numabench.scenario.settings import Scope, Settings
 from numabench.worker.messages import Convert
-from numabench.workloads.catalog import source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
 _BUILD_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
 
@@ -66,7 +64,7 @@ class Preparer:
 def _to_build(settings: Settings) -> Settings:
     """The settings of the trial that builds what is converted. A runtime lowers the precision."""
     plain = settings.reset("xla", "freeze", "rate", "batching", "allocator")
-    if source_of(settings.model or "") in OWN_RUNTIME or settings.in_tensorflow:
+    if settings.kind.own_runtime or settings.in_tensorflow:
         return plain
     plain = plain.reset("runtime", "precision")
     return plain.model_copy(update={"shapes": "dynamic"}) if settings.batching else plain

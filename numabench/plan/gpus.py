@@ -8,7 +8,7 @@ from numabench.machine.tools import Tools
 from numabench.machine.topology import Gpu, Topology
 from numabench.plan.records import ImpossibleError, Notice, Planned
 from numabench.scenario.settings import Settings
-from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.capabilities import Can
 from numabench.workloads.tensorflow.installation import gpu_advice
 
 # Left alone, TensorFlow and JAX reserve most of a card, and no second trial could be resident.
@@ -47,18 +47,16 @@ def cpus_near(gpus: Sequence[Gpu], topology: Topology) -> Ids:
 
 
 def refuse_unplaceable(settings: Settings, tools: Tools) -> None:
-    source = source_of(settings.model) if settings.model else None
     if settings.device == "cpu":
         return
-    if source is Source.TRIAD or settings.xla == "aot":
-        what = "triad" if source is Source.TRIAD else "a model compiled ahead of time"
+    if what := settings.ruled_out_by(Can.USE_GPU):
         raise ImpossibleError(f"{what} runs only on 'device: cpu'")
     if settings.replicas > 1:
-        if source is None and not settings.on_gpu:
+        if not settings.can(Can.REPLICATE) and not settings.on_gpu:
             raise ImpossibleError("replicas on the CPU need a model; a command has 'instances'")
         if settings.freeze or settings.xla == "jit":
             raise ImpossibleError("replicas cannot be frozen or compiled whole; try 'xla: auto'")
-    ours = source not in (None, Source.FUNCTION) and not settings.python
+    ours = settings.kind.needs_tensorflow and not settings.python
     if settings.on_gpu and ours and not tools.tensorflow_has_cuda():
         raise ImpossibleError(gpu_advice(built_with_cuda=False))
 

@@ -17,8 +17,8 @@ from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Scope, Settings
-from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.files.saved_model import newest_version
+from numabench.workloads.kinds import kind_of
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ def _several_builds(tools: Tools) -> Iterator[Notice]:
 
 def _versions_taken(variants: Sequence[Planned], directory: Path) -> Iterator[Notice]:
     for model in dict.fromkeys(variant.settings.model for variant in variants):
-        if not model or source_of(model) is not Source.SAVED_MODEL:
+        if not model or not kind_of(model).has_versions:
             continue
         if version := newest_version(directory / Path(model).expanduser()):
             yield Notice(

@@ -7,8 +7,7 @@ from typing import Literal
 from numabench.machine.ids import Ids
 from numabench.machine.topology import Gpu
 from numabench.scenario.settings import Settings
-from numabench.workloads.catalog import source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
+from numabench.workloads.runtimes.registry import RUNTIMES
 
 MODELS_FOLDER = "models"
 Status = Literal["ok", "skipped", "failed"]
@@ -82,7 +81,7 @@ class Planned:
     def kept_model(self) -> Path | None:
         """The file that was converted for its runtime, relative to the run's folder."""
         settings = self.settings
-        if settings.in_tensorflow or source_of(settings.model or "") in OWN_RUNTIME:
+        if settings.in_tensorflow or settings.kind.own_runtime:
             return None
         folder = f"{settings.runtime}-{Path(self.compiled).name}" if self.compiled else ""
         return Path(MODELS_FOLDER, folder, RUNTIMES[settings.runtime].file_name)

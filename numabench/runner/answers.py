@@ -13,6 +13,7 @@ from numabench.plan.records import Planned
 from numabench.store.records import Trial
 from numabench.store.run import Run
 from numabench.workloads.answers import cases
+from numabench.workloads.capabilities import Can
 
 ANSWER_FILE = ".answer"
 """Each instance writes this into its own folder."""
@@ -68,7 +69,7 @@ class Answers:
 
     def _checked(self, trial: Trial, run: Run) -> Trial:
         variant, asked = run.variants[trial.variant], self._asked.pop(trial.variant)
-        if not variant.settings.model:
+        if not variant.settings.can(Can.SHOW_ANSWER):
             return trial
         began, check = time.monotonic(), TrialCheck(variant.baseline, len(asked.files))
         baseline = run.variants[variant.baseline]

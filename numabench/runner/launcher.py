@@ -28,7 +28,7 @@ from numabench.scenario.settings import Scope, Settings
 from numabench.store.folder import TRIALS_FOLDER, file_name
 from numabench.store.records import Trial
 from numabench.worker.messages import Fields, TrialSetup
-from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.capabilities import Can
 
 
 class Launcher:
@@ -145,12 +145,12 @@ class Launcher:
         self._folders = []
 
     def _preloads(self, variant: Planned) -> bool:
-        model = variant.settings.model
-        if model is None and not script_interpreter(variant):
+        settings = variant.settings
+        if not settings.can(Can.TAKE_TENSORFLOW_OPTIONS):
             return False
-        if model and (source_of(model) is Source.TRIAD or variant.settings.is_converted):
+        if settings.command and not script_interpreter(variant):
             return False
-        if model and source_of(model) is not Source.FUNCTION:
+        if settings.kind.needs_tensorflow:
             return True
         codes = (_code_of(variant, with_args=with_args) for with_args in (False, True))
         return any({(code, False), (code, set_up)} & self._forkable for code, set_up in codes)
@@ -208,7 +208,7 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
     """The fields of the `workloads.spec.Spec` for one instance."""
     settings = variant.settings
     return settings.model_dump(mode="json") | {
-        "source": source_of(settings.model or "").value,
+        "source": settings.source.value,
         "replicas": settings.replicas,
         "ranks": variant.ranks,
         "rank": index if settings.sync else 0,

@@ -14,8 +14,8 @@ from numabench.scenario.placeholders import placeholders_in, switches_in
 from numabench.scenario.settings import Goal, Settings
 from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
-from numabench.workloads.catalog import Source, builtin_arguments, builtin_names, source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME
+from numabench.workloads.capabilities import Can
+from numabench.workloads.catalog import builtin_arguments, builtin_names
 
 _BRACED_WORD = re.compile(r"(?<![$\w])\{([a-z_]+(?:\.\w+)?)}")
 _PLACEHOLDERS = ("batch", "instance", "instances", "trial_dir")
@@ -39,10 +39,9 @@ class Checker:
     def _faults(self, settings: Settings) -> Faults:
         if settings.model and settings.command:
             yield "command", "give 'model' or 'command', not both; 'model: null' unsets a model"
-        source = source_of(settings.model) if settings.model else None
-        yield from self._model(settings, source) if source else self._command(settings)
-        for key in settings.not_taken_by(source):
-            workload = settings.model or "a command"
+        yield from self._model(settings) if settings.model else self._command(settings)
+        for key in settings.not_taken():
+            workload = settings.model or settings.kind.title
             why = ", which has no input pipeline of its own" if key == "data" else ""
             yield key, f"'{key}' does not apply to {workload}{why}; remove it, or set it to null"
         if isinstance(settings.inputs, str):
@@ -53,7 +52,7 @@ class Checker:
         if settings.revision:  # Its files are not those of the working tree.
             yield from self._revision(settings.revision)
         else:
-            yield from self._model_files(settings, source)
+            yield from self._model_files(settings)
         if settings.instances == "fill" and settings.cores == "all":
             yield "instances", "'instances: fill' needs the size of each; add, say, 'cores: 4'"
         if settings.onednn is not None and "TF_ENABLE_ONEDNN_OPTS" in settings.env:
@@ -64,8 +63,8 @@ class Checker:
         yield from _requests(settings, self._goal)
         yield from swap_faults(settings.swap)
 
-    def _model_files(self, settings: Settings, source: Source | None) -> Faults:
-        if source in (Source.KERAS, Source.SAVED_MODEL, *OWN_RUNTIME):
+    def _model_files(self, settings: Settings) -> Faults:
+        if settings.kind.lists_inputs:
             loading = settings.model_dump_json(include=set(SETTINGS_THAT_BEAR_ON_FILES))
             if fault := self._file_faults(self._directory, loading):
                 yield "model", f"{settings.model}: {fault}"
@@ -81,31 +80,29 @@ class Checker:
         if not full.exists():
             yield key, f"{key}: no file at {full}; paths are relative to the scenario file"
 
-    def _model(self, settings: Settings, source: Source) -> Faults:
-        model = settings.model or ""
-        if source is Source.FUNCTION:
+    def _model(self, settings: Settings) -> Faults:
+        model, kind = settings.model or "", settings.kind
+        if kind.is_users_code:
             path, _, function = model.rpartition(":")
             if not path or not function.isidentifier():
                 yield "model", f"name the function too, as in '{path or model}:build'"
             yield from self._file("model", path)
-        elif source in (Source.BUILTIN, Source.TRIAD):
+        elif not kind.is_saved:
             yield from _builtin(settings, model)
-        elif source is Source.SAVED_MODEL and not re.search("[./]", model):
+        elif not re.search("[./]", model):
             if not (self._directory / model).is_dir():
                 yield "model", unknown("model", model, builtin_names())
         else:
             yield from self._file("model", model)
-        if (
-            source in (Source.KERAS, Source.SAVED_MODEL, Source.FROZEN, *OWN_RUNTIME)
-            and settings.args
-        ):
+        if settings.args and not kind.can(Can.TAKE_ARGS):
             yield "args", "a saved model has no builder to take 'args'; remove them"
-        if settings.mode == "training" and source in (Source.FROZEN, Source.TRIAD):
+        # The plan skips a variant that another runtime cannot train.
+        if settings.mode == "training" and not kind.can(Can.TRAIN) and not kind.own_runtime:
             yield "mode", f"{model} has no weights to train; use 'mode: inference'"
         if settings.sync and settings.mode != "training":
             yield "sync", "'sync' averages gradients, and inference has none; add 'mode: training'"
-        if source is Source.TRIAD and settings.batch != 1:
-            yield "batch", "triad has no batch; 'args.mib' sets the size of its arrays"
+        if settings.batch != 1 and not kind.can(Can.TAKE_BATCH):
+            yield "batch", f"{model} has no batch; 'args.mib' sets the size of its arrays"
 
     def _command(self, settings: Settings) -> Faults:
         command = settings.command or ()
@@ -161,7 +158,7 @@ def _requests(settings: Settings, goal: Goal) -> Faults:
                 "'batching' merges waiting requests; add a 'rate' at which they arrive",
             )
         return
-    if settings.command:
+    if not settings.kind.can(Can.SERVE):
         yield "rate", "'rate' needs a step to call for each request; give 'model', not 'command'"
     if settings.mode == "training":
         yield "rate", "'rate' is for serving, and training has no requests; use 'mode: inference'"

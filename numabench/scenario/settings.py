@@ -25,8 +25,15 @@ from numabench.scenario.values.kinds import (
 from numabench.scenario.values.requests import BATCHING, RATE, Batching
 from numabench.scenario.values.swap import SWAP
 from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
-from numabench.workloads.catalog import Source
-from numabench.workloads.runtimes.registry import RUNTIMES, TENSORFLOW
+from numabench.workloads.capabilities import Can, Capabilities
+from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.kinds import KINDS, Kind
+from numabench.workloads.runtimes.registry import (
+    AHEAD_OF_TIME,
+    RUNTIMES,
+    TENSORFLOW,
+    runtime_capabilities,
+)
 
 MOST_BATCH = 2**24
 _BATCH = count("max", most=MOST_BATCH)
@@ -61,11 +68,6 @@ class Scope(Flag):
 
 
 _DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
-_SAVED = frozenset({Source.KERAS, Source.SAVED_MODEL, Source.FROZEN})
-_SAVED_MODEL = frozenset({Source.SAVED_MODEL})
-_WITH_INPUTS = frozenset(Source) - {Source.TRIAD}
-_USERS_CODE = frozenset({Source.FUNCTION, None})
-"""`None` stands for a command."""
 
 
 class Section(BaseModel):
@@ -89,7 +91,7 @@ class Section(BaseModel):
 
 
 class Settings(Section):
-    """Each has its kind of value, its scope and, if only some take it, those kinds of model."""
+    """Each has its kind of value, its scope and, if only some workloads take it, what it needs."""
 
     model: Annotated[str | None, MODEL, Scope.MODEL | Scope.ANSWER] = None
     """`resnet50` (the default) or any `keras.applications` name, `convnet`, `mlp`, `transformer`,
@@ -116,17 +118,17 @@ class Settings(Section):
     memory_cap_mib: Annotated[float | None, POSITIVE, Scope.MODEL] = None
     """The most host memory that `batch: max` may fill. On the CPU it has to be stated."""
     inputs: Annotated[
-        str | dict[str, Input], INPUTS, _DEFINES_MODEL | Scope.STEP, _WITH_INPUTS
+        str | dict[str, Input], INPUTS, _DEFINES_MODEL | Scope.STEP, Can.TAKE_INPUTS
     ] = {}
     """A `shape` (without the batch dimension) and a `range` for each input by name, or an `.npz` or
     `.tfrecord` file of real inputs. A size may be a range, as in `[16-128]`; `[]` is a scalar."""
-    tags: Annotated[tuple[str, ...], list_of(TEXT), _DEFINES_MODEL, _SAVED_MODEL] = ()
+    tags: Annotated[tuple[str, ...], list_of(TEXT), _DEFINES_MODEL, Can.CHOOSE_TAGS] = ()
     """The tag set of a SavedModel to load: `serve`, or else its only one."""
-    signature: Annotated[str | None, TEXT, _DEFINES_MODEL, _SAVED_MODEL] = None
+    signature: Annotated[str | None, TEXT, _DEFINES_MODEL, Can.CHOOSE_SIGNATURE] = None
     """The signature of a SavedModel to call: `serving_default`, or else its only one."""
-    imports: Annotated[tuple[str, ...], list_of(TEXT), Scope.LOADING, _SAVED] = ()
+    imports: Annotated[tuple[str, ...], list_of(TEXT), Scope.LOADING, Can.IMPORT_LAYERS] = ()
     """Modules or `.py` files that define a saved model's custom layers."""
-    safe_mode: Annotated[bool, SWITCH, Scope.LOADING, frozenset({Source.KERAS})] = True
+    safe_mode: Annotated[bool, SWITCH, Scope.LOADING, Can.HOLD_CODE] = True
     """`false` lets Keras load a model that holds Python code, such as a `Lambda` layer."""
     shapes: Annotated[str, choice("static", "dynamic"), Scope.STEP | Scope.GRAPH] = "static"
     """`static`, or `dynamic`: the batch dimension is unknown when the graph is optimised."""
@@ -138,7 +140,7 @@ class Settings(Section):
     device: Annotated[str, DEVICE, Scope.PLACEMENT] = "cpu"
     """`cpu`; `gpu:0`, `gpu:*` or a UUID; `gpu:0+1` for data-parallel replicas, or `cpu:0+1` to try
     them on logical CPU devices. Numbers count the visible devices."""
-    copy_inputs: Annotated[bool, SWITCH, Scope.MODEL, _WITH_INPUTS] = False
+    copy_inputs: Annotated[bool, SWITCH, Scope.MODEL, Can.TAKE_INPUTS] = False
     """`true` makes each step copy its inputs from the host to the GPU."""
     cpus: Annotated[str, CPUS, Scope.PLACEMENT] = "all"
     """`all`; `socket:0`, `node:1` or `l3:2`, each also with `*`; a list such as `0-3,8`;
@@ -158,7 +160,7 @@ class Settings(Section):
     network: Annotated[str, choice("private", "host"), Scope.PROCESS] = "private"
     """Where ranks talk to each other: `private` (a network namespace of the trial's own), or
     `host`, where **other hosts can reach them**."""
-    data: Annotated[dict[str, Any], DATA, Scope.RUNTIME | Scope.ANSWER, _USERS_CODE] = {}
+    data: Annotated[dict[str, Any], DATA, Scope.RUNTIME | Scope.ANSWER, Can.READ_DATASETS] = {}
     """Options for the tf.data pipelines of a script or function: `data.threads`,
     `data.deterministic`, `data.autotune`, `data.parallel_maps` and `data.prefetch`. See
     [training](training.md#input-pipelines)."""
@@ -193,13 +195,39 @@ class Settings(Section):
         """The settings that touch any part of `scope`."""
         return tuple(name for name, field in cls.model_fields.items() if field.metadata[1] & scope)
 
-    def not_taken_by(self, source: Source | None) -> list[str]:
-        """The stated settings that mean nothing to this kind of model, or to a command."""
-        fields = type(self).model_fields.items()
-        limited = {name: field.metadata[2] for name, field in fields if len(field.metadata) > 2}
-        return [
-            n for n, takers in limited.items() if source not in takers and not self.is_default(n)
-        ]
+    @property
+    def source(self) -> Source:
+        return source_of(self.model) if self.model else Source.COMMAND
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.source]
+
+    @property
+    def backends(self) -> tuple[Capabilities, Capabilities]:
+        """The kind of workload, and what runs it."""
+        kind = self.kind
+        name = (kind.own_runtime or TENSORFLOW) if self.in_tensorflow else self.runtime
+        is_compiled = name == TENSORFLOW and self.xla == "aot"
+        return kind, AHEAD_OF_TIME if is_compiled else runtime_capabilities(name)
+
+    @property
+    def capabilities(self) -> Can:
+        kind, runtime = self.backends
+        return kind.declared & runtime.declared
+
+    def can(self, wanted: Can) -> bool:
+        return wanted in self.capabilities
+
+    def ruled_out_by(self, wanted: Can) -> str | None:
+        """The title of the backend that cannot do this, if there is one."""
+        return next((one.title for one in self.backends if not one.can(wanted)), None)
+
+    def not_taken(self) -> list[str]:
+        """The stated settings that mean nothing to this kind of workload."""
+        fields, kind = type(self).model_fields.items(), self.kind
+        needs = {name: field.metadata[2] for name, field in fields if len(field.metadata) > 2}
+        return [n for n, need in needs.items() if not kind.can(need) and not self.is_default(n)]
 
     def reset(self, *names: str) -> Self:
         fields = type(self).model_fields

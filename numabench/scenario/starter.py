@@ -13,11 +13,13 @@ from numabench.machine.topology import Topology
 from numabench.scenario import document
 from numabench.scenario.changes import merge
 from numabench.scenario.reading import Scenario, read_file, read_tree
+from numabench.scenario.settings import Settings
 from numabench.scenario.usual_launches import usable_cores, usual_launches
 from numabench.scenario.values.kinds import POSITIVE
 from numabench.scenario.values.requests import read_ms
-from numabench.workloads.catalog import Source, source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, runtimes_to_try
+from numabench.workloads.capabilities import Can
+from numabench.workloads.kinds import kind_of
+from numabench.workloads.runtimes.registry import RUNTIMES, runtimes_to_try
 
 _SERVING_SWEEP = (
     "variants.batched={batching: {size: 8}}",
@@ -81,7 +83,7 @@ def with_p99(p99: str | None, overrides: Sequence[str]) -> list[str]:
 
 
 def is_workload(source: str) -> bool:
-    if source_of(source) is not Source.SAVED_MODEL:
+    if not kind_of(source).has_versions:  # Any other name is taken for a SavedModel's folder.
         return True
     path = Path(source)
     is_model_file = path.name.startswith("saved_model.pb") or path.suffix in (".index", ".ckpt")
@@ -93,9 +95,10 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
     allowed, script = topology.allowed_cpus, source.endswith(".py")
     has_smt = any(len(core & allowed) > 1 for core in topology.cores)
     cores, one_node = usable_cores(topology), len(topology.nodes_of(allowed)) < 2
-    model = not script and source_of(source) is not Source.TRIAD
-    runtimes = runtimes_to_try(source_of(source)) if model else []
-    in_tensorflow = script or source_of(source) not in OWN_RUNTIME
+    base = Settings(command=("python", source)) if script else Settings(model=source)
+    able, runtimes = base.capabilities, runtimes_to_try(base.source)
+    in_tensorflow = Can.TAKE_TENSORFLOW_OPTIONS in able
+    threads = "intra_op" if Can.TAKE_INTRA_OP in able else "cores"
     lines = [
         "# 'numabench plan FILE' shows what this would measure; 'numabench run FILE' measures it.",
         f"name: {_name(source)}",
@@ -107,18 +110,18 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
         "  # inputs: {token_ids: {shape: [128], range: [0, 999]}}  # or real ones: inputs.npz",
         "",
         "variants:  # named combinations",
-        *(f"  {name}: {_flow(one)}" for name, one in usual_launches(topology, script).items()),
+        *(f"  {name}: {_flow(one)}" for name, one in usual_launches(topology, able).items()),
         "  # single-threaded: {intra_op: 1, inter_op: 1}",
         "",
         "vary:  # one change at a time",
-        _line(cores > 1 and one_node, f"intra_op: [{cores // 2 or 1}]"),
+        _line(cores > 1 and one_node, f"{threads}: [{cores // 2 or 1}]"),
         _line(in_tensorflow, "inter_op: [1]"),
         _line(in_tensorflow, "onednn: [true, false]"),
         _line(in_tensorflow, "grappler.remapping: [false]"),
-        _line(model and in_tensorflow and source_of(source) is not Source.FROZEN, "freeze: [true]"),
+        _line(Can.FREEZE in able, "freeze: [true]"),
         _line(bool(runtimes), f"runtime: [{', '.join(runtimes or RUNTIMES)}]"),
         _line(has_smt, "smt: [false]"),
-        _line(in_tensorflow and bool(topology.visible_gpus), 'device: ["gpu:*"]'),
+        _line(Can.USE_GPU in able and bool(topology.visible_gpus), 'device: ["gpu:*"]'),
         "  # allocator: [jemalloc, tcmalloc]",
         "",
         "# sweep: {batch: [1, 8], intra_op: [1, cores]}  # every combination",
@@ -143,7 +146,7 @@ def _flow(settings: Mapping[str, object]) -> str:
 def _name(source: str) -> str:
     """A SavedModel is named after its model's folder, not after its version or its graph's file."""
     path = Path(source.partition(".py:")[0])
-    if source_of(source) is not Source.SAVED_MODEL or not path.exists():
+    if not kind_of(source).has_versions or not path.exists():
         return _quote(path.stem or "model")
     path = path.resolve()
     names = [part.name for part in (path, *path.parents) if part.is_dir()]

@@ -2,8 +2,12 @@
 
 from numabench.machine.ids import Ids
 from numabench.machine.topology import Topology
+from numabench.workloads.capabilities import Can
 
-_THREAD_FOR_EACH_CORE = {"intra_op": "cores", "inter_op": 1}
+_THREAD_FOR_EACH_CORE: list[tuple[Can, str, object]] = [
+    (Can.TAKE_INTRA_OP, "intra_op", "cores"),
+    (Can.TAKE_INTER_OP, "inter_op", 1),
+]
 _CORES_IN_SMALL_INSTANCE = 4
 
 Launches = dict[str, dict[str, object]]
@@ -13,31 +17,33 @@ def usable_cores(topology: Topology) -> int:
     return topology.within_quota(_count_cores(topology, topology.allowed_cpus))
 
 
-def usual_launches(topology: Topology, script: bool) -> Launches:
-    """A script gets no instances, since copies of it would not share its work."""
+def usual_launches(topology: Topology, able: Can) -> Launches:
+    """The launches to try for a workload that is `able` to do these things."""
+    threads = {key: value for need, key, value in _THREAD_FOR_EACH_CORE if need in able}
+    shares_work = Can.SHARE_WORK in able
     cores = usable_cores(topology)
     several_nodes = len(topology.nodes_of(topology.allowed_cpus)) > 1
     local = {"memory": "local"} if several_nodes else {}
     launches: Launches = {}
-    if cores < len(topology.allowed_cpus):
-        launches["thread-per-core"] = {**_THREAD_FOR_EACH_CORE}
+    if threads and cores < len(topology.allowed_cpus):
+        launches["thread-per-core"] = {**threads}
     if several_nodes:
-        launches["interleaved"] = {"memory": "interleave", **_THREAD_FOR_EACH_CORE}
+        launches["interleaved"] = {"memory": "interleave", **threads}
     if topology.efficiency & topology.allowed_cpus:
-        launches["performance-cores"] = {"cpus": "performance", **_THREAD_FOR_EACH_CORE}
+        launches["performance-cores"] = {"cpus": "performance", **threads}
 
     counts = {1}
     for kind, sizes in _domains_worth_binding(topology).items():
         # Sockets and nodes mirror each other, so the largest stands for them all.
         largest = max(sizes, key=sizes.__getitem__)
-        launches[f"single-{kind}"] = {"cpus": f"{kind}:{largest}", **local, **_THREAD_FOR_EACH_CORE}
-        if not script and len(sizes) <= cores:
-            each = {"instances": f"per-{kind}", **local, **_THREAD_FOR_EACH_CORE}
+        launches[f"single-{kind}"] = {"cpus": f"{kind}:{largest}", **local, **threads}
+        if shares_work and len(sizes) <= cores:
+            each = {"instances": f"per-{kind}", **local, **threads}
             launches[f"one-per-{kind}"] = each
             counts.add(len(sizes))
     size = min(_CORES_IN_SMALL_INSTANCE, cores // (2 * max(counts)))
-    if size and not script:
-        launches["fill"] = {"instances": "fill", "cores": size, **local, **_THREAD_FOR_EACH_CORE}
+    if size and shares_work:
+        launches["fill"] = {"instances": "fill", "cores": size, **local, **threads}
     return launches
 
 

@@ -38,6 +38,7 @@ from numabench.worker.turns import Turns
 from numabench.workloads import backends
 from numabench.workloads.answers.recorder import Recorder
 from numabench.workloads.catalog import Source
+from numabench.workloads.kinds import KINDS
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
 
 _QUOTED_STACK = re.compile(r'^(  File ".*|Detected at node .*|<stack traces.*)$', re.MULTILINE)
@@ -115,7 +116,7 @@ def _limit_memory(mib: float) -> None:
 
 def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     hook.note_import_variables()
-    if Source(spec.source) is Source.FUNCTION:
+    if KINDS[Source(spec.source)].is_users_code:
         hook.watch_users_code()
     else:
         hook.watch_rank()

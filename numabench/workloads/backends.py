@@ -6,7 +6,8 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, TENSORFLOW, install_advice
+from numabench.workloads.kinds import KINDS
+from numabench.workloads.runtimes.registry import RUNTIMES, TENSORFLOW, install_advice
 from numabench.workloads.spec import Backend, LogProgress, Spec, Workload
 
 
@@ -15,7 +16,7 @@ def backend_for(spec: Spec) -> Backend:
         from numabench.workloads.runtimes import backend as other_runtime
 
         return other_runtime
-    if Source(spec.source) in OWN_RUNTIME:
+    if KINDS[Source(spec.source)].own_runtime:
         from numabench.workloads.runtimes import own_files
 
         return own_files
@@ -47,7 +48,7 @@ def convert(model: Workload, specs: list[Spec], cache: Path, log_progress: LogPr
         return compile_model(model, cache, log_progress)
     if advice := install_advice(runtime, source):
         raise NumabenchError(advice)
-    if source in OWN_RUNTIME:
+    if KINDS[source].own_runtime:
         from numabench.workloads.runtimes.own_files import save_batches
 
         return save_batches(specs, cache / "inputs")

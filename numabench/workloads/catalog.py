@@ -23,6 +23,7 @@ class Source(Enum):
     BUILTIN = "built in"
     TRIAD = "triad"
     FUNCTION = "function"
+    COMMAND = "command"
     KERAS = "Keras file"
     FROZEN = "frozen graph"
     SAVED_MODEL = "SavedModel"

@@ -15,6 +15,7 @@ from numabench.answers.tolerance import Tolerance
 from numabench.plan.records import Planned
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import AnswerCheck, Coverage, Match, Trial
+from numabench.workloads.capabilities import Can
 
 _BLIND = "the output hardly depends on the input, so an error would not show"
 _OTHER_RELEASE = "two releases of numabench stored their answers in different ways"
@@ -39,7 +40,7 @@ class OutputCheck:
 def check_output(evidence: Evidence, name: str) -> OutputCheck:
     variant = evidence.run.variants[name]
     baseline = evidence.run.variants[variant.baseline]
-    if variant.settings.command:
+    if not variant.settings.can(Can.SHOW_ANSWER):
         return OutputCheck(reason="numabench does not see what a command computes")
     own, theirs = _checks(evidence, variant), _checks(evidence, baseline)
     coverages = [check.coverage for check in own if check.coverage]

@@ -7,7 +7,7 @@ from numabench.analysis.checks.answers import OutputCheck
 from numabench.analysis.evidence import Evidence
 from numabench.errors import abridged
 from numabench.plan.records import Notice
-from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.capabilities import Can
 
 _BELIEVABLE_GAIN = 10
 
@@ -32,7 +32,7 @@ def implausible_gain_message(evidence: Evidence, name: str, output: OutputCheck)
     """
     run, pairs = evidence.run, evidence.pairs.get(name)
     variant = run.variants[name]
-    is_function = source_of(variant.settings.model or "") is Source.FUNCTION
+    is_function = variant.settings.kind.is_users_code and variant.settings.can(Can.SHOW_ANSWER)
     if not pairs or not is_function or output.check != "unchecked" or run.header.check:
         return None
     if any(sample.trial.answer for sample in evidence.samples[variant.baseline]):

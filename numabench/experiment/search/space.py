@@ -17,8 +17,21 @@ from numabench.scenario.expand import BASELINE, expand_axis
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings
 from numabench.store.records import Choice
-from numabench.workloads.catalog import source_of
+from numabench.workloads.capabilities import Can
 from numabench.workloads.runtimes.registry import runtimes_to_try
+
+_NEEDS = {
+    "device": Can.USE_GPU,
+    "batching": Can.RESIZE,
+    "freeze": Can.FREEZE,
+    "instances": Can.SHARE_WORK,
+    "xla": Can.TAKE_TENSORFLOW_OPTIONS,
+    "onednn": Can.TAKE_TENSORFLOW_OPTIONS,
+    "grappler.remapping": Can.TAKE_TENSORFLOW_OPTIONS,
+    "intra_op": Can.TAKE_INTRA_OP,
+    "inter_op": Can.TAKE_INTER_OP,
+}
+"""What a workload must be able to do for each axis to be worth searching."""
 
 
 def default_space(topology: Topology, base: Settings, *, lower_precision: bool) -> list[str]:
@@ -31,7 +44,7 @@ def default_space(topology: Topology, base: Settings, *, lower_precision: bool) 
     fast = ["performance"] if topology.efficiency & allowed else []
     axes: dict[str, Sequence[object]] = {
         "device": ["gpu:*"] if topology.visible_gpus else [],
-        "runtime": runtimes_to_try(source_of(base.model)) if base.model else [],
+        "runtime": runtimes_to_try(base.source),
         "batching": [{"size": 4}, {"size": 16}] if base.rate else [],
         "freeze": [True],
         "instances": ["per-node", *shares] if several_nodes else shares,
@@ -45,9 +58,13 @@ def default_space(topology: Topology, base: Settings, *, lower_precision: bool) 
         "allocator": ["tcmalloc", "jemalloc"],
         "grappler.remapping": [False],
     }
-    if base.command and not base.sync:  # Copies of a script would not share its work.
-        del axes["instances"]
-    chosen = [f"vary.{key}={json.dumps(values)}" for key, values in axes.items() if values]
+    # The runtime is an axis too, so the base's rules nothing out. Ranks share any program's work.
+    able = base.kind.declared | (Can.SHARE_WORK if base.sync else Can(0))
+    chosen = [
+        f"vary.{key}={json.dumps(values)}"
+        for key, values in axes.items()
+        if values and _NEEDS.get(key, Can(0)) in able
+    ]
     return [*precisions(topology), *chosen] if lower_precision else chosen
 
 

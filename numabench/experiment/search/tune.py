@@ -35,7 +35,6 @@ from numabench.store.folder import SEARCH_FOLDER, write_whole
 from numabench.store.reading import HEADER_FILE
 from numabench.store.records import Choice
 from numabench.store.run import Run
-from numabench.workloads.catalog import Source, source_of
 
 BEST_FILE = "best.yaml"
 RECIPE_FILE = "recipe.txt"
@@ -69,8 +68,8 @@ class Tuner:
     def _refuse_hopeless(self) -> None:
         space, budget_s = self._space, self.scenario.measure.budget_s
         refuse_without_baseline(Plan((space.baseline,), ()))
-        model = space.baseline.settings.model
-        is_quick = not model or source_of(model) in (Source.FUNCTION, Source.TRIAD)
+        kind = space.baseline.settings.kind
+        is_quick = not kind.needs_tensorflow and not kind.is_saved
         if budget_s < (least_s := _LEAST_S if is_quick else _LEAST_WITH_TENSORFLOW_S):
             raise NumabenchError(
                 f"a budget of {duration(budget_s)} is too short to search and prove in; "

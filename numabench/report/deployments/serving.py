@@ -11,7 +11,7 @@ from numabench.report.deployments.deployment import Deployment, Files, comments
 from numabench.scenario.changes import spell
 from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
-from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.capabilities import Can
 
 _FIRST_PORT = 8500
 _BATCHING_FILE = "batching.config"
@@ -19,7 +19,7 @@ _BATCHING_FILE = "batching.config"
 
 def export(deployment: Deployment) -> Files:
     planned = deployment.planned
-    if not planned.settings.model or planned.settings.mode == "training":
+    if not planned.settings.can(Can.SERVE) or planned.settings.mode == "training":
         raise NumabenchError(
             "TensorFlow Serving runs inference on a model, and this variant is training or a "
             "command; use --format systemd, compose or kubernetes"
@@ -68,7 +68,7 @@ def _batching(settings: Settings) -> Iterator[str]:
 
 def _notes(settings: Settings) -> Iterator[str]:
     model = settings.model or ""
-    verb = "Copy" if source_of(model) is Source.SAVED_MODEL else "Export a SavedModel of"
+    verb = "Copy" if settings.kind.has_versions else "Export a SavedModel of"
     yield f"{verb} {PurePath(model).name} to a numbered folder under the model_base_path below."
     if names := references_in(settings.env):
         yield export_advice(names)

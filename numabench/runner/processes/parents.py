@@ -19,7 +19,6 @@ from numabench.plan.recipe import program_of
 from numabench.plan.records import Instance, Planned
 from numabench.worker import messages
 from numabench.worker.messages import Channel
-from numabench.workloads.catalog import Source, source_of
 
 _ENTRY = Path(messages.__file__).with_name("site") / "sitecustomize.py"
 _MOST_IDLE = 8
@@ -101,8 +100,7 @@ class Parents:
         python = variant.settings.python
         if not variant.settings.model:
             python = script_interpreter(variant) if preload else None
-        has_own_code = source_of(variant.settings.model or "") is Source.FUNCTION
-        keras = _KERAS_ON_TENSORFLOW if variant.settings.model and not has_own_code else {}
+        keras = {} if variant.settings.kind.is_users_code else _KERAS_ON_TENSORFLOW
         return Launch(
             instance.command,
             locate(python, self._directory) if python else sys.executable,

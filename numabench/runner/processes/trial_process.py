@@ -34,7 +34,7 @@ from numabench.worker.messages import (
     StepsDone,
     TrialSetup,
 )
-from numabench.workloads.catalog import Source
+from numabench.workloads.kinds import kind_of
 
 LEAST_WAIT_S = 10
 _WATCH_FIRST_S = 0.01
@@ -195,7 +195,7 @@ class TrialProcess:
         spec = self._setup.spec
         made_up = (
             spec is not None
-            and Source(spec["source"]) is not Source.FUNCTION
+            and not kind_of(spec["model"]).is_users_code
             and not isinstance(spec["inputs"], str)
         )
         if made_up and failures.says_input_is_invalid(last_words):

@@ -1,11 +1,13 @@
-"""The values of the `runtime` setting, and what has to be installed for each."""
+"""The values of the `runtime` setting: what each can do, and what has to be installed for it."""
 
 from __future__ import annotations
 
 import importlib.util
 from collections.abc import Callable
 
+from numabench.workloads.capabilities import EVERYTHING, LOADING, Can, Capabilities
 from numabench.workloads.catalog import Source
+from numabench.workloads.kinds import KINDS
 from numabench.workloads.runtimes.lite_rt import LiteRt
 from numabench.workloads.runtimes.onnx_runtime import OnnxRuntime
 from numabench.workloads.runtimes.open_vino import OpenVino
@@ -17,9 +19,29 @@ RUNTIMES: dict[str, Runtime] = {
     "openvino": OpenVino(),
     "litert": LiteRt(),
 }
-OWN_RUNTIME = {Source.ONNX: "onnxruntime", Source.TFLITE: "litert"}
+OWN_RUNTIME = {source: kind.own_runtime for source, kind in KINDS.items() if kind.own_runtime}
 _READERS = {Source.ONNX: "onnx", Source.TFLITE: "ai_edge_litert"}
 """The module that reads the signature of each such file."""
+_INFERENCE = (
+    LOADING | Can.SERVE | Can.SHARE_WORK | Can.SHOW_ANSWER | Can.TAKE_BATCH | Can.TAKE_INTRA_OP
+)
+AHEAD_OF_TIME = Capabilities(
+    "a model that is compiled ahead of time", _INFERENCE | Can.COMPILE_STEP | Can.RETYPE
+)
+"""What takes the place of TensorFlow's runtime under `xla: aot`."""
+
+
+def runtime_capabilities(name: str) -> Capabilities:
+    if name == TENSORFLOW:
+        return Capabilities("TensorFlow", EVERYTHING)
+    runtime = RUNTIMES[name]
+    inter_op = Can.TAKE_INTER_OP if runtime.has_inter_op else Can(0)
+    return Capabilities(runtime.title, _INFERENCE | Can.RESIZE | Can.CONVERT | inter_op)
+
+
+def runs(name: str, source: Source) -> bool:
+    """Whether a runtime other than TensorFlow's can run this kind of workload, converted or not."""
+    return KINDS[source].can(Can.CONVERT) or source in RUNTIMES[name].reads
 
 
 def is_installed(module: str) -> bool:
@@ -32,8 +54,8 @@ def install_advice(
     """What to install before this runtime can run this kind of model, if anything."""
     runtime = RUNTIMES[name]
     extra_of = {runtime.module: runtime.extra}
-    if source in OWN_RUNTIME:
-        extra_of[_READERS[source]] = RUNTIMES[OWN_RUNTIME[source]].extra
+    if own := KINDS[source].own_runtime:
+        extra_of[_READERS[source]] = RUNTIMES[own].extra
     else:
         extra_of[runtime.converter] = runtime.extra
     missing = [module for module in extra_of if not has_module(module)]
@@ -45,12 +67,5 @@ def install_advice(
 
 def runtimes_to_try(source: Source) -> list[str]:
     """The installed ones that could run this kind of model in place of its own."""
-    if source is Source.TRIAD:
-        return []
-    return [
-        name
-        for name, runtime in RUNTIMES.items()
-        if name != OWN_RUNTIME.get(source)
-        and (source in runtime.reads or source not in OWN_RUNTIME)
-        if not install_advice(name, source)
-    ]
+    others = (name for name in RUNTIMES if name != KINDS[source].own_runtime)
+    return [name for name in others if runs(name, source) and not install_advice(name, source)]
