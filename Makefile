@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 OLD_VENV := .venv-old
+TORCH_VENV := .venv-torch
 
 .PHONY: run test test-gpu lint docs rigs numactl
 
@@ -28,7 +29,7 @@ docs: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.support.generated_docs
 
 # What the slow tests need besides: a multi-node kernel, other allocators, the oldest dependencies.
-rigs: $(OLD_VENV)/.installed .venv-lint/bin/actionlint
+rigs: $(OLD_VENV)/.installed $(TORCH_VENV)/.installed .venv-lint/bin/actionlint
 	@.ci/need lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
 		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git \
 		dot:graphviz g++:g++ chromium:chromium ip:iproute2 \
@@ -57,6 +58,12 @@ $(OLD_VENV)/.installed: requirements-without-tensorflow.txt | $(BIN)/pip
 	$(PYTHON) -m venv $(OLD_VENV)
 	sed 's/>=/==/' $< >$(OLD_VENV)/lower-bounds.txt
 	$(OLD_VENV)/bin/pip install --quiet 'tensorflow-cpu==2.16.1' -r $(OLD_VENV)/lower-bounds.txt
+	touch $@
+
+# The other frameworks and numabench's dependencies, without TensorFlow.
+$(TORCH_VENV)/.installed: requirements-without-tensorflow.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(TORCH_VENV)
+	$(TORCH_VENV)/bin/pip install --quiet 'torch==2.13.0' jax keras safetensors -r $<
 	touch $@
 
 .venv-lint/bin/actionlint:

@@ -51,7 +51,10 @@ class Evidence:
 
     def _add(self, group: Group) -> None:
         self.groups.append(group)
-        samples = {trial.variant: self._sample(trial, group) for trial in group.trials}
+        # Without a budget, a confirmation would be tried again for ever if its trials were dropped.
+        may_drop = self.run.measure.budget_binds or not group.confirming
+        trials = [trial for trial in group.trials if not (may_drop and self._is_outlived(trial))]
+        samples = {trial.variant: self._sample(trial, group) for trial in trials}
         for name, sample in samples.items():
             self.samples[name].append(sample)
             baseline = self.run.variants[name].baseline
@@ -62,6 +65,11 @@ class Evidence:
                     self.direct_pairs[other, name].append(pair)
             elif baseline != name:
                 self.all_pairs[name].append(pair_of(samples[baseline], sample, group.schedule))
+
+    def _is_outlived(self, trial: Trial) -> bool:
+        """Whether it timed only the filling of a cache, while another has timed what follows."""
+        earlier = (sample.trial for sample in self.samples[trial.variant])
+        return ended_in_first_epoch(trial) and not all(map(ended_in_first_epoch, earlier))
 
     def _choose_pairs(self, name: str) -> None:
         """Its short pairs count, unless the sustained ones contradict them."""
@@ -167,6 +175,10 @@ class Evidence:
             ]
             self._pools[baseline] = pool_variance(family)
         return self._pools[baseline]
+
+
+def ended_in_first_epoch(trial: Trial) -> bool:
+    return trial.first_epoch is not None and not trial.first_epoch.finished
 
 
 def percentiles_of(times: Seconds) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Holding what was asked for against what was read back from a trial."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from numabench.plan.recipe import grappler_options
@@ -9,8 +10,10 @@ from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Scope, Settings
 from numabench.scenario.values.grappler import PASSES
 from numabench.store.records import Effect, RuntimeEffect, TensorFlowEffect, Trial
+from numabench.workloads.frameworks import PYTORCH, TENSORFLOW
 
 _OPENMP_VARIABLES = ("env.OMP_", "env.KMP_", "env.GOMP_")
+_POOLS = ("intra_op", "inter_op")
 _PROTO_DEFAULTS = (False, 0, "DEFAULT_MEM_OPT", "NO_CONVERSION_ON_CPU")
 
 
@@ -26,6 +29,14 @@ def without_effect(variant: Planned, trial: Trial) -> dict[str, Notice]:
     for instance, series in zip(variant.instances, trial.instances, strict=True):
         faults += _not_applied(variant, instance, series.effect)
     return {key: Notice(code, variant.name, message) for key, code, message in faults}
+
+
+def with_frameworks_seen(variant: Planned, effect: Effect | None) -> Planned:
+    """The variant with the frameworks that its trial used, in place of the plan's guess."""
+    if not effect or not variant.settings.kind.is_users_code:
+        return variant
+    used = {TENSORFLOW: effect.tensorflow and effect.tensorflow.ran_ops, PYTORCH: effect.pytorch}
+    return replace(variant, frameworks=tuple(filter(used.get, used)) or variant.frameworks)
 
 
 def items_per_step(variant: Planned, trial: Trial) -> float:
@@ -67,6 +78,11 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
                 f"{key.removeprefix('env.')} has no effect, since no OpenMP runtime is loaded; "
                 "TensorFlow's threads are set by 'intra_op' and 'inter_op'",
             )
+    if effect and effect.pytorch and settings.kind.is_users_code:
+        pools = effect.pytorch
+        yield from _differing(
+            [(key, getattr(instance, key), getattr(pools, key)) for key in _POOLS]
+        )
     if effect and effect.runtime:
         yield from _not_granted(settings, instance, effect.runtime)
     elif effect and effect.tensorflow and effect.tensorflow.ran_ops:
@@ -83,9 +99,14 @@ def _without_tensorflow(variant: Planned, effect: Effect | None) -> Iterator[_Fa
             continue  # A compiled model has a pool too; Grappler is for `graphs` to speak of.
         if name == "onednn" and effect is None:
             continue  # A variable reaches any program, whether or not that can report back.
-        why = "the workload ran no TensorFlow op"
+        if name in _POOLS and effect and effect.pytorch:
+            continue
+        why, takers = "the workload ran no TensorFlow op", "TensorFlow"
+        if name in _POOLS:
+            why += " and did not import PyTorch; limit other frameworks with 'cores'"
+            takers += " or PyTorch"
         if effect is None:
-            why = "it reaches only a Python script that imports TensorFlow, run without -I or -E"
+            why = f"it reaches only a Python script that imports {takers}, run without -I or -E"
         for key in [key for key in variant.changed if key.partition(".")[0] == name] or [name]:
             yield _Fault(key, "unreached", f"'{key}' has no effect: {why}")
 
@@ -125,6 +146,11 @@ def _overridden(
         if found is None:  # A field at its default is absent from the config.
             found = wanted if wanted in _PROTO_DEFAULTS else "its default"
         states.append((f"grappler.{name}" if settings.grappler else "grappler", wanted, found))
+    return _differing(states)
+
+
+def _differing(states: list[tuple[str, object, object]]) -> Iterator[_Fault]:
+    """Each state is a setting, what was asked for, and what was read back."""
     for key, wanted_state, found_state in states:
         if wanted_state is not None and wanted_state != found_state:
             yield _Fault(

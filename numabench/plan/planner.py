@@ -15,6 +15,7 @@ from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
 from numabench.plan.runtimes import for_its_runtime
 from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
+from numabench.scenario.likely_frameworks import likely_frameworks
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Scope, Settings
 from numabench.workloads.files.saved_model import newest_version
@@ -70,7 +71,8 @@ def _plan(
 ) -> Planned:
     settings = _size_triad(variant.settings, topology)
     planned = Planned(variant.name, settings, variant.baseline, variant.changed, variant.base_batch)
-    planned = replace(planned, generated=variant.generated)
+    frameworks = likely_frameworks(settings, directory)
+    planned = replace(planned, generated=variant.generated, frameworks=frameworks)
     try:
         settings = _with_native_precision(settings, tools)
         settings = for_its_runtime(settings, variant.changed, tools)

@@ -15,12 +15,12 @@ from numabench.scenario.changes import spell
 from numabench.scenario.placeholders import fill_in
 from numabench.scenario.settings import Settings
 from numabench.scenario.values.grappler import PASSES, Pass, Passes
+from numabench.workloads.frameworks import FRAMEWORKS, PYTORCH, TENSORFLOW
 from numabench.workloads.runtimes.registry import RUNTIMES
 from numabench.workloads.runtimes.runtime import INTERFACE_FILE
 from numabench.workloads.tensorflow.internals import CALL_OPTIONS_CODE
 
 _IMPORT = "import tensorflow as tf"
-_POOLS = {"intra_op": "TF_NUM_INTRAOP_THREADS", "inter_op": "TF_NUM_INTEROP_THREADS"}
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,7 @@ class Recipe:
 def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool = True) -> Recipe:
     """`folder` is the run's, which holds the converted models.
 
-    TensorFlow's thread counts go into the environment instead, if asked or if the instances
-    differ in them.
+    Thread counts go into the environment instead, if asked or if the instances differ in them.
     """
     first = variant.instances[0]
     alike = pools_in_python and len({(i.intra_op, i.inter_op) for i in variant.instances}) == 1
@@ -54,10 +53,13 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
         shell = as_one_job(variant, lines)
     else:
         shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
-    shared = first if alike else replace(first, intra_op=None, inter_op=None)
-    parts = [setup_lines(variant.settings, shared), *printed_step_code(variant.settings, first)]
-    if any(parts[1:]) and not parts[0] and not variant.settings.is_converted:
-        parts[0] = _IMPORT
+    parts = []
+    for name in variant.frameworks:
+        in_env: dict[str, Any] = {} if alike else dict.fromkeys(FRAMEWORKS[name].pool_variables)
+        setup = setup_code(variant.settings, replace(first, **in_env)).get(name, "")
+        step = printed_step_code(variant.settings, first) if name == TENSORFLOW else []
+        needs_import = step and not setup and not variant.settings.is_converted
+        parts += [_IMPORT if needs_import else setup, *step]
     if not variant.settings.in_tensorflow:
         parts.append(_loading_lines(variant, folder))
     return Recipe(first.command, variant.env, "\n\n".join(filter(None, parts)), shell)
@@ -111,10 +113,14 @@ def _quote_text(word: str) -> str:
 
 
 def env_with_pools(variant: Planned, instance: Instance) -> dict[str, str]:
-    """The variant's environment, with the variables that size TensorFlow's pools."""
-    pools = _POOLS if variant.settings.in_tensorflow else {}
-    sizes = {variable: getattr(instance, pool) for pool, variable in pools.items()}
-    return variant.env | {variable: str(size) for variable, size in sizes.items() if size}
+    """The variant's environment, with the variables that size its frameworks' pools."""
+    return variant.env | {
+        variable: str(size)
+        for name in (variant.frameworks if variant.settings.in_tensorflow else ())
+        for pool, variables in FRAMEWORKS[name].pool_variables.items()
+        for variable in variables
+        if (size := getattr(instance, pool))
+    }
 
 
 def command_line(variant: Planned, instance: int, trial_dir: str) -> tuple[str, ...]:
@@ -136,15 +142,23 @@ def grappler_options(settings: Settings) -> Passes:
     return {} if settings.grappler else {"disable_meta_optimizer": True}
 
 
-def setup_lines(settings: Settings, instance: Instance) -> str:
-    """The Python that applies the TensorFlow settings; empty if there are none."""
+def setup_code(settings: Settings, instance: Instance) -> dict[str, str]:
+    """The Python that applies the settings, for each framework that they mean something to."""
     if settings.is_converted:
-        return ""
-    lines = [
-        f"tf.config.threading.set_{pool}_parallelism_threads({size})"
-        for pool in _POOLS
-        if (size := getattr(instance, pool))
-    ]
+        return {}
+    blocks = {TENSORFLOW: [_IMPORT, *_tensorflow_lines(settings, instance)]}
+    if settings.kind.is_users_code:
+        blocks[PYTORCH] = [f"import {PYTORCH}", *_pool_lines(PYTORCH, instance)]
+    return {name: "\n".join(lines) for name, lines in blocks.items() if lines[1:]}
+
+
+def _pool_lines(framework: str, instance: Instance) -> list[str]:
+    calls = FRAMEWORKS[framework].pool_calls.items()
+    return [f"{call}({size})" for pool, call in calls if (size := getattr(instance, pool))]
+
+
+def _tensorflow_lines(settings: Settings, instance: Instance) -> list[str]:
+    lines = _pool_lines(TENSORFLOW, instance)
     if settings.replicas > 1 and not settings.on_gpu:
         lines += [
             f"logical = [tf.config.LogicalDeviceConfiguration()] * {settings.replicas}",
@@ -157,8 +171,7 @@ def setup_lines(settings: Settings, instance: Instance) -> str:
         lines.append(f"tf.config.optimizer.set_experimental_options({public!r})")
     if private := {name: value for name, value in options.items() if name not in public}:
         lines += _rewriter_lines(private)
-    lines += data_lines(settings.data)
-    return "\n".join([_IMPORT, *lines]) if lines else ""
+    return [*lines, *data_lines(settings.data)]
 
 
 def _rewriter_lines(options: dict[str, Any]) -> list[str]:

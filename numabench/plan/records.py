@@ -7,6 +7,7 @@ from typing import Literal
 from numabench.machine.ids import Ids
 from numabench.machine.topology import Gpu
 from numabench.scenario.settings import Settings
+from numabench.workloads.frameworks import TENSORFLOW
 from numabench.workloads.runtimes.registry import RUNTIMES
 
 MODELS_FOLDER = "models"
@@ -71,6 +72,8 @@ class Planned:
     """This is set once `settings` holds the batch that `batch: max` found."""
     generated: bool = False
     """Whether `sweep` or `vary` made it. A variant that the user named is always measured."""
+    frameworks: tuple[str, ...] = (TENSORFLOW,)
+    """Those whose lines its recipe has. For a user's code, they are a guess until it has run."""
 
     @property
     def asked(self) -> Settings:

@@ -12,7 +12,7 @@ from numabench.machine.open_files import files_left
 from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.plan.ranks import rank_env, usual_ports
-from numabench.plan.recipe import command_line, setup_lines
+from numabench.plan.recipe import command_line, setup_code
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import step_code
 from numabench.runner.answers import ANSWER_FILE, Answers
@@ -42,7 +42,7 @@ class Launcher:
         self._trials = folder.resolve() / TRIALS_FOLDER
         self.directory = directory
         self._topology = topology
-        self._forkable: set[tuple[str, bool]] = set()
+        self._forkable: set[str] = set()
         self._whole_s: dict[str, float] = {}
         self._keeps_up: dict[str, bool] = {}
         self._warmup_steps: dict[str, list[int]] = defaultdict(list)
@@ -153,7 +153,7 @@ class Launcher:
         if settings.kind.needs_tensorflow:
             return True
         codes = (_code_of(variant, with_args=with_args) for with_args in (False, True))
-        return any({(code, False), (code, set_up)} & self._forkable for code, set_up in codes)
+        return not self._forkable.isdisjoint(codes)
 
     def _new_folder(self, variant: Planned) -> Path:
         home = self._trials / file_name(variant.name)
@@ -169,7 +169,7 @@ class Launcher:
         return TrialSetup(
             log=str(folder / "output.log"),
             trial_dir=str(folder),
-            runtime_code=setup_lines(settings, variant.instances[index]),
+            setup_code=setup_code(settings, variant.instances[index]),
             spec=spec_of(variant, index) if settings.model else None,
             command=list(command_line(variant, index, str(folder))),
             file_limit=self.parents.users_file_limit,
@@ -219,8 +219,13 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
     }
 
 
-def _code_of(variant: Planned, *, with_args: bool) -> tuple[str, bool]:
+def _code_of(variant: Planned, *, with_args: bool) -> str:
     """What decides whether a user's code loads TensorFlow: its code, and its settings."""
-    keys = {"model", "command", *Settings.names_in(Scope.PROCESS), *(["args"] if with_args else [])}
-    set_up = bool(setup_lines(variant.settings, variant.instances[0]))
-    return variant.settings.model_dump_json(include=keys), set_up
+    keys = {
+        "model",
+        "command",
+        "sync",
+        *Settings.names_in(Scope.PROCESS),
+        *(["args"] if with_args else []),
+    }
+    return variant.settings.model_dump_json(include=keys)

@@ -165,8 +165,9 @@ class Settings(Section):
     `data.deterministic`, `data.autotune`, `data.parallel_maps` and `data.prefetch`. See
     [training](training.md#input-pipelines)."""
     intra_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
-    """Threads that share one op: `auto` (TensorFlow's choice), a number, or `cores` (the physical
-    cores of the instance, or its share of a CPU quota if that is less)."""
+    """Threads that share one op: `auto` (the framework's choice), a number, or `cores` (the
+    physical cores of the instance, or its share of a CPU quota if that is less). It reaches
+    TensorFlow, the other runtimes and PyTorch."""
     inter_op: Annotated[int | str, _THREADS, Scope.PLACEMENT | Scope.RUNTIME] = "auto"
     """Threads that run ops side by side; the same values as `intra_op`."""
     grappler: Annotated[bool | Passes, GRAPPLER, Scope.RUNTIME | Scope.GRAPH | Scope.TENSORFLOW] = (
@@ -185,7 +186,7 @@ class Settings(Section):
     env: Annotated[dict[str, str], ENV, Scope.PROCESS] = {}
     """Environment variables, on top of those that numabench itself was started with."""
     python: Annotated[str | None, TEXT, Scope.PROCESS] = None
-    """Another interpreter, which needs TensorFlow but not numabench."""
+    """Another interpreter, which needs the workload's framework but not numabench."""
     revision: Annotated[str | None, TEXT, Scope.PROCESS] = None
     """Another git revision of the scenario's repository, whose files and modules are used."""
 

@@ -11,9 +11,9 @@ from numabench.errors import NumabenchError
 from numabench.machine.secrets import masked
 from numabench.machine.topology import Topology
 from numabench.scenario import document
-from numabench.scenario.changes import merge
+from numabench.scenario.changes import merge, settings_from
+from numabench.scenario.likely_frameworks import likely_capabilities
 from numabench.scenario.reading import Scenario, read_file, read_tree
-from numabench.scenario.settings import Settings
 from numabench.scenario.usual_launches import usable_cores, usual_launches
 from numabench.scenario.values.kinds import POSITIVE
 from numabench.scenario.values.requests import read_ms
@@ -33,7 +33,8 @@ def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) 
     """The scenario in a file, or a starter for a model."""
     if not is_workload(source):
         return read_file(Path(source), overrides)
-    root = document.parse(starter_text(source, topology), source, lines=False)
+    text = starter_text(source, read_bare(source, overrides), topology)
+    root = document.parse(text, source, lines=False)
     scenario = read_tree(root, "", Path(), overrides)
     base = merge(scenario.base)
     if base.get("rate"):
@@ -90,13 +91,16 @@ def is_workload(source: str) -> bool:
     return path.is_dir() or is_model_file or (not path.exists() and not re.search("[./]", source))
 
 
-def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ()) -> str:
-    """What usually matters on a machine of this shape, with what it cannot do left as comments."""
+def starter_text(
+    source: str, stated: Scenario, topology: Topology, arguments: Sequence[str] = ()
+) -> str:
+    """What usually matters to the base of `stated` on this machine, and the rest as comments."""
     allowed, script = topology.allowed_cpus, source.endswith(".py")
     has_smt = any(len(core & allowed) > 1 for core in topology.cores)
     cores, one_node = usable_cores(topology), len(topology.nodes_of(allowed)) < 2
-    base = Settings(command=("python", source)) if script else Settings(model=source)
-    able, runtimes = base.capabilities, runtimes_to_try(base.source)
+    base = settings_from(stated.base)
+    able = likely_capabilities(base, stated.directory)
+    runtimes = runtimes_to_try(base.source, able)
     in_tensorflow = Can.TAKE_TENSORFLOW_OPTIONS in able
     threads = "intra_op" if Can.TAKE_INTRA_OP in able else "cores"
     lines = [
@@ -106,7 +110,7 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
         "base:  # the baseline: every variant is this plus its changes",
         f"  {_workload(source, arguments)}",
         _line(not script, "mode: inference  # or training"),
-        "  batch: 1  # items in each step",
+        _line(not script, "batch: 1  # items in each step"),
         "  # inputs: {token_ids: {shape: [128], range: [0, 999]}}  # or real ones: inputs.npz",
         "",
         "variants:  # named combinations",
@@ -115,7 +119,7 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
         "",
         "vary:  # one change at a time",
         _line(cores > 1 and one_node, f"{threads}: [{cores // 2 or 1}]"),
-        _line(in_tensorflow, "inter_op: [1]"),
+        _line(Can.OVERLAP_OPS in able, "inter_op: [1]"),
         _line(in_tensorflow, "onednn: [true, false]"),
         _line(in_tensorflow, "grappler.remapping: [false]"),
         _line(Can.FREEZE in able, "freeze: [true]"),

@@ -6,7 +6,7 @@ from numabench.workloads.capabilities import Can
 
 _THREAD_FOR_EACH_CORE: list[tuple[Can, str, object]] = [
     (Can.TAKE_INTRA_OP, "intra_op", "cores"),
-    (Can.TAKE_INTER_OP, "inter_op", 1),
+    (Can.OVERLAP_OPS, "inter_op", 1),
 ]
 _CORES_IN_SMALL_INSTANCE = 4
 

@@ -26,7 +26,7 @@ def run_command(setup: TrialSetup, channel: Channel) -> None:
     descriptor = channel.socket.fileno()
     env = os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")])),
-        hook.SETUP: setup.runtime_code,
+        **{hook.SETUP + module: code for module, code in setup.setup_code.items()},
         hook.EFFECT_FILE: str(effect_file),
     }
     if setup.whole_s is None:

@@ -1,25 +1,24 @@
-"""Reaching a script that knows nothing of numabench: its settings follow its TensorFlow import."""
+"""Reaching a script that knows nothing of numabench: settings follow its framework's import."""
 
 from __future__ import annotations
 
 import atexit
 import os
 import sys
-from importlib.machinery import ModuleSpec, PathFinder
 
 from numabench.worker import revision
+from numabench.worker.diversions import checkpoints, file_caches
+from numabench.worker.diversions.journal import Journal
+from numabench.worker.imports import after_import
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
-    from types import ModuleType
-
-SETUP = "NUMABENCH_SETUP"
+SETUP = "NUMABENCH_SETUP_"
+"""With the name of a framework's module, this is the variable that holds its settings' code."""
 EFFECT_FILE = "NUMABENCH_EFFECT_FILE"
 RANK = "NUMABENCH_RANK"
 """This variable is set if the process is one rank of a training job."""
 _READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
 """Libraries read these variables once, when they load."""
+_READ_BACK = ("tensorflow", "torch")
 _variables_at_start: dict[str, str] = {}
 
 
@@ -32,8 +31,11 @@ def install() -> None:
 
 def prepare_script() -> None:
     note_import_variables()
-    watch_users_code()
-    after_tensorflow(_apply_settings)
+    trial_dir = os.environ[EFFECT_FILE].rpartition("/")[0]
+    watch_users_code(trial_dir)
+    checkpoints.divert(Journal(trial_dir))
+    for module in _READ_BACK:
+        _apply_settings_after(module)
 
 
 def note_import_variables() -> None:
@@ -54,9 +56,10 @@ def _import_variables() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.startswith(_READ_ON_IMPORT)}
 
 
-def watch_users_code() -> None:
-    """Prepare to time its input pipelines, and to find out where a rank of it hangs."""
-    after_tensorflow(_watch_pipelines)
+def watch_users_code(trial_dir: str) -> None:
+    """Prepare to time its input pipelines and to spare their caches, and to find a rank's hang."""
+    after_import("tensorflow", lambda: file_caches.divert(Journal(trial_dir)))
+    after_import("tensorflow", _watch_pipelines)
     watch_rank()
 
 
@@ -67,41 +70,8 @@ def watch_rank() -> None:
 
         rank.log_stack_on_request()
         # Ranks are stopped while other trials run, which TensorFlow would take for their death.
-        after_tensorflow(internals.lengthen_heartbeat_timeout)
-        after_tensorflow(internals.keep_to_one_strategy)
-
-
-def after_tensorflow(action: Callable[[], None]) -> None:
-    """Do something as soon as TensorFlow has been imported, if it ever is."""
-    if "tensorflow" in sys.modules:
-        action()
-        return
-    if not _AFTER_IMPORT.actions:
-        sys.meta_path.insert(0, _AFTER_IMPORT)
-    _AFTER_IMPORT.actions.append(action)
-
-
-class _AfterImport:
-    def __init__(self) -> None:
-        self.actions: list[Callable[[], None]] = []
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == "tensorflow" else None
-        if spec and spec.loader:
-            load = spec.loader.exec_module
-
-            def load_and_act(module: ModuleType) -> None:
-                load(module)
-                for action in self.actions:
-                    action()
-
-            spec.loader.exec_module = load_and_act  # type: ignore[method-assign]
-        return spec
-
-
-_AFTER_IMPORT = _AfterImport()
+        after_import("tensorflow", internals.lengthen_heartbeat_timeout)
+        after_import("tensorflow", internals.keep_to_one_strategy)
 
 
 def _watch_pipelines() -> None:
@@ -111,9 +81,13 @@ def _watch_pipelines() -> None:
     waiting.watch()
 
 
-def _apply_settings() -> None:
-    exec(os.environ.get(SETUP, ""), {})
-    atexit.register(_save_effect, os.environ[EFFECT_FILE])
+def _apply_settings_after(module: str) -> None:
+    def apply() -> None:
+        exec(os.environ.get(SETUP + module, ""), {})
+        atexit.unregister(_save_effect)
+        atexit.register(_save_effect, os.environ[EFFECT_FILE])
+
+    after_import(module, apply)
 
 
 def _save_effect(path: str) -> None:

@@ -22,8 +22,8 @@ class Message:
 class TrialSetup(Message):
     log: str
     trial_dir: str
-    runtime_code: str
-    """Python lines that apply the TensorFlow settings."""
+    setup_code: dict[str, str]
+    """For each framework's module, the Python lines that apply the settings to it."""
     spec: Fields | None
     """The fields of a `workloads.spec.Spec`, unless there is a command."""
     command: list[str]

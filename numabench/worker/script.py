@@ -37,7 +37,7 @@ def steps(iterable: Iterable[T]) -> Iterable[T]:
 
 def keras_callback() -> Any:
     """Make each training batch a step: `model.fit(..., callbacks=[numabench.keras_callback()])`."""
-    from numabench.workloads.tensorflow.callback import batch_callback
+    from numabench.workloads.keras_callback import batch_callback
 
     return batch_callback(_connect())
 

@@ -17,6 +17,7 @@ from pathlib import Path
 from numabench.errors import NumabenchError
 from numabench.worker import gpus, hook, rank, readback, revision
 from numabench.worker.command import run_command
+from numabench.worker.imports import after_import
 from numabench.worker.messages import (
     Answer,
     Answered,
@@ -38,8 +39,11 @@ from numabench.worker.turns import Turns
 from numabench.workloads import backends
 from numabench.workloads.answers.recorder import Recorder
 from numabench.workloads.catalog import Source
+from numabench.workloads.frameworks import PYTORCH, TENSORFLOW
 from numabench.workloads.kinds import KINDS
+from numabench.workloads.runtimes.registry import is_installed
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
+from numabench.workloads.user_code import seed_pytorch
 
 _QUOTED_STACK = re.compile(r'^(  File ".*|Detected at node .*|<stack traces.*)$', re.MULTILINE)
 
@@ -114,14 +118,27 @@ def _limit_memory(mib: float) -> None:
         resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
 
 
-def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
+def _apply_settings(setup: TrialSetup, spec: Spec) -> None:
+    """A user's function chooses its own framework, so its settings wait for that to be imported."""
     hook.note_import_variables()
-    if KINDS[Source(spec.source)].is_users_code:
-        hook.watch_users_code()
+    is_users_code = KINDS[Source(spec.source)].is_users_code
+    if is_users_code:
+        hook.watch_users_code(setup.trial_dir)
+        after_import(PYTORCH, seed_pytorch)
     else:
         hook.watch_rank()
+    # TensorFlow's ranks have to be set up and connected before the function is called.
+    starts_tensorflow = not is_users_code or (spec.sync and is_installed(TENSORFLOW))
+    for module, code in setup.setup_code.items():
+        if module == TENSORFLOW and starts_tensorflow:
+            exec(code, {})
+        else:
+            after_import(module, partial(exec, code, {}))
+
+
+def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
     try:
-        exec(setup.runtime_code, {})
+        _apply_settings(setup, spec)
         workload = backends.backend_for(spec).load(spec)
     except ModuleNotFoundError as error:
         if error.name not in ("tensorflow", "keras"):

@@ -23,6 +23,8 @@ class Can(Flag):
     """numabench can spread one step of it over several devices."""
     TAKE_INTRA_OP = auto()
     TAKE_INTER_OP = auto()
+    OVERLAP_OPS = auto()
+    """It runs ops side by side unless `inter_op` stops it."""
     TAKE_TENSORFLOW_OPTIONS = auto()
     """It runs in TensorFlow's own runtime, where `onednn`, `grappler` and `xla: auto` apply."""
     COMPILE_STEP = auto()

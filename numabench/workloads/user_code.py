@@ -27,7 +27,13 @@ def import_file(path: str) -> ModuleType:
 def seed() -> None:
     """Seed the libraries that are loaded, without loading any."""
     random.seed(SEED)
+    if "torch" in sys.modules:
+        seed_pytorch()
     if "keras" in sys.modules:
         sys.modules["keras"].utils.set_random_seed(SEED)
     elif "numpy" in sys.modules:
         sys.modules["numpy"].random.seed(SEED)
+
+
+def seed_pytorch() -> None:
+    sys.modules["torch"].manual_seed(SEED)

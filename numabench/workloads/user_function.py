@@ -79,6 +79,16 @@ def load(spec: Spec) -> Workload:
     return workload
 
 
+def _refuse_other_keras_backend(model: Any, title: str) -> None:
+    keras = sys.modules.get("keras")
+    if keras and isinstance(model, keras.Model) and keras.backend.backend() != "tensorflow":
+        raise NumabenchError(
+            f"{title} returned a Keras model on the backend '{keras.backend.backend()}', and "
+            "numabench makes a model's step only in TensorFlow; return a step of your own, such "
+            "as 'lambda: model.predict_on_batch(inputs)'"
+        )
+
+
 def _call(function: Callable[..., Any], title: str, spec: Spec) -> Workload:
     signature = inspect.signature(function)
     offered = {"batch": spec.batch, "mode": spec.mode, "copy_inputs": spec.copy_inputs}
@@ -94,6 +104,7 @@ def _call(function: Callable[..., Any], title: str, spec: Spec) -> Workload:
 
     made = make()
     if any(cls.__name__ == "Model" and "keras" in cls.__module__ for cls in type(made).__mro__):
+        _refuse_other_keras_backend(made, title)
         from numabench.workloads.tensorflow import backend
 
         # Only now is it known to be a model, which has to be built under the strategy.

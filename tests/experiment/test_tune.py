@@ -10,7 +10,7 @@ from numabench.machine.tools import Tools
 from numabench.plan.records import Notice
 from numabench.report.text.decision import resume_command
 from numabench.scenario.reading import read_mapping
-from numabench.scenario.settings import Settings
+from numabench.scenario.starter import read_bare
 from numabench.store.reading import read_run
 from tests.support.bench import BRIEF, by_name, wait_until, warnings_of
 from tests.support.machines import machine
@@ -134,7 +134,7 @@ def test_changes_that_cannot_alter_the_launch_are_left_out():
 
 @pytest.mark.parametrize("allowed", [False, True])
 def test_the_default_space_lowers_the_precision_only_if_allowed(allowed):
-    space = space_of({}, default_space(machine(), Settings(), lower_precision=allowed))
+    space = space_of({}, default_space(machine(), read_bare("mlp"), lower_precision=allowed))
     planned = filter(None, map(space.plan, space.neighbours(space.origin)))
     assert any(variant.settings.precision != "float32" for variant in planned) is allowed
 

@@ -3,7 +3,7 @@ import pytest
 import yaml
 
 from numabench.scenario.schema import scenario_schema
-from numabench.scenario.starter import starter_text
+from numabench.scenario.starter import read_bare, starter_text
 from tests.support.bench import REPOSITORY
 from tests.support.generated_docs import generated
 from tests.support.machines import machine
@@ -25,7 +25,8 @@ def test_accepts_the_shipped_scenarios(path):
 
 @pytest.mark.parametrize("source", ["mlp", "train.py"])
 def test_accepts_a_starter(source):
-    assert list(VALIDATOR.iter_errors(yaml.safe_load(starter_text(source, machine())))) == []
+    text = starter_text(source, read_bare(source), machine())
+    assert list(VALIDATOR.iter_errors(yaml.safe_load(text))) == []
 
 
 @pytest.mark.parametrize(

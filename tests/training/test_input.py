@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import drained_from
+from numabench.store.records import FirstEpoch
 from numabench.worker.messages import Ready, StepsDone
 from numabench.workloads.inputs.pool import Pool
 from tests.support.bench import BRIEF, REPOSITORY, by_name, warnings_of
+from tests.support.synthetic import SyntheticRun
 
 BUFFERED = """
     import itertools, os, pathlib, sys, threading, time
@@ -200,3 +202,19 @@ def test_a_first_epoch_that_fills_a_cache_is_reported_apart(bench):
     assert "The first epoch fills a cache()" in done.stdout
     [advice] = [warning["message"] for warning in warnings_of(bench.summary(), "input-bound")]
     assert "cache() the" not in advice
+
+
+@pytest.mark.parametrize(
+    ("finished", "step_ms", "faults"),
+    [((True, False, True), 2, []), ((False, True), 12, ["unsettled"])],
+)
+def test_a_trial_that_ended_in_the_first_epoch_never_passes_for_a_later_one(
+    finished, step_ms, faults
+):
+    run = SyntheticRun({})
+    for is_past in finished:
+        times_ms = np.full((8, 10), 2 if is_past else 22)
+        run.add_round([run.trial("baseline", times_ms, first_epoch=FirstEpoch(0.022, is_past))])
+    [variant] = run.summary().variants
+    assert variant.step_ms.mean == pytest.approx(step_ms)
+    assert [fault.code for fault in variant.faults] == faults

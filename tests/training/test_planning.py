@@ -11,7 +11,6 @@ from numabench.experiment.search.space import Space, default_space
 from numabench.machine.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for
-from numabench.scenario.changes import settings_from
 from numabench.scenario.reading import read_file, read_mapping
 from numabench.scenario.starter import read_source
 from tests.support.bench import REPOSITORY
@@ -68,8 +67,8 @@ def test_what_ranks_cannot_do_is_skipped(setting):
 
 @pytest.mark.parametrize("vary", [{}, {"instances": [2]}, {"instances": [2], "sync": [False]}])
 def test_a_search_tries_instances_of_a_training_job_only_as_ranks(vary):
-    base = settings_from(read_mapping({"base": TRAINING}).base)
-    usual = [] if vary else default_space(TWO_SOCKETS, base, lower_precision=False)
+    stated = read_mapping({"base": TRAINING})
+    usual = [] if vary else default_space(TWO_SOCKETS, stated, lower_precision=False)
     space = Space(read_mapping({"base": TRAINING, "vary": vary}, usual), TWO_SOCKETS, Tools())
     candidates = filter(None, map(space.plan, space.neighbours(space.origin)))
     several = [one for one in candidates if len(one.instances) > 1]

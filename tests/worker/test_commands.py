@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from numabench.analysis.settings_applied import without_effect
 from tests.support.bench import BRIEF, by_name, is_gone, warnings_of
+from tests.support.synthetic import SyntheticRun
 
 PYTHON = sys.executable
 CLOSING = "import subprocess, sys; subprocess.run(sys.argv[1:])"
@@ -132,6 +134,14 @@ def test_a_setting_that_cannot_reach_a_command_is_flagged(bench):
         "mode",
     }
     assert len(warnings_of(summary, "unreached")) == 4
+
+
+def test_a_variant_that_swaps_the_model_for_a_command_is_not_flagged():
+    run = SyntheticRun(
+        {"base": {"model": "mlp"}, "variants": {"v": {"model": None, "command": "true"}}}
+    )
+    assert "model" in run.variants["v"].changed
+    assert without_effect(run.variants["v"], run.trial("v", [[1]])) == {}
 
 
 def test_the_users_own_sitecustomize_still_runs(bench):

@@ -1,11 +1,12 @@
 """Generated variants that turn out, once they have run, to be another variant over again."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from numabench.analysis.evidence import Evidence
 from numabench.plan.planner import launch_key
 from numabench.plan.records import Planned
+from numabench.store.records import RuntimeEffect, TensorFlowEffect
 
 
 def find_duplicates(evidence: Evidence) -> dict[str, str]:
@@ -22,17 +23,20 @@ def find_duplicates(evidence: Evidence) -> dict[str, str]:
 
 
 def _as_it_ran(variant: Planned, evidence: Evidence) -> Hashable:
-    """Its launch, with what was read back from TensorFlow in place of what was asked for."""
+    """Its launch, with what was read back from its framework in place of what was asked for."""
     trial, graph = evidence.samples[variant.name][0].trial, evidence.graph(variant.name)
-    effects = [series.effect.tensorflow for series in trial.instances if series.effect]
-    states = [state for state in effects if state and state.ran_ops]
-    if len(states) < len(variant.instances):
+    effects = [series.effect for series in trial.instances if series.effect]
+    states = [e.tensorflow for e in effects if e.tensorflow and e.tensorflow.ran_ops]
+    pools: Sequence[TensorFlowEffect | RuntimeEffect] = [*states] or [
+        effect.pytorch for effect in effects if effect.pytorch
+    ]
+    if len(pools) < len(variant.instances):
         return variant.name
     instances = tuple(
         replace(instance, intra_op=state.intra_op, inter_op=state.inter_op)
-        for instance, state in zip(variant.instances, states, strict=True)
+        for instance, state in zip(variant.instances, pools, strict=True)
     )
-    observed = {"onednn": states[0].onednn}
+    observed = {"onednn": states[0].onednn} if states else {}
     if graph:  # All that Grappler's options did shows in the graph.
         observed["grappler"] = True
     ran = replace(

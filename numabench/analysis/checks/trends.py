@@ -6,7 +6,7 @@ from statistics import fmean, median
 
 import numpy as np
 
-from numabench.analysis.evidence import Evidence
+from numabench.analysis.evidence import Evidence, ended_in_first_epoch
 from numabench.analysis.samples import Pair, Sample
 from numabench.analysis.stats.intervals import FEWEST_ROUNDS, Estimate, mean_of
 
@@ -52,10 +52,11 @@ def slowing_message(evidence: Evidence, name: str) -> str | None:
 
 def warming_message(evidence: Evidence, name: str) -> str | None:
     """Say so if even its longest trials ended before their steps had settled."""
-    trials = [sample.trial for sample in evidence.samples[name]]
-    if trials and all(trial.first_epoch and not trial.first_epoch.finished for trial in trials):
+    cut_short = [ended_in_first_epoch(sample.trial) for sample in evidence.samples[name]]
+    if any(cut_short):
+        which = "no trial" if all(cut_short) else "not every trial"
         return (
-            "no trial got past its first epoch, in which its cache() is still filling; raise "
+            f"{which} got past its first epoch, in which its cache() is still filling; raise "
             "'measure.budget' or 'measure.timeout', or measure on less data"
         )
     samples = _witnesses(evidence, name)

@@ -82,16 +82,18 @@ def backlog_message(samples: list[Sample]) -> str | None:
 
 
 def _threads(variant: Planned, trials: list[Trial], host: Host) -> Iterator[Notice]:
-    effects = (series.effect for series in trials[-1].instances)
-    pools = [e.tensorflow for e in effects if e and e.tensorflow and e.tensorflow.ran_ops]
+    effects = [series.effect for series in trials[-1].instances if series.effect]
+    pools = [e.tensorflow for e in effects if e.tensorflow and e.tensorflow.ran_ops]
     quota = host.tuning.cpu_quota
     widest = sum(max(pool.intra_op, pool.inter_op) for pool in pools)
+    widest = widest or sum(effect.pytorch.intra_op for effect in effects if effect.pytorch)
     if quota and widest > math.ceil(quota):
         yield Notice(
             "pools-over-quota",
             variant.name,
-            f"TensorFlow runs {widest} threads at once on a quota of {quota:g} CPUs, which it "
-            f"does not see; try --set base.intra_op={math.ceil(quota)} --set base.inter_op=1",
+            f"{'TensorFlow' if pools else 'PyTorch'} runs {widest} threads at once on a quota of "
+            f"{quota:g} CPUs, which it does not see; try --set base.intra_op={math.ceil(quota)}"
+            + (" --set base.inter_op=1" if pools else ""),
         )
     # One inter-op thread hands its work to the intra-op pool and waits; the others may compute.
     allowed = sum(

@@ -14,7 +14,7 @@ from numabench.analysis.ranking.decision import Decision, deciding_variants
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.samples import Sample
 from numabench.analysis.scheduling.scheduler import seconds_for
-from numabench.analysis.settings_applied import without_effect
+from numabench.analysis.settings_applied import with_frameworks_seen, without_effect
 from numabench.analysis.stats.intervals import Interval, rounds_to_clear, steps_needed
 from numabench.analysis.summary.fields import (
     Comparison,
@@ -38,7 +38,9 @@ from numabench.store.run import Run
 
 def summarise_variant(variant: Planned, evidence: Evidence, decision: Decision) -> VariantSummary:
     run, standing = evidence.run, decision.standings.get(variant.name)
-    samples, identity = evidence.samples[variant.name], _identity(variant, run, standing)
+    samples = evidence.samples[variant.name]
+    effect = samples[-1].trial.instances[0].effect if samples else None
+    identity = _identity(with_frameworks_seen(variant, effect), run, standing)
     if standing is None:
         return VariantSummary(**vars(identity), gpus=summarise_gpus(variant, samples))
     figures = figures_of(evidence, variant.name)

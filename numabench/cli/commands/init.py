@@ -46,7 +46,7 @@ def init(
     if model.lower() not in builtin_names() and not Path(model).is_absolute():
         model = os.path.relpath(model, output.parent)
     words = protect(arguments or [], ("command",))
-    output.write_text(starter_text(model, topology, words), encoding="utf-8")
+    output.write_text(starter_text(model, scenario, topology, words), encoding="utf-8")
     if names := references_in(words):
         print_line(export_advice(names))
     next_command = [

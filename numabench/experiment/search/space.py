@@ -14,8 +14,8 @@ from numabench.plan.planner import launch_key, make_plan
 from numabench.plan.records import Planned
 from numabench.scenario.changes import Change, Changes, name_of, settings_from
 from numabench.scenario.expand import BASELINE, expand_axis
+from numabench.scenario.likely_frameworks import likely_capabilities
 from numabench.scenario.reading import Scenario
-from numabench.scenario.settings import Settings
 from numabench.store.records import Choice
 from numabench.workloads.capabilities import Can
 from numabench.workloads.runtimes.registry import runtimes_to_try
@@ -34,9 +34,11 @@ _NEEDS = {
 """What a workload must be able to do for each axis to be worth searching."""
 
 
-def default_space(topology: Topology, base: Settings, *, lower_precision: bool) -> list[str]:
+def default_space(topology: Topology, stated: Scenario, *, lower_precision: bool) -> list[str]:
     """Overrides for what usually matters on a machine of this shape, the likeliest first."""
-    allowed = topology.allowed_cpus
+    base, allowed = settings_from(stated.base), topology.allowed_cpus
+    able = likely_capabilities(base, stated.directory)
+    able |= Can.SHARE_WORK if base.sync else Can(0)  # Ranks share any program's work.
     cores = sum(1 for core in topology.cores if core & allowed)
     several_nodes = len(topology.nodes_of(allowed)) > 1
     shares = sorted({cores // each for each in (1, 2, 4, 8) if cores // each > 1})
@@ -44,7 +46,7 @@ def default_space(topology: Topology, base: Settings, *, lower_precision: bool) 
     fast = ["performance"] if topology.efficiency & allowed else []
     axes: dict[str, Sequence[object]] = {
         "device": ["gpu:*"] if topology.visible_gpus else [],
-        "runtime": runtimes_to_try(base.source),
+        "runtime": runtimes_to_try(base.source, able),
         "batching": [{"size": 4}, {"size": 16}] if base.rate else [],
         "freeze": [True],
         "instances": ["per-node", *shares] if several_nodes else shares,
@@ -52,14 +54,13 @@ def default_space(topology: Topology, base: Settings, *, lower_precision: bool) 
         "onednn": [True, False],
         "inter_op": [1, 2] if cores > 2 else [1],
         "intra_op": ["cores", *half] if cores < len(allowed) else half,
+        "cores": [] if Can.TAKE_INTRA_OP in able else half,
         "memory": ["local", "interleave"] if several_nodes else [],
         "cpus": ["node:*", *fast] if several_nodes else fast,
         "smt": [False] if cores < len(allowed) else [],
         "allocator": ["tcmalloc", "jemalloc"],
         "grappler.remapping": [False],
     }
-    # The runtime is an axis too, so the base's rules nothing out. Ranks share any program's work.
-    able = base.kind.declared | (Can.SHARE_WORK if base.sync else Can(0))
     chosen = [
         f"vary.{key}={json.dumps(values)}"
         for key, values in axes.items()

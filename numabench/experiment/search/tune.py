@@ -26,7 +26,6 @@ from numabench.plan.planner import Plan, plan_of
 from numabench.report.text.decision import lack_of_confirmation
 from numabench.report.text.names import plain
 from numabench.report.text.recipe import as_text, recipe_steps
-from numabench.scenario.changes import settings_from
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
@@ -54,9 +53,7 @@ class Tuner:
             [] if stated.measure.budget else [f"measure.budget={duration(stated.measure.budget_s)}"]
         )
         if not stated.sweep and not stated.vary:
-            more += default_space(
-                topology, settings_from(stated.base), lower_precision=lower_precision
-            )
+            more += default_space(topology, stated, lower_precision=lower_precision)
         elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
             more += precisions(topology)
         self._source, self._overrides = source, [*overrides, *more]

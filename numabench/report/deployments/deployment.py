@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from numabench.analysis.settings_applied import with_frameworks_seen
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.secrets import references_in, with_variables
@@ -107,7 +108,8 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
             f"{name} is a training job whose ranks start and end together, which these forms do "
             f"not express; launch it with its recipe, which is in {run.folder / REPORT_FILE}"
         )
-    return Deployment(summary.name, run.folder.resolve(), run.variants[name], measured[name])
+    planned = with_frameworks_seen(run.variants[name], measured[name].effect)
+    return Deployment(summary.name, run.folder.resolve(), planned, measured[name])
 
 
 def escaped(text: str, variable: str = "${%s}") -> str:

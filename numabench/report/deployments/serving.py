@@ -12,6 +12,7 @@ from numabench.scenario.changes import spell
 from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
 from numabench.workloads.capabilities import Can
+from numabench.workloads.frameworks import TENSORFLOW
 
 _FIRST_PORT = 8500
 _BATCHING_FILE = "batching.config"
@@ -28,6 +29,11 @@ def export(deployment: Deployment) -> Files:
         raise NumabenchError(
             f"TensorFlow Serving does not run {planned.settings.runtime}; use --format systemd, "
             "compose or kubernetes, or name another variant with --variant"
+        )
+    if TENSORFLOW not in planned.frameworks:
+        raise NumabenchError(
+            f"{planned.settings.model} does not compute in TensorFlow, so TensorFlow Serving "
+            "cannot run it; use --format systemd, compose or kubernetes"
         )
     servers = [
         shell_line(planned.env, [*instance.command, *_server(deployment, instance, index)])

@@ -69,6 +69,9 @@ def variant_facts(variant: VariantSummary) -> Iterator[Fact]:
         yield "TensorFlow", f"{tensorflow.version}, {pools}, oneDNN {onednn}"
         passes = ", ".join(f"{name}={value}" for name, value in tensorflow.grappler.items())
         yield "Grappler", passes or "defaults"
+    if variant.effect and (torch := variant.effect.pytorch):
+        pools = f"{torch.intra_op} intra-op and {torch.inter_op} inter-op threads"
+        yield torch.name, f"{torch.version}, {pools}"
     if variant.effect and (runtime := variant.effect.runtime):
         pools = f"{runtime.intra_op} intra-op and {runtime.inter_op} inter-op threads"
         precision = runtime.precision or "in the model's own types"

@@ -167,6 +167,8 @@ def remarks(summary: Summary) -> Iterator[str]:
     for variant in summary.measured:
         if variant.batch_limit:
             yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."
+    if any(variant.unit == "steps" for variant in summary.measured):
+        yield "Throughput counts steps; to count items, set 'batch' to the number in a step."
     yield from training.remarks(summary)
     if cached := [variant for variant in summary.measured if variant.first_epoch_ms]:
         steps = "; ".join(f"{number(one.first_epoch_ms)} ms for {one.name}" for one in cached)

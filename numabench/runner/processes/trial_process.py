@@ -24,6 +24,7 @@ from numabench.runner.processes.failures import (
 )
 from numabench.runner.processes.parents import Parent
 from numabench.runner.processes.procfs import descendants, each
+from numabench.worker.diversions.journal import Journal
 from numabench.worker.messages import (
     Exited,
     Failed,
@@ -82,6 +83,7 @@ class TrialProcess:
         self.other_ranks: list[TrialProcess] = []
         """If one of these fails, this one may wait for it for ever."""
         self.log = Path(setup.log)
+        self.journal = Journal(setup.trial_dir)
         self._setup = setup
         self._replies: deque[Message] = deque()
         self._failure: TrialError | None = None
@@ -255,6 +257,7 @@ class TrialProcess:
                     if isinstance(self._channel.receive(), Exited):
                         break
         self._channel.socket.close()
+        self.journal.clear()
         SECRETS.hide_in_folder(Path(self._setup.trial_dir))
 
 

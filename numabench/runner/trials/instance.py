@@ -165,7 +165,7 @@ class LiveInstance:
     def _fills_cache(self) -> bool:
         """Whether a script's first epoch is unlike the others, since it fills a `cache()`."""
         options = self.effect and self.effect.tensorflow and self.effect.tensorflow.data
-        return bool(options and options.get("cache") and self.ready.epoch == 1)
+        return bool(options and options.get("cache") is True and self.ready.epoch == 1)
 
     @property
     def first_epoch_turns(self) -> int:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
-from numabench.errors import counted
+from numabench.errors import abridged, counted
 from numabench.machine.private_network import PrivateNetwork
+from numabench.machine.secrets import SECRETS
 from numabench.plan.records import Planned
 from numabench.runner.gpus import telemetry, usage_checks
 from numabench.runner.gpus.telemetry import GpuMeter
@@ -25,6 +26,7 @@ from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.kinds import IndependentInstances, StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
+from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import GraphFacts, Span, Trial
 from numabench.store.steps import Seconds
@@ -259,9 +261,9 @@ class LiveTrial:
             retraced=any(one.traced_s[-1] > one.traced_s[start] for one in self.instances),
             cpu_use=self._cpu_use,
             items=ready.items,
-            unit=ready.unit,
+            unit="steps" if self._counts_steps else ready.unit,
             unused=(*ready.unused, *step_settings),
-            note=ready.note,
+            note="; ".join(filter(None, [ready.note, self._note_on_saving()])) or None,
             whole=first.whole,
             backlog_s=self._backlog_s,
             cpus_in_step=self._cpus_in_step(),
@@ -272,6 +274,25 @@ class LiveTrial:
                 Span(doing, round(start - began, 4), round(end - began, 4))
                 for doing, start, end in spans
             ),
+        )
+
+    @property
+    def _counts_steps(self) -> bool:
+        """Whether nothing tells how many items are in a step."""
+        settings, ready = self.variant.settings, self.instances[0].ready
+        takes_batch = "batch" not in ready.unused
+        if settings.command:
+            takes_batch = any("batch" in placeholders_in(word) for word in settings.command)
+        return not takes_batch and settings.batch == self.variant.base_batch == 1
+
+    def _note_on_saving(self) -> str | None:
+        paths = {path for one in self.instances for path in one.process.journal.saved_to()}
+        if not paths:
+            return None
+        names = abridged(sorted({SECRETS.hide(Path(path).name) for path in paths}), 3)
+        return (
+            f"kept from changing {names}: what a trial saved there was thrown away, and only what "
+            "it saves under {trial_dir} is kept"
         )
 
     def _cpus_in_step(self) -> float:

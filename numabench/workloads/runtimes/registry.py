@@ -5,15 +5,16 @@ from __future__ import annotations
 import importlib.util
 from collections.abc import Callable
 
-from numabench.workloads.capabilities import EVERYTHING, LOADING, Can, Capabilities
+from numabench.workloads.capabilities import LOADING, Can, Capabilities
 from numabench.workloads.catalog import Source
+from numabench.workloads.frameworks import FRAMEWORKS
+from numabench.workloads.frameworks import TENSORFLOW as TENSORFLOW
 from numabench.workloads.kinds import KINDS
 from numabench.workloads.runtimes.lite_rt import LiteRt
 from numabench.workloads.runtimes.onnx_runtime import OnnxRuntime
 from numabench.workloads.runtimes.open_vino import OpenVino
 from numabench.workloads.runtimes.runtime import Runtime
 
-TENSORFLOW = "tensorflow"
 RUNTIMES: dict[str, Runtime] = {
     "onnxruntime": OnnxRuntime(),
     "openvino": OpenVino(),
@@ -33,7 +34,7 @@ AHEAD_OF_TIME = Capabilities(
 
 def runtime_capabilities(name: str) -> Capabilities:
     if name == TENSORFLOW:
-        return Capabilities("TensorFlow", EVERYTHING)
+        return FRAMEWORKS[TENSORFLOW]
     runtime = RUNTIMES[name]
     inter_op = Can.TAKE_INTER_OP if runtime.has_inter_op else Can(0)
     return Capabilities(runtime.title, _INFERENCE | Can.RESIZE | Can.CONVERT | inter_op)
@@ -65,7 +66,9 @@ def install_advice(
     return f"{missing[0]} is not installed; run: pip install 'numabench[{extras}]'"
 
 
-def runtimes_to_try(source: Source) -> list[str]:
-    """The installed ones that could run this kind of model in place of its own."""
+def runtimes_to_try(source: Source, able: Can) -> list[str]:
+    """The installed ones that could replace a workload's own. `able` is what that can do."""
+    if Can.CONVERT not in able and not KINDS[source].own_runtime:
+        return []
     others = (name for name in RUNTIMES if name != KINDS[source].own_runtime)
     return [name for name in others if runs(name, source) and not install_advice(name, source)]

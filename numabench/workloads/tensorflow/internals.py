@@ -104,7 +104,7 @@ def graphs_may_read_the_clock() -> bool:
 
 
 def stages_of(dataset: Any) -> list[tuple[str, Any]]:
-    """The kind of each stage from the last on, with a map's parallel calls or a buffer's size."""
+    """Each stage's kind from the last on, with its parallel calls, buffer's size or cache file."""
     stages, waiting = [], [dataset]
     while waiting:
         stage = waiting.pop()
@@ -114,7 +114,7 @@ def stages_of(dataset: Any) -> list[tuple[str, Any]]:
             "_ParallelMapDataset": ("map", getattr(stage, "_num_parallel_calls", None)),
             "_PrefetchDataset": ("prefetch", getattr(stage, "_buffer_size", None)),
             "_OptionsDataset": ("options", None),
-            "CacheDataset": ("cache", None),
+            "CacheDataset": ("cache", getattr(stage, "_filename", None)),
         }
         stages.append(kinds.get(type(stage).__name__, ("other", None)))
     return stages

@@ -52,8 +52,15 @@ def _describe(dataset: Any, stages: list[tuple[str, Any]]) -> dict[str, Any]:
         "autotune": options.autotune.enabled,
         "parallel_maps": min(calls, key=lambda size: (size == "auto", size), default=None),
         "prefetch": _size(last_size) if last_kind == "prefetch" else None,
-        "cache": any(kind == "cache" for kind, _ in stages),
+        "cache": _cache_state([file for kind, file in stages if kind == "cache"]),
     }
+
+
+def _cache_state(files: list[Any]) -> bool | str:
+    """Whether there is a cache, or `filled` if each is a file that an earlier run has finished."""
+    names = map(tf.get_static_value, files)
+    are_filled = all(name and tf.io.gfile.exists(name + b".index") for name in names)
+    return bool(files) and ("filled" if are_filled else True)
 
 
 def _size(tensor: Any) -> int | str | None:

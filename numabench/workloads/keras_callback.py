@@ -1,11 +1,10 @@
-"""A Keras callback that times the batches of `model.fit`."""
+"""A Keras callback that times the batches of `model.fit`, on any backend."""
 
 from __future__ import annotations
 
+import sys
 import time
 from typing import Any, Protocol
-
-import tensorflow as tf
 
 
 class StepTimer(Protocol):
@@ -19,23 +18,34 @@ class _BatchCounter:
 
     def __init__(self, model: Any) -> None:
         self._most = int(getattr(model, "steps_per_execution", None) or 1)
-        self._optimizer = model.optimizer
-        self._updates = self._count_updates()
+        self._updates = self._count_updates(model)
 
-    def take(self) -> int:
+    def take(self, callback: Any) -> int:
         """The last execution of an epoch may be short, which only the optimizer's count shows."""
-        before, self._updates = self._updates, self._count_updates()
+        if self._most == 1:
+            return 1
+        # On JAX, it is asking a callback for its model that brings the variables up to date.
+        before, self._updates = self._updates, self._count_updates(callback.model)
         return min(self._updates - before, self._most) or self._most
 
-    def _count_updates(self) -> int:
-        accumulates = getattr(self._optimizer, "gradient_accumulation_steps", None)
-        can_tell = self._most > 1 and self._optimizer is not None and not accumulates
-        return int(self._optimizer.iterations.numpy()) if can_tell else 0
+    def _count_updates(self, model: Any) -> int:
+        optimizer = model.optimizer
+        accumulates = getattr(optimizer, "gradient_accumulation_steps", None)
+        can_tell = self._most > 1 and optimizer is not None and not accumulates
+        return int(optimizer.iterations.numpy()) if can_tell else 0
+
+
+def _scripts_keras() -> Any:
+    """`tf.keras` is the Keras that a TensorFlow script uses, also under TF_USE_LEGACY_KERAS."""
+    if "tensorflow" in sys.modules:
+        return sys.modules["tensorflow"].keras
+    import keras
+
+    return keras
 
 
 def batch_callback(loop: StepTimer | None) -> Any:
-    # `tf.keras` is the Keras that the script uses, also under TF_USE_LEGACY_KERAS.
-    base = tf.keras.callbacks.Callback
+    base = _scripts_keras().callbacks.Callback
 
     class Steps(base):  # type: ignore[misc, valid-type]
         """A step runs from the end of one batch to the end of the next, so all of `fit` counts."""
@@ -55,7 +65,7 @@ def batch_callback(loop: StepTimer | None) -> Any:
             self._began = self._began or time.perf_counter_ns()
 
         def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-            self._loop.steps_done(time.perf_counter_ns() - self._began, self._batches.take())
+            self._loop.steps_done(time.perf_counter_ns() - self._began, self._batches.take(self))
             # Any batch may be the epoch's last, and no callback comes before `fit` goes on to
             # trace its validation data.
             self._loop.leave()
