@@ -73,7 +73,7 @@ class Preparer:
 def _to_build(settings: Settings) -> Settings:
     """The settings of the trial that builds what is converted. A runtime lowers the precision."""
     plain = settings.reset("xla", "freeze", "rate", "batching", "allocator")
-    if source_of(settings.model or "") in OWN_RUNTIME or settings.in_tensorflow:
+    if settings.kind.own_runtime or settings.in_tensorflow:
         return plain
     plain = plain.reset("runtime", "precision")
     return plain.model_copy(update={"shapes": "dynamic"}) if settings.batching else plain

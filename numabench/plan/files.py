@@ -37,10 +37,9 @@ def tree_of(scenario: Scenario) -> Tree:
 
 
 def _model_and_inputs(settings: Settings) -> Iterator[str]:
-    source = source_of(settings.model) if settings.model else None
-    if settings.model and source is Source.FUNCTION:
+    if settings.model and settings.kind.is_users_code:
         yield settings.model.rpartition(":")[0]
-    elif settings.model and source not in (Source.BUILTIN, Source.TRIAD):
+    elif settings.model and settings.kind.is_saved:
         yield settings.model
     if isinstance(settings.inputs, str):
         yield settings.inputs

@@ -16,10 +16,11 @@ from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
 from numabench.plan.runtimes import for_its_runtime
 from numabench.plan.unsupported_steps import refuse_uncompilable
 from numabench.scenario.expand import Variant, expand
+from numabench.scenario.likely_frameworks import likely_frameworks
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Scope, Settings
-from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.files.saved_model import newest_version
+from numabench.workloads.kinds import kind_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ def _plan(
 ) -> Planned:
     settings = _size_triad(variant.settings, topology)
     planned = Planned(variant.name, settings, variant.baseline, variant.changed, variant.base_batch)
-    planned = replace(planned, generated=variant.generated)
+    frameworks = likely_frameworks(settings, directory)
+    planned = replace(planned, generated=variant.generated, frameworks=frameworks)
     try:
         settings = _with_native_precision(settings, tools)
         settings = for_its_runtime(settings, variant.changed, tools)
@@ -147,7 +149,7 @@ def _several_builds(tools: Tools) -> Iterator[Notice]:
 
 def _versions_taken(variants: Sequence[Planned], directory: Path) -> Iterator[Notice]:
     for model in dict.fromkeys(variant.settings.model for variant in variants):
-        if not model or source_of(model) is not Source.SAVED_MODEL:
+        if not model or not kind_of(model).has_versions:
             continue
         if version := newest_version(directory / Path(model).expanduser()):
             yield Notice(

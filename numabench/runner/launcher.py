@@ -11,7 +11,7 @@ from numabench.machine.open_files import files_left
 from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.plan.ranks import rank_env, usual_ports
-from numabench.plan.recipe import command_line, setup_lines
+from numabench.plan.recipe import command_line, setup_code
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import step_code
 from numabench.runner.answers import ANSWER_FILE, Answers
@@ -30,7 +30,7 @@ from numabench.store.folder import TRIALS_FOLDER, file_name
 from numabench.store.records import Trial
 from numabench.worker import hook, used_files
 from numabench.worker.messages import Fields, TrialSetup
-from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.capabilities import Can
 from numabench.workloads.tensorflow.internals import SCRATCH
 
 _BOOKKEEPING = (".effect.json", ".stepped", ANSWER_FILE, used_files.LOG_FILE)
@@ -47,7 +47,7 @@ class Launcher:
         self._trials = folder.resolve() / TRIALS_FOLDER
         self.directory = directory
         self._topology = topology
-        self._forkable: set[tuple[str, bool]] = set()
+        self._forkable: set[str] = set()
         self._whole_s: dict[str, float] = {}
         self._keeps_up: dict[str, bool] = {}
         self._warmup_steps: dict[str, list[int]] = defaultdict(list)
@@ -152,15 +152,15 @@ class Launcher:
         self._folders = []
 
     def _preloads(self, variant: Planned) -> bool:
-        model = variant.settings.model
-        if model is None and not script_interpreter(variant):
+        settings = variant.settings
+        if not settings.can(Can.TAKE_TENSORFLOW_OPTIONS):
             return False
-        if model and (source_of(model) is Source.TRIAD or variant.settings.is_converted):
+        if settings.command and not script_interpreter(variant):
             return False
-        if model and source_of(model) is not Source.FUNCTION:
+        if settings.kind.needs_tensorflow:
             return True
         codes = (_code_of(variant, with_args=with_args) for with_args in (False, True))
-        return any({(code, False), (code, set_up)} & self._forkable for code, set_up in codes)
+        return not self._forkable.isdisjoint(codes)
 
     def _new_folder(self, variant: Planned) -> Path:
         home = self._trials / file_name(variant.name)
@@ -177,7 +177,7 @@ class Launcher:
         return TrialSetup(
             log=str(folder / "output.log"),
             trial_dir=str(folder),
-            runtime_code=setup_lines(settings, variant.instances[index]),
+            setup_code=setup_code(settings, variant.instances[index]),
             spec=spec_of(variant, index) if settings.model else None,
             command=list(command_line(variant, index, str(folder))),
             file_limit=self.parents.users_file_limit,
@@ -213,7 +213,7 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
     """The fields of the `workloads.spec.Spec` for one instance."""
     settings = variant.settings
     return settings.model_dump(mode="json") | {
-        "source": source_of(settings.model or "").value,
+        "source": settings.source.value,
         "replicas": settings.replicas,
         "ranks": variant.ranks,
         "rank": index if settings.sync else 0,
@@ -224,8 +224,13 @@ def spec_of(variant: Planned, index: int = 0) -> Fields:
     }
 
 
-def _code_of(variant: Planned, *, with_args: bool) -> tuple[str, bool]:
+def _code_of(variant: Planned, *, with_args: bool) -> str:
     """What decides whether a user's code loads TensorFlow: its code, and its settings."""
-    keys = {"model", "command", *Settings.names_in(Scope.PROCESS), *(["args"] if with_args else [])}
-    set_up = bool(setup_lines(variant.settings, variant.instances[0]))
-    return variant.settings.model_dump_json(include=keys), set_up
+    keys = {
+        "model",
+        "command",
+        "sync",
+        *Settings.names_in(Scope.PROCESS),
+        *(["args"] if with_args else []),
+    }
+    return variant.settings.model_dump_json(include=keys)

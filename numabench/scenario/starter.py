@@ -11,13 +11,15 @@ from numabench.errors import NumabenchError
 from numabench.machine.secrets import masked
 from numabench.machine.topology import Topology
 from numabench.scenario import document
-from numabench.scenario.changes import merge
+from numabench.scenario.changes import merge, settings_from
+from numabench.scenario.likely_frameworks import likely_capabilities
 from numabench.scenario.reading import Scenario, read_file, read_tree
 from numabench.scenario.usual_launches import usable_cores, usual_launches
 from numabench.scenario.values.kinds import POSITIVE
 from numabench.scenario.values.requests import read_ms
-from numabench.workloads.catalog import Source, source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES, runtimes_to_try
+from numabench.workloads.capabilities import Can
+from numabench.workloads.kinds import kind_of
+from numabench.workloads.runtimes.registry import RUNTIMES, runtimes_to_try
 
 _SERVING_SWEEP = (
     "variants.batched={batching: {size: 8}}",
@@ -31,7 +33,8 @@ def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) 
     """The scenario in a file, or a starter for a model."""
     if not is_workload(source):
         return read_file(Path(source), overrides)
-    root = document.parse(starter_text(source, topology), source, lines=False)
+    text = starter_text(source, read_bare(source, overrides), topology)
+    root = document.parse(text, source, lines=False)
     scenario = read_tree(root, "", Path(), overrides)
     base = merge(scenario.base)
     if base.get("rate"):
@@ -81,21 +84,25 @@ def with_p99(p99: str | None, overrides: Sequence[str]) -> list[str]:
 
 
 def is_workload(source: str) -> bool:
-    if source_of(source) is not Source.SAVED_MODEL:
+    if not kind_of(source).has_versions:  # Any other name is taken for a SavedModel's folder.
         return True
     path = Path(source)
     is_model_file = path.name.startswith("saved_model.pb") or path.suffix in (".index", ".ckpt")
     return path.is_dir() or is_model_file or (not path.exists() and not re.search("[./]", source))
 
 
-def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ()) -> str:
-    """What usually matters on a machine of this shape, with what it cannot do left as comments."""
+def starter_text(
+    source: str, stated: Scenario, topology: Topology, arguments: Sequence[str] = ()
+) -> str:
+    """What usually matters to the base of `stated` on this machine, and the rest as comments."""
     allowed, script = topology.allowed_cpus, source.endswith(".py")
     has_smt = any(len(core & allowed) > 1 for core in topology.cores)
     cores, one_node = usable_cores(topology), len(topology.nodes_of(allowed)) < 2
-    model = not script and source_of(source) is not Source.TRIAD
-    runtimes = runtimes_to_try(source_of(source)) if model else []
-    in_tensorflow = script or source_of(source) not in OWN_RUNTIME
+    base = settings_from(stated.base)
+    able = likely_capabilities(base, stated.directory)
+    runtimes = runtimes_to_try(base.source, able)
+    in_tensorflow = Can.TAKE_TENSORFLOW_OPTIONS in able
+    threads = "intra_op" if Can.TAKE_INTRA_OP in able else "cores"
     lines = [
         "# 'numabench plan FILE' shows what this would measure; 'numabench run FILE' measures it.",
         f"name: {_name(source)}",
@@ -103,22 +110,22 @@ def starter_text(source: str, topology: Topology, arguments: Sequence[str] = ())
         "base:  # the baseline: every variant is this plus its changes",
         f"  {_workload(source, arguments)}",
         _line(not script, "mode: inference  # or training"),
-        "  batch: 1  # items in each step",
+        _line(not script, "batch: 1  # items in each step"),
         "  # inputs: {token_ids: {shape: [128], range: [0, 999]}}  # or real ones: inputs.npz",
         "",
         "variants:  # named combinations",
-        *(f"  {name}: {_flow(one)}" for name, one in usual_launches(topology, script).items()),
+        *(f"  {name}: {_flow(one)}" for name, one in usual_launches(topology, able).items()),
         "  # single-threaded: {intra_op: 1, inter_op: 1}",
         "",
         "vary:  # one change at a time",
-        _line(cores > 1 and one_node, f"intra_op: [{cores // 2 or 1}]"),
-        _line(in_tensorflow, "inter_op: [1]"),
+        _line(cores > 1 and one_node, f"{threads}: [{cores // 2 or 1}]"),
+        _line(Can.OVERLAP_OPS in able, "inter_op: [1]"),
         _line(in_tensorflow, "onednn: [true, false]"),
         _line(in_tensorflow, "grappler.remapping: [false]"),
-        _line(model and in_tensorflow and source_of(source) is not Source.FROZEN, "freeze: [true]"),
+        _line(Can.FREEZE in able, "freeze: [true]"),
         _line(bool(runtimes), f"runtime: [{', '.join(runtimes or RUNTIMES)}]"),
         _line(has_smt, "smt: [false]"),
-        _line(in_tensorflow and bool(topology.visible_gpus), 'device: ["gpu:*"]'),
+        _line(Can.USE_GPU in able and bool(topology.visible_gpus), 'device: ["gpu:*"]'),
         "  # allocator: [jemalloc, tcmalloc]",
         "",
         "# sweep: {batch: [1, 8], intra_op: [1, cores]}  # every combination",
@@ -143,7 +150,7 @@ def _flow(settings: Mapping[str, object]) -> str:
 def _name(source: str) -> str:
     """A SavedModel is named after its model's folder, not after its version or its graph's file."""
     path = Path(source.partition(".py:")[0])
-    if source_of(source) is not Source.SAVED_MODEL or not path.exists():
+    if not kind_of(source).has_versions or not path.exists():
         return _quote(path.stem or "model")
     path = path.resolve()
     names = [part.name for part in (path, *path.parents) if part.is_dir()]

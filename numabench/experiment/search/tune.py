@@ -26,7 +26,6 @@ from numabench.plan.planner import Plan, plan_of
 from numabench.report.text.decision import lack_of_confirmation
 from numabench.report.text.names import plain
 from numabench.report.text.recipe import as_text, recipe_steps
-from numabench.scenario.changes import settings_from
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.scenario.values.kinds import duration
@@ -35,7 +34,6 @@ from numabench.store.folder import SEARCH_FOLDER, write_whole
 from numabench.store.reading import HEADER_FILE
 from numabench.store.records import Choice
 from numabench.store.run import Run
-from numabench.workloads.catalog import Source, source_of
 
 BEST_FILE = "best.yaml"
 RECIPE_FILE = "recipe.txt"
@@ -55,9 +53,7 @@ class Tuner:
             [] if stated.measure.budget else [f"measure.budget={duration(stated.measure.budget_s)}"]
         )
         if not stated.sweep and not stated.vary:
-            more += default_space(
-                topology, settings_from(stated.base), lower_precision=lower_precision
-            )
+            more += default_space(topology, stated, lower_precision=lower_precision)
         elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
             more += precisions(topology)
         self._source, self._overrides = source, [*overrides, *more]
@@ -69,8 +65,8 @@ class Tuner:
     def _refuse_hopeless(self) -> None:
         space, budget_s = self._space, self.scenario.measure.budget_s
         refuse_without_baseline(Plan((space.baseline,), ()))
-        model = space.baseline.settings.model
-        is_quick = not model or source_of(model) in (Source.FUNCTION, Source.TRIAD)
+        kind = space.baseline.settings.kind
+        is_quick = not kind.needs_tensorflow and not kind.is_saved
         if budget_s < (least_s := _LEAST_S if is_quick else _LEAST_WITH_TENSORFLOW_S):
             raise NumabenchError(
                 f"a budget of {duration(budget_s)} is too short to search and prove in; "

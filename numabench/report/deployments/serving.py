@@ -11,7 +11,8 @@ from numabench.report.deployments.deployment import Deployment, Files, comments
 from numabench.scenario.changes import spell
 from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
-from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.capabilities import Can
+from numabench.workloads.frameworks import TENSORFLOW
 
 _FIRST_PORT = 8500
 _BATCHING_FILE = "batching.config"
@@ -19,7 +20,7 @@ _BATCHING_FILE = "batching.config"
 
 def export(deployment: Deployment) -> Files:
     planned = deployment.planned
-    if not planned.settings.model or planned.settings.mode == "training":
+    if not planned.settings.can(Can.SERVE) or planned.settings.mode == "training":
         raise NumabenchError(
             "TensorFlow Serving runs inference on a model, and this variant is training or a "
             "command; use --format systemd, compose or kubernetes"
@@ -28,6 +29,11 @@ def export(deployment: Deployment) -> Files:
         raise NumabenchError(
             f"TensorFlow Serving does not run {planned.settings.runtime}; use --format systemd, "
             "compose or kubernetes, or name another variant with --variant"
+        )
+    if TENSORFLOW not in planned.frameworks:
+        raise NumabenchError(
+            f"{planned.settings.model} does not compute in TensorFlow, so TensorFlow Serving "
+            "cannot run it; use --format systemd, compose or kubernetes"
         )
     servers = [
         shell_line(planned.env, [*instance.command, *_server(deployment, instance, index)])
@@ -68,7 +74,7 @@ def _batching(settings: Settings) -> Iterator[str]:
 
 def _notes(settings: Settings) -> Iterator[str]:
     model = settings.model or ""
-    verb = "Copy" if source_of(model) is Source.SAVED_MODEL else "Export a SavedModel of"
+    verb = "Copy" if settings.kind.has_versions else "Export a SavedModel of"
     yield f"{verb} {PurePath(model).name} to a numbered folder under the model_base_path below."
     if names := references_in(settings.env):
         yield export_advice(names)

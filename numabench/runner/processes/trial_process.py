@@ -25,6 +25,7 @@ from numabench.runner.processes.failures import (
 from numabench.runner.processes.parents import Parent
 from numabench.runner.processes.procfs import descendants, each
 from numabench.worker import used_files
+from numabench.worker.diversions.journal import Journal
 from numabench.worker.messages import (
     Exited,
     Failed,
@@ -35,7 +36,7 @@ from numabench.worker.messages import (
     StepsDone,
     TrialSetup,
 )
-from numabench.workloads.catalog import Source
+from numabench.workloads.kinds import kind_of
 
 LEAST_WAIT_S = 10
 _WATCH_FIRST_S = 0.01
@@ -83,6 +84,7 @@ class TrialProcess:
         self.other_ranks: list[TrialProcess] = []
         """If one of these fails, this one may wait for it for ever."""
         self.log = Path(setup.log)
+        self.journal = Journal(setup.trial_dir)
         self._setup = setup
         self._replies: deque[Message] = deque()
         self._failure: TrialError | None = None
@@ -196,7 +198,7 @@ class TrialProcess:
         spec = self._setup.spec
         made_up = (
             spec is not None
-            and Source(spec["source"]) is not Source.FUNCTION
+            and not kind_of(spec["model"]).is_users_code
             and not isinstance(spec["inputs"], str)
         )
         if made_up and failures.says_input_is_invalid(last_words):
@@ -261,6 +263,7 @@ class TrialProcess:
                     if isinstance(self._channel.receive(), Exited):
                         break
         self._channel.socket.close()
+        self.journal.clear()
         SECRETS.hide_in_folder(Path(self._setup.trial_dir))
 
 
