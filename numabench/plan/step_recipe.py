@@ -4,7 +4,9 @@ from textwrap import indent
 
 from numabench.plan.records import Instance
 from numabench.scenario.settings import Settings
-from numabench.workloads.runtimes.registry import RUNTIMES
+from numabench.workloads.catalog import source_of
+from numabench.workloads.inputs.batch_axis import BATCH
+from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
 from numabench.workloads.runtimes.runtime import Controls
 from numabench.workloads.tensorflow.internals import ALL_LAYERS_CODE, IMPORT_FREEZING_CODE
 
@@ -17,6 +19,17 @@ def open_batch(spec):
     has_batch = isinstance(spec, tf.TensorSpec) and spec.shape.rank
     return tf.TensorSpec([None, *spec.shape[1:]], spec.dtype) if has_batch else spec
 specs = tf.nest.map_structure(open_batch, specs)"""
+_OPEN_STATED_BATCH = """\
+def open_batch(spec, name=None):
+    if isinstance(spec, dict):
+        return {{key: open_batch(one, key) for key, one in spec.items()}}
+    if isinstance(spec, (list, tuple)):
+        return type(spec)(map(open_batch, spec))
+    if not isinstance(spec, tf.TensorSpec) or not spec.shape.rank:
+        return spec
+    axis = {axes}.get(name, 0)
+    return tf.TensorSpec([None if n == axis else s for n, s in enumerate(spec.shape)], spec.dtype)
+specs = open_batch(specs)"""
 _LOWER_PRECISION = f"""\
 for layer in {ALL_LAYERS_CODE}:
     if layer is not model.layers[-1]:  # A softmax loses most to rounding.
@@ -59,7 +72,10 @@ def step_code(settings: Settings, instance: Instance) -> list[str]:
     """
     if not settings.in_tensorflow:
         controls = Controls(instance.intra_op or 1, instance.inter_op or 1, settings.precision)
-        return [RUNTIMES[settings.runtime].code(controls)]
+        runtime = RUNTIMES[settings.runtime]
+        if source_of(settings.model or "") in OWN_RUNTIME:
+            return [runtime.code_for_own_file(controls, settings.signature)]
+        return [runtime.code(controls)]
     blocks = [_compile_step(settings)]
     if settings.mode == "training" and settings.precision == "float16":
         blocks.append(_SCALE_LOSS)
@@ -99,13 +115,23 @@ def _compile_step(settings: Settings) -> str:
 
 
 def _tracing(settings: Settings) -> list[str]:
-    lines = [_SPECS, _OPEN_BATCH] if settings.shapes == "dynamic" else [_SPECS]
+    lines = [_SPECS, _opening_batch(settings)] if settings.shapes == "dynamic" else [_SPECS]
     options = "input_signature=specs" + (", jit_compile=True" if settings.xla == "jit" else "")
     if not settings.freeze:
         return [*lines, f"return tf.function(step, {options})"]
     if settings.xla == "jit":
         return [*lines, _FREEZE, f"return tf.function(step, {options}, autograph=False)"]
     return [*lines, _FREEZE, "return step"]
+
+
+def _opening_batch(settings: Settings) -> str:
+    stated = {} if isinstance(settings.inputs, str) else settings.inputs
+    axes = {
+        name: one.shape.index(BATCH) if one.shape and BATCH in one.shape else None
+        for name, one in stated.items()
+        if one.batch is False or BATCH in (one.shape or ())
+    }
+    return _OPEN_STATED_BATCH.format(axes=axes) if axes else _OPEN_BATCH
 
 
 def _lowering(settings: Settings) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.files.other_formats import way_in_for
 from numabench.workloads.files.saved_model import WARMUP_FILE, choose, folder_of, read_graph_file
 from numabench.workloads.files.tfrecord import refuse_cut_short
 from numabench.workloads.inputs.input_spec import InputSpec
@@ -20,16 +21,17 @@ def model_file_fault(directory: Path, settings_json: str) -> str | None:
     """The settings come as JSON, so that the variants which share them can share one look."""
     settings = json.loads(settings_json)
     path = directory / Path(settings["model"]).expanduser()
+    source, given = source_of(settings["model"]), settings["inputs"]
+    if isinstance(given, str):
+        given = directory / Path(given).expanduser()
     try:
-        read = {Source.KERAS: _keras_inputs, Source.SAVED_MODEL: _signature_inputs}
-        inputs = read.get(source_of(settings["model"]), _own_file_inputs)(path, settings)
-        if isinstance(settings["inputs"], str):
-            real = directory / Path(settings["inputs"]).expanduser()
-            _check_real_inputs(real, inputs, settings["batch"])
-        elif inputs and settings["batch"] != "max":
-            resolve_shapes(inputs, settings["inputs"], settings["batch"])
+        if source in OWN_RUNTIME:
+            _check_own_file(path, given, settings)
+        else:
+            read = _keras_inputs if source is Source.KERAS else _signature_inputs
+            _check_tensorflow_inputs(read(path, settings), given, settings["batch"])
     except NumabenchError as error:
-        return str(error)
+        return way_in_for(path) or str(error)
     return None
 
 
@@ -40,13 +42,21 @@ def _keras_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
     return keras_file.dense_inputs(path)
 
 
-def _own_file_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
+def _check_own_file(path: Path, given: Path | dict[str, Any], settings: dict[str, Any]) -> None:
     source = source_of(settings["model"])
     if install_advice(OWN_RUNTIME[source], source):  # The plan gives that advice.
-        return None
-    from numabench.workloads.runtimes.own_files import read_inputs
+        return
+    from numabench.workloads.inputs.made_up import checked_shapes
+    from numabench.workloads.inputs.real import real_pool
+    from numabench.workloads.runtimes.own_files import read_inputs, read_rows
 
-    return read_inputs(path)[0]
+    inputs, batch = read_inputs(path, settings["signature"])[0], settings["batch"]
+    if batch == "max":  # The plan refuses that.
+        return
+    if isinstance(given, Path):
+        real_pool(read_rows(given, inputs, batch), inputs, batch)
+    else:
+        checked_shapes(inputs, given, batch)
 
 
 def _signature_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
@@ -60,13 +70,19 @@ def _signature_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
     return None if uses_warmup else saved.dense_inputs()
 
 
-def _check_real_inputs(path: Path, inputs: Inputs | None, batch: int | str) -> None:
-    from numabench.workloads.inputs.real import read_npz, real_pool
+def _check_tensorflow_inputs(
+    inputs: Inputs | None, given: Path | dict[str, Any], batch: int | str
+) -> None:
+    """Only shapes are checked, since it takes TensorFlow to see what the graph does with values."""
+    size = batch if isinstance(batch, int) else None
+    if not isinstance(given, Path):
+        if inputs and size:
+            resolve_shapes(inputs, given, size)
+        return
+    from numabench.workloads.inputs.real import read_arrays, real_pool
 
-    if path.suffix.lower() == ".npz":
-        arrays = read_npz(path, inputs or {})
-        if inputs and isinstance(batch, int):
-            first_rows = {name: rows[:1] if rows.ndim else rows for name, rows in arrays.items()}
-            real_pool([first_rows], inputs, batch, path.name)
-    elif path.suffix != ".gz":
-        refuse_cut_short(path)
+    rows = read_arrays(given, inputs or {}, size or 1)
+    if rows and inputs and size:
+        real_pool(rows, inputs, size)
+    elif not rows and given.suffix != ".gz":
+        refuse_cut_short(given)

@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.secrets import masked
 from numabench.scenario import document
-from numabench.scenario.changes import Changes, as_typed, merge, read_change
+from numabench.scenario.changes import Change, Changes, as_typed, merge, read_change
 from numabench.scenario.document import Key, YamlNode
 from numabench.scenario.secrets import protect_leaves, protect_override
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
 from numabench.scenario.values.bindings import refuse_ambiguous_cpus
-from numabench.scenario.values.workload import INPUT_FILE
+from numabench.scenario.values.workload import INPUT_FILE, with_whole_input_name
 from numabench.workloads.catalog import builtin_arguments
+from numabench.workloads.files.other_formats import way_in_for
 
 TEXT_KEYS = ("name", "directory")
 SECTIONS = ("base", "sweep", "vary", "variants", "exclude", "measure", "goal", "gate", "slurm")
@@ -65,6 +66,8 @@ def read_file(path: Path, overrides: Sequence[str] = ()) -> Scenario:
         raise NumabenchError(
             f"{path}: this holds inputs; give the model, and add --set base.inputs={path}"
         )
+    if way_in := way_in_for(path):
+        raise NumabenchError(f"{path}: {way_in}")
     try:
         with path.open("rb") as file:
             source = file.read(document.MAX_BYTES + 1)
@@ -183,7 +186,7 @@ class _Reader:
         measure = self.record("measure", Measure)
         for key in measure.by:
             where = self._leaves["measure", "by"].where
-            read_change(Settings, tuple(key.split(".")), YamlNode(None, where))
+            _read_setting(tuple(key.split(".")), YamlNode(None, where))
         return measure
 
     def goal(self) -> Goal:
@@ -205,7 +208,7 @@ class _Reader:
 
     def changes(self, leaves: Leaves) -> Changes:
         return tuple(
-            read_change(Settings, key, self._argument(leaf) if key[:1] == ("args",) else leaf)
+            _read_setting(key, self._argument(leaf) if key[:1] == ("args",) else leaf)
             for key, leaf in leaves.items()
         )
 
@@ -217,7 +220,7 @@ class _Reader:
     def axes(self, leaves: Leaves) -> tuple[Axis, ...]:
         axes = []
         for key, leaf in sorted(leaves.items()):
-            read_change(Settings, key, YamlNode(None, leaf.where))
+            _read_setting(key, YamlNode(None, leaf.where))
             if key == ("cpus",):
                 refuse_ambiguous_cpus(leaf.items())
             if leaf.value not in (None, [], {}):
@@ -241,6 +244,10 @@ class _Reader:
         else:
             rules = [self.section("exclude")]
         return tuple(filter(None, map(self.axes, rules)))
+
+
+def _read_setting(key: Key, leaf: YamlNode) -> Change:
+    return read_change(Settings, with_whole_input_name(key, leaf.value in (None, {})), leaf)
 
 
 def _under(leaves: Leaves, name: str) -> Leaves:

@@ -69,7 +69,10 @@ class Workload:
         self.note = "; ".join(filter(None, [self.note, note])) or None
 
     def resized(self, spec: Spec) -> Workload:
-        """The same model with the batch of `spec`, sharing its weights if the runtime can."""
+        """The same model for as many merged requests as fill the batch of `spec`.
+
+        It shares the weights if the runtime can.
+        """
         raise NumabenchError("its step has only one size")
 
     def runtime_effect(self) -> Fields | None:

@@ -115,7 +115,7 @@ def test_a_graph_file_that_is_cut_short_is_refused_once_and_without_tensorflow(b
     ("model", "arrays", "message"),
     [
         ("tagged", {"x": np.ones((4, 3))}, r"has the shape \[2\], not \[3\]"),
-        ("tagged", {"x": np.array([[1], [1, 2]], object)}, "pad rows of different lengths"),
+        ("tagged", {"x": np.array([[1], [1, 2]], object)}, "rows of different lengths in a .jsonl"),
         ("open_length.keras", {"a": [1], "b": [1]}, "no array for input 'frames'"),
     ],
 )

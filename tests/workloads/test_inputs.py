@@ -9,6 +9,7 @@ from numabench import NumabenchError
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.real import real_pool
+from numabench.workloads.inputs.rows import rows_of
 from tests.support.workloads import answer_of
 
 
@@ -23,7 +24,7 @@ def seen(workload, name, steps):
 @given(st.integers(1, 40), st.integers(1, 50))
 def test_every_row_is_dealt_in_order_into_full_batches(rows, batch):
     inputs = {"x": InputSpec((None,), "int64")}
-    pool = real_pool([{"x": np.arange(rows)}], inputs, batch, "x.npz")
+    pool = real_pool(rows_of([{"x": np.arange(rows)}], inputs, "x.npz"), inputs, batch)
     dealt = np.concatenate(pool.values["x"])
     assert {len(one) for one in pool.values["x"]} == {batch}
     assert dealt.tolist() == [n % rows for n in range(len(dealt))]
@@ -158,7 +159,7 @@ def test_sparse_inputs_have_values_in_every_row(load, model, given):
 def test_an_empty_shape_is_a_scalar(load):
     with pytest.raises(NumabenchError, match=r"or \[\] for a scalar"):
         load("open_rank")
-    assert seen(load("open_rank", inputs={"scale": {"shape": []}}), "rank", 1) == {0}
+    assert seen(load("open_rank", inputs={"scale": {"shape": []}}, batch=1), "rank", 1) == {0}
 
 
 @given(st.integers(2, 5))
@@ -184,9 +185,11 @@ def test_only_a_mask_is_all_ones(name, tables, is_mask):
 
 def test_ragged_rows_of_any_length_share_a_batch_and_dense_ones_say_what_repeats():
     parts = [{"x": np.arange(1, n + 1)[None]} for n in (1, 3)]
-    ragged = real_pool(parts, {"x": InputSpec((None, None), "int64", "ragged", 1)}, 2, "x")
+    inputs = {"x": InputSpec((None, None), "int64", "ragged", 1)}
+    rows = rows_of(parts, inputs, "x")
+    ragged = real_pool(rows, inputs, 2)
     assert [one.tolist() for one in ragged.values["x"]] == [[[1, 0, 0], [1, 2, 3]]]
-    assert "2 are repeats" in real_pool(parts, {"x": InputSpec((None, None), "int64")}, 2, "x").note
+    assert "2 are repeats" in real_pool(rows, {"x": InputSpec((None, None), "int64")}, 2).note
 
 
 @pytest.mark.parametrize(

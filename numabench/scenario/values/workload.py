@@ -4,30 +4,44 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
+
+from pydantic import model_serializer
 
 from numabench.errors import unknown
-from numabench.scenario.document import Bare
+from numabench.scenario.document import Bare, Key
 from numabench.scenario.values.kinds import (
     ValueKind,
     as_list,
     as_number,
+    as_switch,
     as_text,
     count,
     guess_type,
 )
 from numabench.workloads.catalog import builtin_names
+from numabench.workloads.inputs.batch_axis import BATCH
 
 _SHELL_OPERATORS = {"|", "||", "&&", ";", "&", ">", ">>", "<", "2>", "2>&1"}
-INPUT_FILE = re.compile(r"(\.npz|\.tfrecords?(-\d+-of-\d+)?(\.gz)?|tf_serving_warmup_requests)$")
-_DIMENSION = count(most=2**31 - 1)
+INPUT_FILE = re.compile(
+    r"(\.npz|\.jsonl|\.tfrecords?(-\d+-of-\d+)?(\.gz)?|tf_serving_warmup_requests)$"
+)
+_DIMENSION = count(BATCH, least=0, most=2**31 - 1)
 
 
 @dataclass(frozen=True)
 class Input:
     shape: tuple[int | str, ...] | None = None
-    """A size is a number, or a range of lengths such as `16-128`."""
+    """A size is a number, a range of lengths such as `16-128`, or the word `batch`."""
     range: tuple[float, float] | None = None
+    batch: bool | None = None
+    value: Any = None
+
+    @model_serializer(mode="wrap")
+    def _without_unset_additions(self, serialise: Callable[[Any], Any]) -> Any:
+        """A workload is known by its settings, so one that sets neither key must not change."""
+        fields = serialise(self).items()
+        return {key: one for key, one in fields if one is not None or key in ("shape", "range")}
 
 
 def _read_model(value: Any) -> str:
@@ -85,12 +99,15 @@ def _read_shape(value: Any) -> tuple[int | str, ...]:
     if value in ([], ()):
         return ()
     sizes = as_list(value) if not isinstance(value, str) else re.split(r"\s*[x,×]\s*", value)
-    return tuple(map(_read_size, sizes))
+    shape = tuple(map(_read_size, sizes))
+    if shape.count(BATCH) > 1:
+        raise ValueError("only one axis can be the batch; give a number for the other")
+    return shape
 
 
 def _read_size(value: Any) -> int | str:
     if not (bounds := re.fullmatch(r"(\d+)\s*(?:-|–|\.\.)\s*(\d+)", str(value))):
-        return int(_DIMENSION.read(value))
+        return cast(int | str, _DIMENSION.read(value))
     least, most = map(_DIMENSION.read, bounds.groups())
     if least > most:
         raise ValueError(f"expected the shortest length first, as in {most}-{least}")
@@ -104,7 +121,41 @@ def _read_range(value: Any) -> tuple[float, ...]:
     return bounds
 
 
-_INPUT_KEYS: dict[str, Callable[[Any], Any]] = {"shape": _read_shape, "range": _read_range}
+def _read_value(value: Any) -> Any:
+    if isinstance(value, dict) or value is None:
+        raise ValueError("expected a constant or a list of them, such as 16000 or [0.5, 1]")
+    if not isinstance(value, list | tuple):
+        return _typed(value)
+    items = [_read_value(item) for item in value]
+    if len(set(map(_nesting, items))) > 1:
+        raise ValueError("its lists differ in length; give them all the same")
+    return items
+
+
+def _nesting(value: Any) -> tuple[int, ...]:
+    if not isinstance(value, list):
+        return ()
+    return (len(value), *(_nesting(value[0]) if value else ()))
+
+
+_INPUT_KEYS: dict[str, Callable[[Any], Any]] = {
+    "shape": _read_shape,
+    "range": _read_range,
+    "batch": as_switch,
+    "value": _read_value,
+}
+
+
+def with_whole_input_name(key: Key, may_end_in_name: bool = False) -> Key:
+    """The key of a setting, with the dots in an input's name made part of that name again.
+
+    Before a value, the last part is one of the input's own keys, even if it is misspelt.
+    """
+    if key[:1] != ("inputs",) or len(key) < 3:
+        return key
+    if may_end_in_name and key[-1] not in _INPUT_KEYS:
+        return ("inputs", ".".join(key[1:]))
+    return ("inputs", ".".join(key[1:-1]), key[-1])
 
 
 def _read_input(name: str, value: Any) -> dict[str, Any]:
@@ -119,7 +170,9 @@ def _read_input(name: str, value: Any) -> dict[str, Any]:
 def _read_inputs(value: Any) -> str | dict[str, Any]:
     if isinstance(value, str) and INPUT_FILE.search(value.lower()):
         return str(value)
-    return _mapping(value, "{tokens: {shape: [128]}}, or an .npz or .tfrecord file", _read_input)
+    return _mapping(
+        value, "{tokens: {shape: [128]}}, or a .jsonl, .npz or .tfrecord file", _read_input
+    )
 
 
 _NUMBERS = {"type": "array", "items": {"type": "number"}}
@@ -144,6 +197,8 @@ INPUTS = ValueKind(
             "properties": {
                 "shape": {"type": ["array", "integer", "string"], "items": _SIZE},
                 "range": _NUMBERS,
+                "batch": {"type": "boolean"},
+                "value": {"type": ["number", "boolean", "string", "array"]},
             },
             "additionalProperties": False,
         },

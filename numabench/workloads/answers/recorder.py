@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from numabench.workloads.answers.cases import About, Case, Role
 from numabench.workloads.answers.parts import parts_of
 
 if TYPE_CHECKING:
+    from numabench.workloads.inputs.batch_axis import Axes
     from numabench.workloads.inputs.pool import Batch, Pool
 
     Compute = Callable[[Batch], list[Any]]
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 16 * 2**20
 """A sample ends at this size, since the runner holds it in memory several times over."""
+_MOST_SHAPES = 8
+"""So many shapes are always checked. Real text has hundreds, which would take a trial too long."""
 _OWN_STEPS = 16
 """Enough for a step that cycles through its inputs to show more than the first of them."""
 
@@ -45,13 +49,14 @@ class Recorder:
             self.write(Case(role, parts_of(result), **place))
 
     def sample_pool(self, pool: Pool, compute: Compute, about: About) -> None:
-        """One batch of each shape and the last one, then as many more as are affordable.
+        """A batch of each checked shape and the last one, then as many more as are affordable.
 
         With no time allowed at all, the first batch alone is a spot check.
         """
-        least = len({*pool.one_of_each_shape, len(pool) - 1}) if self._allowed_s else 1
+        shapes = _checked_shapes(pool)
+        least = len({*shapes, len(pool) - 1}) if self._allowed_s else 1
         self.write(about._replace(pool=len(pool), least=least))
-        for index in self._affordable(spanning(len(pool), pool.one_of_each_shape), least):
+        for index in self._affordable(spanning(len(pool), shapes), least):
             self.add("sample", compute(pool.batch(index)), batch=index)
             if index == 0 and pool.contrast and self._allowed_s:
                 self.add("contrast", compute(pool.contrast))
@@ -64,15 +69,17 @@ class Recorder:
     def sample_merged(
         self, size: int, merged: tuple[Pool, Compute], unmerged: tuple[Pool, Compute]
     ) -> None:
-        """A merged batch of each shape, and its requests one by one: at least the two outermost."""
+        """A merged batch of each checked shape, and at least its two outermost requests alone."""
         (pool, compute), (small_pool, compute_one) = merged, unmerged
         shapes = [_shapes(small_pool.batch(index)) for index in small_pool.one_of_each_shape]
-        for index in pool.one_of_each_shape:
+        checked = _checked_shapes(pool)
+        for index in checked:
             self.add("merged", compute(pool.batch(index)), batch=index, size=size)
-        requests = [(index, n) for n in spanning(size) for index in pool.one_of_each_shape]
-        for position in self._affordable(range(len(requests)), 2 * len(pool.one_of_each_shape)):
+        requests = [(index, n) for n in spanning(size) for index in checked]
+        for position in self._affordable(range(len(requests)), 2 * len(checked)):
             index, request = requests[position]
-            if alone := _request_of(pool.batch(index), request, size, shapes):
+            alone = _request_of(pool.batch(index), pool.batch_axes, request, size)
+            if alone and _shapes(alone) in shapes:
                 self.add("unmerged", compute_one(alone), batch=index, size=size, request=request)
 
     def _affordable(self, indices: Iterable[int], least: int) -> Iterator[int]:
@@ -89,17 +96,27 @@ def _shapes(batch: Batch) -> dict[str, tuple[Any, ...]]:
     return {name: tuple(getattr(value, "shape", ())) for name, value in batch.items()}
 
 
-def _request_of(
-    merged: Batch, request: int, size: int, known_shapes: list[dict[str, tuple[Any, ...]]]
-) -> Batch | None:
+def _checked_shapes(pool: Pool) -> list[int]:
+    """The first batch, and batches of other shapes that span them from smallest to largest."""
+    if len(pool.one_of_each_shape) <= _MOST_SHAPES:
+        return pool.one_of_each_shape
+
+    def size_of(index: int) -> int:
+        return sum(math.prod(filter(None, one)) for one in _shapes(pool.batch(index)).values())
+
+    by_size = sorted(pool.one_of_each_shape, key=size_of)
+    spread = (by_size[position] for position in spanning(len(by_size)))
+    return list(dict.fromkeys([0, *spread]))[:_MOST_SHAPES]
+
+
+def _request_of(merged: Batch, axes: Axes, request: int, size: int) -> Batch | None:
     """One request's rows of a merged batch, unless an input cannot be cut into rows."""
+    from numabench.workloads.inputs.merging import rows_between  # A function may have no NumPy.
+
     alone = {}
-    for name, shape in _shapes(merged).items():
-        if not hasattr(merged[name], "shape") or hasattr(merged[name], "dense_shape"):
+    for name, value in merged.items():
+        if not hasattr(value, "shape") or hasattr(value, "dense_shape"):
             return None
-        if any(known[name] == shape for known in known_shapes):  # It has no batch axis.
-            alone[name] = merged[name]
-        else:
-            rows = shape[0] // size
-            alone[name] = merged[name][request * rows : (request + 1) * rows]
-    return alone if _shapes(alone) in known_shapes else None
+        rows = 0 if axes[name] is None else value.shape[axes[name]] // size
+        alone[name] = rows_between(value, axes[name], request * rows, (request + 1) * rows)
+    return alone

@@ -1,4 +1,4 @@
-"""The inputs of an `.onnx` file, the tables that they index, and its outputs."""
+"""The inputs of an `.onnx` file, and its outputs."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from numabench.errors import NumabenchError
+from numabench.workloads.files.onnx_uses import describe_uses, subgraphs_of
 from numabench.workloads.inputs.input_spec import InputSpec
 
-_REARRANGING_OPS = ("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Slice", "Transpose")
+_NO_NAME = re.compile(r"\W*|-?\d+|none|null|unk(nown)?|dynamic", re.IGNORECASE)
+"""What exporters write for any open size, so that two axes of this name need not agree."""
 _QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits")
 """Such as DequantizeLinear, QLinearConv, QAttention, MatMulInteger and MatMulNBits."""
 _HALF_TYPES = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
@@ -28,17 +30,9 @@ def read_inputs(path: Path) -> dict[str, InputSpec]:
         raise NumabenchError(
             "not a readable ONNX model; copy or export it again, or correct 'model'"
         ) from None
-    weights = {tensor.name: tensor.dims for tensor in graph.initializer}
+    weights = {tensor.name for tensor in graph.initializer}
     inputs = {one.name: _input_spec(one) for one in graph.input if one.name not in weights}
-    holds_values_of = dict(inputs)
-    for node in graph.node:  # ONNX lists each node after its inputs.
-        if node.op_type in _REARRANGING_OPS and node.input[0] in holds_values_of:
-            holds_values_of[node.output[0]] = holds_values_of[node.input[0]]
-        if node.op_type == "Gather" and node.input[0] in weights:
-            axis = sum(attribute.i for attribute in node.attribute if attribute.name == "axis")
-            if spec := holds_values_of.get(node.input[1]):
-                rows = weights[node.input[0]][axis]
-                spec.table_rows[None] = min(rows, spec.table_rows.get(None, rows))
+    describe_uses(graph, inputs)
     return inputs
 
 
@@ -55,9 +49,8 @@ def read_facts(path: Path) -> dict[str, Any]:
 def _with_subgraphs(graph: Any) -> Iterator[Any]:
     yield graph
     for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _with_subgraphs(attribute.g)
+        for subgraph in subgraphs_of(node):
+            yield from _with_subgraphs(subgraph)
 
 
 def _input_spec(info: Any) -> InputSpec:
@@ -66,4 +59,6 @@ def _input_spec(info: Any) -> InputSpec:
         raise NumabenchError(f"input '{info.name}' is not a tensor of numbers")
     sizes = tuple(size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
-    return InputSpec(sizes if tensor.HasField("shape") else None, dtype)
+    labels = (size.dim_param for size in tensor.shape.dim)
+    names = tuple(None if _NO_NAME.fullmatch(label) else label for label in labels)
+    return InputSpec(sizes if tensor.HasField("shape") else None, dtype, axis_names=names)

@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError
 
 from numabench.errors import NumabenchError
 from numabench.workloads.files.protobuf import Message
+from numabench.workloads.files.signatures import choose_signature
 from numabench.workloads.inputs.input_spec import InputSpec
 
-DEFAULT_SIGNATURE = "serving_default"
 WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 WEIGHTS_ONLY = (
     "it holds only weights, not a model; write a function that builds the model and loads them, "
@@ -96,11 +96,7 @@ def choose(folder: Path, graph_file: bytes, tags: Sequence[str], signature: str 
     names = sorted(name for name in signatures if not name.startswith("__saved_model"))
     if not names:
         raise NumabenchError("it has no signature; save it with 'signatures='")
-    name = signature or (DEFAULT_SIGNATURE if len(names) > 1 else names[0])
-    if name not in names:
-        raise NumabenchError(
-            f"there is no signature '{name}'; set 'signature' to one of {', '.join(names)}"
-        )
+    name = choose_signature(names, signature)
     object_graph = b"".join(graphs[chosen].values(_OBJECT_GRAPH))
     return Choice(folder, chosen, name, signatures[name], object_graph)
 

@@ -1,4 +1,4 @@
-"""The inputs and outputs of a `.tflite` file."""
+"""The signatures, inputs and outputs of a `.tflite` file."""
 
 from __future__ import annotations
 
@@ -10,36 +10,69 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from numabench.errors import NumabenchError
+from numabench.workloads.files.signatures import choose_signature
 from numabench.workloads.inputs.input_spec import InputSpec
 
 
-def read_inputs(path: Path) -> dict[str, InputSpec]:
-    """They are under the names of their tensors."""
-    try:
-        details = Interpreter(str(path)).get_input_details()
-    except ValueError:
-        raise NumabenchError(
-            "not a readable LiteRT model; copy or convert it again, or correct 'model'"
-        ) from None
-    return {
-        one["name"]: InputSpec(
-            tuple(int(size) if size >= 0 else None for size in one["shape_signature"]),
-            np.dtype(one["dtype"]).name,
-        )
-        for one in details
-    }
+def read_inputs(path: Path, signature: str | None) -> tuple[dict[str, InputSpec], dict[str, str]]:
+    """The inputs under the names that users know, and the name that the step takes for each."""
+    model = _open(path)
+    if runner := _runner(model, signature):
+        details = dict(sorted(runner.get_input_details().items()))
+        names = {name: name for name in details}
+    else:
+        # The converter names the input `x` of the default signature `serving_default_x:0`.
+        details = {
+            re.sub(r"^serving_default_|:0$", "", one["name"]): one
+            for one in model.get_input_details()
+        }
+        names = {name: one["name"] for name, one in details.items()}
+    return {name: _input_spec(name, one) for name, one in details.items()}, names
 
 
-def read_facts(path: Path) -> dict[str, Any]:
+def read_facts(path: Path, signature: str | None) -> dict[str, Any]:
     """Weights in float16 are widened before use, so only quantised tensors lower the precision."""
-    model = Interpreter(str(path))
+    model = _open(path)
     scales = (one["quantization_parameters"]["scales"] for one in model.get_tensor_details())
+    runner = _runner(model, signature)
+    tensors = [one["name"] for one in model.get_output_details()]
     return {
-        "outputs": [one["name"] for one in model.get_output_details()],
+        "outputs": list(runner.get_output_details()) if runner else tensors,
         "precision": "int8" if any(map(len, scales)) else "float32",
     }
 
 
-def signature_name(tensor_name: str) -> str:
-    """The converter names the input `x` of the default signature `serving_default_x:0`."""
-    return re.sub(r"^serving_default_|:0$", "", tensor_name)
+def has_several_signatures(path: Path) -> bool:
+    return len(_open(path).get_signature_list()) > 1
+
+
+def _open(path: Path) -> Any:
+    try:
+        return Interpreter(str(path))
+    except ValueError:
+        raise NumabenchError(
+            "not a readable LiteRT model; copy or convert it again, or correct 'model'"
+        ) from None
+
+
+def _runner(model: Any, signature: str | None) -> Any:
+    """The runner of the chosen signature, if the file has several to choose from."""
+    names = sorted(model.get_signature_list())
+    if signature and not names:
+        raise NumabenchError("it has no signatures; remove 'signature'")
+    chosen = choose_signature(names, signature) if names else None
+    return model.get_signature_runner(chosen) if len(names) > 1 else None
+
+
+def _input_spec(name: str, details: dict[str, Any]) -> InputSpec:
+    dtype = np.dtype(details["dtype"])
+    if dtype.kind in "OSU":
+        raise NumabenchError(f"input '{name}' is not a tensor of numbers")
+    shape = tuple(int(size) if size >= 0 else None for size in details["shape_signature"])
+    spec = InputSpec(shape, dtype.name)
+    scale, zero_point = details["quantization"]
+    if scale and dtype.kind in "iu":
+        spec.quantisation = (float(scale), int(zero_point))
+    # The interpreter does not show the graph, so any lone integer may be a length or a count.
+    spec.decides_work = dtype.kind in "iu" and spec.has_one_number_in_a_row
+    return spec

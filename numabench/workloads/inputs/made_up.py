@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from numabench.errors import NumabenchError, abridged
+from numabench.workloads.inputs import meanings
+from numabench.workloads.inputs.batch_axis import batch_axes
+from numabench.workloads.inputs.casting import as_input_type
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.pool import Examples, Pool, Ragged, Sparse
 from numabench.workloads.inputs.shapes import Sizes, resolve_shapes
@@ -26,16 +29,39 @@ _LENGTHS = (0, 4, 2, 6, 1, 5, 3, 7)
 _WORDS_IN_SENTENCE = 9
 _MOST_NONZEROS_IN_ROW = 16
 _MOST_REDRAWS = 20
+_MOST_NAMES = 4
+
+
+def checked_shapes(
+    inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batch: int
+) -> dict[str, Sizes]:
+    """Each input's sizes, if it is safe to make up all that the user has not stated."""
+    shapes = resolve_shapes(inputs, given, batch, meanings.values_to_ask_for(inputs, given))
+    for name, axis in batch_axes(inputs, given).items():
+        stated = given.get(name) or {}
+        _refuse_range_beyond_type(name, inputs[name], stated.get("range"))
+        if stated.get("value") is not None:
+            for extreme in (0, -1):
+                shape = [size[extreme] for size in shapes[name]]
+                _constant(name, inputs[name], stated, shape, axis)
+    return shapes
 
 
 def made_up_pool(
-    inputs: Mapping[str, InputSpec], given: Mapping[str, Any], batch: int, rank: int = 0
+    inputs: Mapping[str, InputSpec],
+    given: Mapping[str, Any],
+    batch: int,
+    rank: int = 0,
+    requests: int = 1,
 ) -> Pool:
-    """Inputs draw in the order of their names, since a signature's order varies by process."""
-    shapes = resolve_shapes(inputs, given, batch)
-    random = np.random.default_rng(SEED + rank)
+    """`batch` counts all the rows of a step, which merges that many `requests`.
+
+    Inputs draw in the order of their names, since a signature's order varies by process.
+    """
+    shapes, axes = checked_shapes(inputs, given, batch), batch_axes(inputs, given)
+    random, points = np.random.default_rng(SEED + rank), _longest_of(requests)
     makers = {
-        name: _Maker(random, name, spec, shapes[name], (given.get(name) or {}).get("range"))
+        name: _Maker(random, name, spec, shapes[name], given.get(name) or {}, axes[name], points)
         for name, spec in sorted(inputs.items())
     }
     lengths = len(_LENGTHS) if any(maker.varies_in_length for maker in makers.values()) else 1
@@ -51,34 +77,92 @@ def made_up_pool(
             if index < counts[name]:
                 values[name].append(maker.make(index))
     contrast = {name: maker.contrast_to(values[name][0]) for name, maker in makers.items()}
-    return Pool(values, [index % lengths for index in range(size)], contrast)
+    first_alike = [points.index(points[index % lengths]) for index in range(size)]
+    return Pool(values, first_alike, contrast, _note(inputs, given), axes)
 
 
-def _is_mask(name: str, spec: InputSpec) -> bool:
-    """`attention_mask` is one. `masked_lm_ids` is not, nor is anything that indexes a table."""
-    is_named_so = re.search(r"(?<![A-Za-z])masks?(?![a-z])|Masks?(?![a-z])|MASK(?![A-Z])", name)
-    is_looked_up = spec.dtype == "string" or bool(spec.table_rows)
-    return spec.dtype == "bool" or (bool(is_named_so) and not is_looked_up)
+def _longest_of(requests: int) -> list[int]:
+    """Eight points of a range of lengths, spread as the longest of so many requests is.
+
+    That longest stays within a share `s` of the range with the probability `s ** requests`.
+    """
+    count = len(_LENGTHS)
+    return [int(count * ((point + 0.5) / count) ** (1 / requests)) for point in _LENGTHS]
+
+
+def _note(inputs: Mapping[str, InputSpec], given: Mapping[str, Any]) -> str | None:
+    guessed = [
+        name
+        for name, spec in inputs.items()
+        if meanings.is_unexplained_integer(name, spec) and not meanings.has_values(given, name)
+    ]
+    if not guessed:
+        return None
+    return f"called with only 0 and 1 in {abridged(guessed, _MOST_NAMES)}, for lack of a 'range'"
+
+
+def _refuse_range_beyond_type(name: str, spec: InputSpec, bounds: Sequence[float] | None) -> None:
+    if bounds and spec.dtype.startswith(("int", "uint")):
+        limits = np.iinfo(spec.dtype)
+        if bounds[0] < limits.min or bounds[1] > limits.max:
+            raise NumabenchError(
+                f"input '{name}' takes {spec.dtype}, from {limits.min} to {limits.max}; correct "
+                f"'inputs.{name}.range'"
+            )
+
+
+def _constant(
+    name: str, spec: InputSpec, stated: Mapping[str, Any], shape: list[int], axis: int | None
+) -> Any:
+    """The stated `value`, repeated for each row, and along any other axis that it lacks."""
+    if stated.get("range"):
+        raise NumabenchError(f"input '{name}' has both a 'value' and a 'range'; remove one")
+    value = np.array(stated["value"])
+    if spec.dtype == "string":
+        value = np.char.encode(value.astype(str)).astype(object)
+    elif spec.dtype != "bfloat16":  # NumPy lacks that type, so TensorFlow casts it later.
+        [value] = as_input_type(name, [value], spec)
+    is_row = axis is not None and value.ndim == len(shape) - 1
+    try:
+        return np.broadcast_to(np.expand_dims(value, axis or 0) if is_row else value, shape).copy()
+    except ValueError:
+        raise NumabenchError(
+            f"input '{name}' has the shape {shape}, which a value of the shape "
+            f"{list(value.shape)} cannot fill; correct 'inputs.{name}.value'"
+        ) from None
 
 
 class _Maker:
     """Makes the values of one input, or of one feature of its records."""
 
     def __init__(
-        self, random: Any, name: str, spec: InputSpec, sizes: Sizes, bounds: Sequence[float] | None
+        self,
+        random: Any,
+        name: str,
+        spec: InputSpec,
+        sizes: Sizes,
+        stated: Mapping[str, Any],
+        batch_axis: int | None = 0,
+        points: Sequence[int] = _LENGTHS,
     ) -> None:
-        self._random, self._spec, self._sizes, self._bounds = random, spec, sizes, bounds
-        self._is_mask = not bounds and _is_mask(name, spec)
+        self._random, self._name, self._spec, self._sizes = random, name, spec, sizes
+        self._stated, self._batch_axis, self._points = stated, batch_axis, points
+        self._is_constant = stated.get("value") is not None
+        bounds = stated.get("range")
+        self._is_mask = not bounds and meanings.is_mask(name, spec)
         self._choices = np.array([] if bounds else spec.choices, object)
         tables = [spec.table_rows, *(feature.table_rows for feature in spec.features.values())]
         self.table_rows = 0 if bounds else sum(rows for one in tables for rows in one.values())
         self.varies_in_length = spec.layout != "ragged" and any(len(size) > 1 for size in sizes)
+        if not bounds and meanings.is_quantised(spec):
+            bounds = (np.iinfo(spec.dtype).min, np.iinfo(spec.dtype).max)
+        self._bounds = bounds or (0, 1)
 
     def batches_worth_making(self, most_for_ids: int) -> int:
         """Ids get enough batches to reach most rows of their table, as far as the bounds allow."""
-        if self._is_mask:
-            return 1
         elements = math.prod(size[-1] for size in self._sizes)
+        if self._is_mask or self._is_constant or not elements:
+            return 1
         if self._spec.layout == "sparse":
             elements = self._sizes[0][-1] * _MOST_NONZEROS_IN_ROW * (1 + len(self._sizes))
         element_bytes = _STRING_BYTES if self._spec.dtype == "string" else 4
@@ -90,8 +174,10 @@ class _Maker:
     def make(self, index: int) -> Any:
         if self._spec.layout == "ragged":
             return self._ragged()
-        share = _LENGTHS[index % len(_LENGTHS)] / max(_LENGTHS)
+        share = self._points[index % len(_LENGTHS)] / max(_LENGTHS)
         shape = [size[round(share * (len(size) - 1))] for size in self._sizes]
+        if self._is_constant:
+            return _constant(self._name, self._spec, self._stated, shape, self._batch_axis)
         if self._spec.features:
             return self._examples(shape)
         return self._sparse(shape) if self._spec.layout == "sparse" else self._values(shape)
@@ -99,13 +185,13 @@ class _Maker:
     def contrast_to(self, first: Any) -> Any:
         """Plain numbers sit at the low end of their range: all noise looks alike to a model."""
         spec = self._spec
-        if spec.layout != "dense" or spec.features or self._is_mask:
+        if spec.layout != "dense" or spec.features or self._is_mask or self._is_constant:
             return self.make(0)
         if self.table_rows or len(self._choices) or spec.dtype == "string":
             # From a few ids or words, a small batch may well be drawn twice.
             drawn = (self.make(0) for _ in range(_MOST_REDRAWS))
             return next((one for one in drawn if not np.array_equal(one, first)), first)
-        return np.full_like(first, self._bounds[0] if self._bounds else 0)
+        return np.full_like(first, self._bounds[0])
 
     def _ragged(self) -> Ragged:
         rank, rows, nested = self._spec.ragged_rank, self._sizes[0][0], []
@@ -124,7 +210,7 @@ class _Maker:
     def _examples(self, shape: list[int]) -> Examples:
         records, features = math.prod(shape), {}
         for name, sizes in resolve_shapes(self._spec.features, {}, records).items():
-            made = _Maker(self._random, name, self._spec.features[name], sizes, None).make(0)
+            made = _Maker(self._random, name, self._spec.features[name], sizes, {}).make(0)
             if isinstance(made, Ragged):
                 features[name] = np.split(made.values, np.cumsum(made.nested_row_lengths[0])[:-1])
             else:
@@ -141,9 +227,9 @@ class _Maker:
         if len(self._choices):
             return np.asarray(random.choice(self._choices, shape), dtype)
         if dtype.kind in "fc":
-            values = random.uniform(*(self._bounds or (0, 1)), shape)
+            values = random.uniform(*self._bounds, shape)
         else:
-            low, high = self._bounds or (0, 255 if dtype == np.uint8 else 1)
+            low, high = self._bounds
             values = random.integers(int(low), int(high), shape, endpoint=True)
         values = np.asarray(values, dtype)
         if self.table_rows:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 Batch = dict[str, Any]
@@ -36,6 +36,8 @@ class Pool:
     contrast: Batch | None = None
     """Valid inputs unlike the first batch, which show how far the output depends on its input."""
     note: str | None = None
+    batch_axes: dict[str, int | None] = field(default_factory=dict)
+    """The batch axis of each input, or `None` for an input that has no batch."""
 
     def __len__(self) -> int:
         return len(self.first_alike)
@@ -65,4 +67,5 @@ class Pool:
     def renamed(self, names: dict[str, str]) -> Pool:
         values = {names[name]: many for name, many in self.values.items()}
         contrast = self.contrast and {names[name]: x for name, x in self.contrast.items()}
-        return replace(self, values=values, contrast=contrast)
+        axes = {names[name]: axis for name, axis in self.batch_axes.items()}
+        return replace(self, values=values, contrast=contrast, batch_axes=axes)

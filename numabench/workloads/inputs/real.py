@@ -2,129 +2,140 @@
 
 from __future__ import annotations
 
-import zipfile
-from collections.abc import Iterable, Mapping
-from itertools import accumulate
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from numabench.errors import NumabenchError
+from numabench.workloads.inputs.batch_axis import Axes
 from numabench.workloads.inputs.input_spec import InputSpec
+from numabench.workloads.inputs.jsonl import read_jsonl
+from numabench.workloads.inputs.meanings import is_named_mask, words_of
+from numabench.workloads.inputs.merging import merge_requests
+from numabench.workloads.inputs.npz import read_npz
 from numabench.workloads.inputs.pool import Batch, Pool
-from numabench.workloads.inputs.shapes import check_shape
+from numabench.workloads.inputs.rows import MOST_BYTES, Rows
+from numabench.workloads.inputs.shapes import check_shape, refuse_batch_without_axis
 
-MOST_BYTES = 256 * 2**20
-MOST_BATCHES = 32_768
-
-
-def read_npz(path: Path, inputs: Mapping[str, InputSpec]) -> Batch:
-    try:
-        with np.load(path) as file:
-            arrays = dict(file)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        if "Object arrays" in str(error):
-            raise NumabenchError(
-                f"{path}: it holds Python objects, which are not loaded; save arrays of numbers or "
-                "strings, and pad rows of different lengths with zeros"
-            ) from error
-        raise NumabenchError(
-            f"{path}: not a readable .npz ({error}); write it with numpy.savez, or correct 'inputs'"
-        ) from error
-    if len(arrays) == len(inputs) == 1:
-        arrays = dict(zip(inputs, arrays.values()))
-    for name in inputs:
-        if name not in arrays or not arrays[name].size:
-            raise NumabenchError(
-                f"{path}: no array for input '{name}' (it has {', '.join(arrays) or 'none'}); "
-                "add one under that name, or correct 'inputs'"
-            )
-    rows = {name: len(arrays[name]) for name in inputs if arrays[name].ndim}
-    if len(set(rows.values()) - {1}) > 1:
-        counts = ", ".join(f"{name} has {count}" for name, count in sorted(rows.items()))
-        raise NumabenchError(
-            f"{path}: its arrays differ in their number of rows ({counts}); save the same rows of "
-            "each, or one row for an input that never changes"
-        )
-    return {name: arrays[name] for name in inputs}
+_MOST_BATCHES = 32_768
+_MOSTLY = 0.5
 
 
-def refuse_lossy_cast(name: str, array: Any, dtype: str) -> None:
-    """Floats may be rounded, but text never stands for numbers, and no integer may change."""
-    if (array.dtype.kind in "OSU") != (dtype == "string"):
-        raise NumabenchError(f"input '{name}' takes {dtype}, not {array.dtype}; correct 'inputs'")
-    becomes_integers = dtype.startswith(("int", "uint")) and array.dtype != dtype
-    if becomes_integers and not np.array_equal(array.astype(dtype), array):
-        raise NumabenchError(
-            f"input '{name}' takes {dtype}, which cannot hold these {array.dtype} values (from "
-            f"{array.min()} to {array.max()}); correct 'inputs'"
-        )
+def read_arrays(path: Path, inputs: Mapping[str, InputSpec], batch: int) -> Rows | None:
+    """The rows of an `.npz` or `.jsonl` file, or `None` for records that only TensorFlow reads."""
+    if path.suffix.lower() == ".npz":
+        return read_npz(path, inputs, batch)
+    return read_jsonl(path, inputs) if path.suffix.lower() == ".jsonl" else None
 
 
-def real_pool(
-    parts: Iterable[Batch], inputs: Mapping[str, InputSpec], batch: int, origin: str
-) -> Pool:
-    """Each part has some rows of every input. Dense rows share a batch if their shapes agree."""
+def real_pool(rows: Rows, inputs: Mapping[str, InputSpec], batch: int, requests: int = 1) -> Pool:
+    """`batch` counts all the rows of a step, which merges that many `requests`.
+
+    Requests are padded to the longest in their batch. Other rows share a batch only if their
+    dense shapes agree.
+    """
+    refuse_batch_without_axis(rows.axes, batch)
+    _refuse_changing_ranks(rows)
+    pads = rows.are_requests or requests > 1 or batch == 1
+    groups = [rows.parts] if pads else _grouped_by_shape(rows.parts, inputs)
     batches: list[Batch] = []
     first_alike: list[int] = []
-    groups, size_bytes = _joined_by_shape(parts, inputs), 0
-    rows_in_batch = 1 if all(spec.shape == () for spec in inputs.values()) else batch
-    rows_used = 0
-    for group in groups:
-        first, rows = len(batches), max(map(len, group.values()))
-        for start in range(0, rows, rows_in_batch):
-            if batches and (size_bytes > MOST_BYTES or len(batches) >= MOST_BATCHES):
-                break
-            batches.append({n: _take(n, group[n], inputs[n], start, batch) for n in inputs})
-            first_alike.append(first)
-            size_bytes += sum(array.nbytes for array in batches[-1].values())
-            rows_used += min(rows_in_batch, rows - start)
-    total = sum(max(map(len, group.values())) for group in groups)
-    used = f"{rows_used:,}" if rows_used == total else f"the first {rows_used:,}"
-    note = f"called on {used} row{'s' if rows_used > 1 else ''} of {origin}"
-    if len(groups) > 1 and (repeated := len(batches) * rows_in_batch - rows_used):
+    firsts: dict[Any, int] = {}
+    size_bytes = rows_used = 0
+    for merged, new_rows in (one for group in groups for one in _dealt(group, rows.axes, batch)):
+        if size_bytes > MOST_BYTES or len(batches) >= _MOST_BATCHES:
+            break
+        for name, spec in inputs.items():
+            check_shape(name, spec, merged[name].shape, rows.axes[name], "inputs")
+        first_alike.append(firsts.setdefault(_dense_shapes(merged, inputs, 0), len(batches)))
+        batches.append(merged)
+        size_bytes += sum(array.nbytes for array in merged.values())
+        rows_used += new_rows
+
+    is_all = rows_used == sum(map(_count, rows.parts)) and not rows.is_cut_short
+    used = f"{rows_used:,}" if is_all else f"the first {rows_used:,}"
+    note = f"called on {used} row{'s' if rows_used > 1 else ''} of {rows.origin}"
+    if len(groups) > 1 and (repeated := len(batches) * batch - rows_used):
         note += f"; {repeated:,} are repeats, which fill the batches of each length"
+    if pads and batch > 1 and len(_grouped_by_shape(rows.parts, inputs)) > 1:
+        note += ", padded to the longest in each batch"
+    note += _remark_on_padding(rows, inputs)
     others = (one for one, first in zip(batches, first_alike) if first == 0)
     contrast = next((one for one in others if _differ(one, batches[0])), None)
     values = {name: [one[name] for one in batches] for name in inputs}
-    return Pool(values, first_alike, contrast, note)
+    return Pool(values, first_alike, contrast, note, rows.axes)
 
 
-def _joined_by_shape(parts: Iterable[Batch], inputs: Mapping[str, InputSpec]) -> list[Batch]:
+def _refuse_changing_ranks(rows: Rows) -> None:
+    for name in rows.axes:
+        if len({part[name].ndim for part in rows.parts}) > 1:
+            raise NumabenchError(
+                f"the rows of '{name}' in {rows.origin} differ in their number of dimensions; "
+                "give them all the same"
+            )
+
+
+def _count(part: Batch) -> int:
+    return max(map(len, part.values()), default=1)
+
+
+def _dense_shapes(arrays: Batch, inputs: Mapping[str, InputSpec], start: int) -> tuple[Any, ...]:
+    return tuple(arrays[name].shape[start:] for name in inputs if inputs[name].layout == "dense")
+
+
+def _grouped_by_shape(parts: list[Batch], inputs: Mapping[str, InputSpec]) -> list[list[Batch]]:
     alike: dict[Any, list[Batch]] = {}
     for part in parts:
-        rows = {name: np.atleast_1d(part[name]) for name in inputs}
-        shapes = tuple(rows[n].shape[1:] for n in inputs if inputs[n].layout == "dense")
-        alike.setdefault(shapes, []).append(rows)
-        for name, spec in inputs.items():
-            if spec.shape is None and part[name].ndim == 0:
-                spec.shape = ()  # The model left the rank open, and the user's value is a scalar.
-    return [
-        {name: _concatenated([part[name] for part in group]) for name in inputs}
-        for group in alike.values()
-    ]
+        alike.setdefault(_dense_shapes(part, inputs, 1), []).append(part)
+    return list(alike.values())
 
 
-def _concatenated(parts: list[Any]) -> Any:
-    """Ragged and sparse rows differ in length, and are padded to the longest."""
-    if len(parts) == 1:
-        return parts[0]
-    widest = np.max([part.shape[1:] for part in parts], axis=0).astype(int)
-    dtype = np.result_type(*{part.dtype for part in parts})
-    joined = np.full((sum(map(len, parts)), *widest), b"" if dtype.kind in "OS" else 0, dtype)
-    for part, end in zip(parts, accumulate(map(len, parts))):
-        joined[(slice(end - len(part), end), *map(slice, part.shape[1:]))] = part
-    return joined
+def _dealt(parts: list[Batch], axes: Axes, batch: int) -> Iterator[tuple[Batch, int]]:
+    """Each batch, with how many of its rows are new. The first rows fill up the last batch."""
+
+    def endless() -> Iterator[Batch]:
+        while True:
+            for part in parts:
+                yield from (_as_request(part, row, axes) for row in range(_count(part)))
+
+    stream, total = endless(), sum(map(_count, parts))
+    for start in range(0, total, batch):
+        yield merge_requests(list(islice(stream, batch)), axes), min(batch, total - start)
 
 
-def _take(name: str, rows: Any, spec: InputSpec, start: int, batch: int) -> Any:
-    if spec.shape == ():
-        taken = rows[start % len(rows), ...]
-    else:
-        taken = rows.take(range(start, start + batch), axis=0, mode="wrap")
-    check_shape(name, spec, taken.shape, "inputs")
-    return taken
+def _as_request(part: Batch, row: int, axes: Axes) -> Batch:
+    """One row of each input, with a batch axis of size 1 where the model has one."""
+    request = {}
+    for name, axis in axes.items():
+        at = row % len(part[name])
+        if axis is None:
+            request[name] = part[name][at, ...].copy()
+        else:
+            rows = part[name][at : at + 1]
+            request[name] = np.moveaxis(rows, 0, min(axis, rows.ndim - 1)) if axis else rows
+    return request
+
+
+def _remark_on_padding(rows: Rows, inputs: Mapping[str, InputSpec]) -> str:
+    """The rest of the pool's note, if a mask shows that the file's rows are mostly padding."""
+    for name in (name for name, spec in inputs.items() if is_named_mask(name, spec)):
+        masks = [part[name] != 0 for part in rows.parts if part[name].ndim == 2]
+        if not masks or not all(mask.any(axis=1).all() for mask in masks):
+            continue
+        # Other masks may mark the padding with ones, so only their final zeros count.
+        if "attention" in words_of(name):
+            hidden = sum(int((~mask).sum()) for mask in masks)
+        else:
+            hidden = sum(int(mask[:, ::-1].argmax(axis=1).sum()) for mask in masks)
+        if (share := hidden / sum(mask.size for mask in masks)) > _MOSTLY:
+            return (
+                f"; {name} shows that {share:.0%} of them is padding, which is timed too. Unless "
+                "your requests are padded like that, give them unpadded in a .jsonl file"
+            )
+    return ""
 
 
 def _differ(one: Batch, other: Batch) -> bool:

@@ -45,6 +45,8 @@ class RuntimeModel(Workload):
             cause = " ".join(str(error).split())[-_LONGEST_CAUSE:]
             is_own_file = OWN_RUNTIME.get(Source(spec.source)) == spec.runtime
             fault = NumabenchError if is_own_file else UnsupportedError
+            if is_own_file and hasattr(self, "_run"):
+                cause = f"{cause.rstrip('.')}; if it takes other sizes or values, correct 'inputs'"
             raise fault(f"{self._runtime.title} cannot run {spec.model}: {cause}") from error
         self.add_note(pools[spec.batch].note)
         self.pool = pools[spec.batch]

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import json
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
 from numabench.workloads.cache import filling, folder_for
 from numabench.workloads.catalog import Source, source_of
+from numabench.workloads.inputs.casting import as_input_type
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.pool import Pool
-from numabench.workloads.inputs.real import read_npz, real_pool, refuse_lossy_cast
+from numabench.workloads.inputs.real import read_arrays, real_pool
+from numabench.workloads.inputs.rows import Rows
 from numabench.workloads.runtimes.backend import FACTS_FILE, POOLS_FILE
+from numabench.workloads.runtimes.registry import OWN_RUNTIME
 from numabench.workloads.spec import Spec, Workload
 
 
@@ -23,7 +27,9 @@ def load(spec: Spec) -> Workload:
     return Workload(lambda: None)
 
 
-def read_inputs(path: Path) -> tuple[dict[str, InputSpec], dict[str, str]]:
+def read_inputs(
+    path: Path, signature: str | None = None
+) -> tuple[dict[str, InputSpec], dict[str, str]]:
     """The inputs under the names that users know, and the runtime's name for each."""
     if source_of(str(path)) is Source.ONNX:
         from numabench.workloads.files import onnx_file
@@ -32,12 +38,10 @@ def read_inputs(path: Path) -> tuple[dict[str, InputSpec], dict[str, str]]:
         return inputs, {name: name for name in inputs}
     from numabench.workloads.files import tflite_file
 
-    inputs = tflite_file.read_inputs(path)
-    names = {tflite_file.signature_name(tensor): tensor for tensor in inputs}
-    return {name: inputs[tensor] for name, tensor in names.items()}, names
+    return tflite_file.read_inputs(path, signature)
 
 
-def read_facts(path: Path) -> dict[str, Any]:
+def read_facts(path: Path, signature: str | None = None) -> dict[str, Any]:
     """The names of its outputs, and the coarsest type that it computes in."""
     if source_of(str(path)) is Source.ONNX:
         from numabench.workloads.files import onnx_file
@@ -45,15 +49,30 @@ def read_facts(path: Path) -> dict[str, Any]:
         return onnx_file.read_facts(path)
     from numabench.workloads.files import tflite_file
 
-    return tflite_file.read_facts(path)
+    return tflite_file.read_facts(path, signature)
+
+
+def read_rows(path: Path, inputs: Mapping[str, InputSpec], batch: int) -> Rows:
+    """The rows of a file of real inputs, in the types that the model takes."""
+    rows = read_arrays(path, inputs, batch)
+    if rows is None:
+        raise NumabenchError("only TensorFlow reads records; save the inputs as .jsonl or .npz")
+    for name, spec in inputs.items():
+        arrays = as_input_type(name, [part[name] for part in rows.parts], spec)
+        for part, array in zip(rows.parts, arrays):
+            part[name] = array
+    return rows
 
 
 def save_batches(specs: list[Spec], cache: Path) -> Path:
-    """`specs` has one for each batch size."""
-    path = Path(specs[0].model).expanduser()
-    inputs, names = read_inputs(path)
-    content = pickle.dumps({spec.batch: _pool(inputs, spec).renamed(names) for spec in specs})
-    facts = json.dumps(read_facts(path)).encode()
+    """`specs` has one for each batch size, starting with that of a single request."""
+    first = specs[0]
+    path = Path(first.model).expanduser()
+    _refuse_signatures_in_another_runtime(path, first)
+    inputs, names = read_inputs(path, first.signature)
+    pools = _pools(inputs, first.inputs, [spec.batch for spec in specs])
+    content = pickle.dumps({batch: pool.renamed(names) for batch, pool in pools.items()})
+    facts = json.dumps(read_facts(path, first.signature)).encode()
     folder = folder_for(cache, [content, facts])
     if not folder.exists():
         with filling(folder) as ready:
@@ -62,15 +81,16 @@ def save_batches(specs: list[Spec], cache: Path) -> Path:
     return folder
 
 
-def _pool(inputs: dict[str, InputSpec], spec: Spec) -> Pool:
-    if not isinstance(spec.inputs, str):
-        return made_up_pool(inputs, spec.inputs, spec.batch)
-    path = Path(spec.inputs).expanduser()
-    if path.suffix.lower() != ".npz":
-        raise NumabenchError("only TensorFlow reads records; save the inputs as an .npz file")
+def _refuse_signatures_in_another_runtime(path: Path, spec: Spec) -> None:
+    if Source(spec.source) is Source.TFLITE and spec.runtime != OWN_RUNTIME[Source.TFLITE]:
+        from numabench.workloads.files import tflite_file
 
-    def cast(name: str, array: Any) -> Any:
-        refuse_lossy_cast(name, array, inputs[name].dtype)
-        return array.astype(inputs[name].dtype)
+        if tflite_file.has_several_signatures(path):
+            raise NumabenchError("only LiteRT can choose among a file's signatures")
 
-    return real_pool([read_npz(path, inputs)], inputs, spec.batch, path.name).converted(cast)
+
+def _pools(inputs: dict[str, InputSpec], given: Any, batches: list[int]) -> dict[int, Pool]:
+    if not isinstance(given, str):
+        return {n: made_up_pool(inputs, given, n, requests=n // batches[0]) for n in batches}
+    rows = read_rows(Path(given).expanduser(), inputs, max(batches))
+    return {n: real_pool(rows, inputs, n, requests=n // batches[0]) for n in batches}

@@ -29,7 +29,7 @@ class Runtime(ABC):
     converter: str
     """The module that converts a TensorFlow model for it."""
     file_name: str
-    """That of a converted model."""
+    """The name of the file that a converted model is written to."""
     reads: tuple[Source, ...]
     """The files that it runs as they are."""
     precisions: tuple[str, ...] = ("float32",)
@@ -42,6 +42,10 @@ class Runtime(ABC):
         That function returns the runtime's model, and a step that takes arrays by name and
         returns a list of arrays.
         """
+
+    def code_for_own_file(self, controls: Controls, signature: str | None) -> str:
+        """The same for a file that was not converted here, and so may have several signatures."""
+        return self.code(controls)
 
     @abstractmethod
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:

@@ -44,11 +44,13 @@ def run_step_code(code: str) -> dict[str, Any]:
 class TensorFlowModel(TensorFlowStep):
     pool: Pool
 
-    def __init__(self, load_network: Callable[[], Network], spec: Spec) -> None:
+    def __init__(self, load_network: Callable[[], Network], spec: Spec, requests: int = 1) -> None:
+        """`requests` is how many of those are merged into the batch of `spec`."""
         if spec.device.startswith("gpu") and (fault := state.gpu_fault()):
             raise UnsupportedError(fault)
         recipe = run_step_code(spec.step_code)
         self._spec, self._devices = spec, Devices(spec, recipe.get("strategy"))
+        self._requests = requests
         with self._devices.scope():
             self._network = network = load_network()
         began = time.perf_counter()
@@ -80,7 +82,8 @@ class TensorFlowModel(TensorFlowStep):
         spec, forward = self._spec, tf.function(infer)
         with tf.device(HOST):
             read_uses = partial(uses_in_function, forward)
-            self.pool = pool = make_pool(network.specs, read_uses, spec, network.saved)
+            pool = make_pool(network.specs, read_uses, spec, network.saved, self._requests)
+        self.pool = pool
         self.add_note(pool.note)
         inputs = [pool.batch(index) for index in range(len(pool))]
         if spec.mode == "inference":
@@ -114,7 +117,7 @@ class TensorFlowModel(TensorFlowStep):
         return self._compiled.get_concrete_function(*types)
 
     def resized(self, spec: Spec) -> TensorFlowModel:
-        return TensorFlowModel(lambda: self._network, spec)
+        return TensorFlowModel(lambda: self._network, spec, spec.batch // self._spec.batch)
 
     def _step_on(self, arguments: Arguments) -> Any:
         return self.function(*self._devices.feed([arguments])())

@@ -38,7 +38,7 @@ class SessionModel(TensorFlowStep):
                 {name: v1.saved_model.get_tensor_from_tensor_info(infos[name]) for name in infos}
                 for infos in (signature.inputs, signature.outputs)
             )
-        self._saved = saved
+        self._saved, self._request_size = saved, spec.batch
         pool, feeds = self._make_feeds(spec)
         self.add_note(pool.note)
         self._first_feed, self.pool = feeds[0], pool
@@ -46,7 +46,8 @@ class SessionModel(TensorFlowStep):
 
     def _make_feeds(self, spec: Spec) -> tuple[Pool, list[dict[Any, Any]]]:
         types = {name: tf.type_spec_from_value(self._inputs[name]) for name in sorted(self._inputs)}
-        pool = make_pool(types, self._read_uses, spec, self._saved).converted(_as_arrays)
+        requests = spec.batch // self._request_size
+        pool = make_pool(types, self._read_uses, spec, self._saved, requests).converted(_as_arrays)
         return pool, [self._feed_dict(pool.batch(index)) for index in range(len(pool))]
 
     def _step_through(self, feeds: list[dict[Any, Any]]) -> Callable[[], Any]:

@@ -85,6 +85,12 @@ class Body:
         output = function.signature.output_arg[int(port.rpartition(":")[2] or 0)]
         return self._body_called_by(node, "f").tensor(function.ret[output.name])
 
+    def first_result(self, node: Any, attribute: str) -> Tensor:
+        """The first result of the function that a node names in this attribute."""
+        function = self._library[node.attr[attribute].func.name]
+        result = function.ret[function.signature.output_arg[0].name]
+        return self._body_called_by(node, attribute).tensor(result)
+
     def all_ops(self) -> Iterator[Tensor]:
         for node in self.nodes.values():
             yield Tensor(self, node.name, "0")

@@ -15,6 +15,7 @@ import tensorflow as tf
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.spec import SEED
 from numabench.workloads.tensorflow.inputs.dataflow import Body, Tensor
+from numabench.workloads.tensorflow.inputs.deciding import deciding_nodes
 from numabench.workloads.tensorflow.inputs.parsed_features import PARSING_OPS, parsed_features
 
 _GATHERS = ("Gather", "GatherV2", "ResourceGather")
@@ -66,6 +67,8 @@ def describe_uses(graph_def: Any, fed: Mapping[str, InputSpec], handles: Mapping
                 spec.features.update({one.name: one.spec for one in parsed_features(op)})
     for op in ops:
         reader.read(op)
+    for name in deciding_nodes(graph) & fed.keys():
+        fed[name].decides_work = True
 
 
 class _UseReader:

@@ -13,11 +13,11 @@ from google.protobuf.message import DecodeError
 
 from numabench.errors import NumabenchError
 from numabench.workloads.files.protobuf import Message
-from numabench.workloads.files.saved_model import DEFAULT_SIGNATURE
+from numabench.workloads.files.signatures import DEFAULT_SIGNATURE
 from numabench.workloads.files.tfrecord import MOST_RECORDS, unreadable
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.pool import Batch, Examples
-from numabench.workloads.inputs.real import MOST_BYTES
+from numabench.workloads.inputs.rows import MOST_BYTES
 from numabench.workloads.tensorflow import internals
 
 # The numbers of fields in Serving's prediction_log.proto, predict.proto, model.proto, input.proto.

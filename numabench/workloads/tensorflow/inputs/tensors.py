@@ -9,11 +9,14 @@ from typing import Any
 import tensorflow as tf
 
 from numabench.errors import NumabenchError
-from numabench.workloads.files.saved_model import DEFAULT_SIGNATURE, WARMUP_FILE, Choice
+from numabench.workloads.files.saved_model import WARMUP_FILE, Choice
+from numabench.workloads.files.signatures import DEFAULT_SIGNATURE
+from numabench.workloads.inputs.casting import refuse_lossy_cast
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
-from numabench.workloads.inputs.pool import Batch, Examples, Pool, Ragged, Sparse
-from numabench.workloads.inputs.real import read_npz, real_pool, refuse_lossy_cast
+from numabench.workloads.inputs.pool import Examples, Pool, Ragged, Sparse
+from numabench.workloads.inputs.real import read_arrays, real_pool
+from numabench.workloads.inputs.rows import Rows, rows_of
 from numabench.workloads.inputs.shapes import resolve_shapes
 from numabench.workloads.spec import Spec
 from numabench.workloads.tensorflow.inputs import records
@@ -25,57 +28,60 @@ ReadUses = Callable[[Inputs, dict[str, Any]], None]
 
 
 def make_pool(
-    types: Mapping[str, Any], read_uses: ReadUses, spec: Spec, saved: Choice | None
+    types: Mapping[str, Any], read_uses: ReadUses, spec: Spec, saved: Choice | None, requests: int
 ) -> Pool:
-    """`types` has a `tf.TypeSpec` for each input of the model."""
+    """`types` has a `tf.TypeSpec` for each input. A batch is made of that many `requests`."""
     inputs = {name: _describe(types[name]) for name in sorted(types)}
     try:
-        pool = _pool_of_arrays(inputs, types, read_uses, spec, saved)
+        pool = _pool_of_arrays(inputs, types, read_uses, spec, saved, requests)
     except NumabenchError as error:
         raise NumabenchError(f"{spec.model}: {error}") from None
     return pool.converted(lambda name, value: _as_tensor(name, value, inputs[name], types[name]))
 
 
 def _pool_of_arrays(
-    inputs: Inputs, types: Mapping[str, Any], read_uses: ReadUses, spec: Spec, saved: Choice | None
+    inputs: Inputs,
+    types: Mapping[str, Any],
+    read_uses: ReadUses,
+    spec: Spec,
+    saved: Choice | None,
+    requests: int,
 ) -> Pool:
-    def dealt(rows: list[Batch], origin: str) -> Pool:
-        return real_pool(rows, inputs, spec.batch, origin).share_of(spec.rank, spec.ranks)
+    def dealt(rows: Rows) -> Pool:
+        return real_pool(rows, inputs, spec.batch, requests).share_of(spec.rank, spec.ranks)
 
     signature = saved.signature if saved else DEFAULT_SIGNATURE
     if isinstance(spec.inputs, str):
         if any(one.dtype == "string" for one in inputs.values()):
             read_uses(inputs, dict(types))
-        rows = _read_rows(Path(spec.inputs).expanduser(), inputs, signature)
-        return dealt(rows, Path(spec.inputs).name)
+        return dealt(_read_rows(Path(spec.inputs).expanduser(), inputs, signature, spec.batch))
     dense = all(one.layout == "dense" for one in inputs.values())
     warmup = saved.folder / WARMUP_FILE if saved and dense and not spec.inputs else None
     if (
         warmup
         and warmup.exists()
-        and (rows := list(records.request_rows(warmup, inputs, signature)))
+        and (parts := list(records.request_rows(warmup, inputs, signature)))
     ):
-        return dealt(rows, "the model's warm-up requests")
+        return dealt(rows_of(parts, inputs, "the model's warm-up requests"))
     shapes = resolve_shapes(inputs, spec.inputs, spec.batch)
     if any(_may_be_looked_up(inputs[name], len(sizes)) for name, sizes in shapes.items()):
         read_uses(inputs, {name: _with_sizes(types[name], shapes[name]) for name in inputs})
-    return made_up_pool(inputs, spec.inputs, spec.batch, spec.rank)
+    return made_up_pool(inputs, spec.inputs, spec.batch, spec.rank, requests)
 
 
-def _read_rows(path: Path, inputs: Inputs, signature: str) -> list[Batch]:
-    if path.suffix.lower() == ".npz":
-        arrays = read_npz(path, inputs)
-        for name, array in arrays.items():
+def _read_rows(path: Path, inputs: Inputs, signature: str, batch: int) -> Rows:
+    if rows := read_arrays(path, inputs, batch):
+        for name, array in rows.parts[0].items():
             if inputs[name].features and array.dtype.kind == "S":
-                arrays[name] = records.with_final_zeros(array)
-        return [arrays]
+                rows.parts[0][name] = records.with_final_zeros(array)
+        return rows
     if path.name == Path(WARMUP_FILE).name:
-        rows = list(records.request_rows(path, inputs, signature))
+        parts = list(records.request_rows(path, inputs, signature))
     else:
-        rows = list(records.example_rows(path, inputs))
-    if not rows:
+        parts = list(records.example_rows(path, inputs))
+    if not parts:
         raise NumabenchError(f"{path}: it has no record for this model; correct 'inputs'")
-    return rows
+    return rows_of(parts, inputs, path.name)
 
 
 def _describe(type_spec: Any) -> InputSpec:

@@ -1,0 +1,132 @@
+"""The rows of a `.jsonl` file: one object a line, with a value for each input and no batch axis."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from numabench.errors import NumabenchError, abridged
+from numabench.workloads.inputs.batch_axis import Axes, axis_left_out, batch_axes, without_axis
+from numabench.workloads.inputs.input_spec import InputSpec
+from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.inputs.rows import Rows
+
+_MOST_LINES = 100_000
+_MOST_CHARACTERS = 64 * 2**20
+"""Every trial of a TensorFlow model parses the file, and this much takes a few seconds."""
+_ONE_A_LINE = 'write one object a line, as in {"input_ids": [101, 2023, 102]}'
+
+
+def read_jsonl(path: Path, inputs: Mapping[str, InputSpec]) -> Rows:
+    """Without any `inputs`, this checks only that each line is an object."""
+    parts: list[Batch] = []
+    axes, characters, number = batch_axes(inputs), 0, 0
+    try:
+        with path.open(encoding=_encoding_of(path)) as file:
+            while line := file.readline(_MOST_CHARACTERS):
+                number += 1
+                if not line.strip():
+                    continue
+                if len(parts) == _MOST_LINES or characters > _MOST_CHARACTERS:
+                    return Rows(parts, axes, path.name, is_cut_short=True, are_requests=True)
+                characters += len(line)
+                arrays = _arrays_of(_parse(line), inputs)
+                if not parts:
+                    axes = _axes_shown_by(arrays, inputs, axes)
+                parts.append({n: _as_row(n, arrays[n], inputs[n], axes[n]) for n in inputs})
+    except NumabenchError as error:
+        raise NumabenchError(f"{path}:{number}: {error}") from None
+    except UnicodeError as error:
+        raise NumabenchError(f"{path}: not UTF-8 text ({error}); save it as UTF-8") from None
+    except OSError as error:
+        raise NumabenchError(f"{path}: {error.strerror}; correct 'inputs'") from None
+    if not parts:
+        raise NumabenchError(f"{path}: it is empty; {_ONE_A_LINE}")
+    return Rows(parts, axes, path.name, are_requests=True)
+
+
+def _encoding_of(path: Path) -> str:
+    """Windows PowerShell writes UTF-16, and some editors put a byte order mark before UTF-8."""
+    with path.open("rb") as file:
+        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return "utf-16" if is_wide else "utf-8-sig"
+
+
+def _parse(line: str) -> dict[str, Any]:
+    if len(line) == _MOST_CHARACTERS:
+        raise NumabenchError(
+            f"this line is longer than {_MOST_CHARACTERS // 2**20} MiB; {_ONE_A_LINE}, or save "
+            "large inputs in an .npz file"
+        )
+    try:
+        request = json.loads(line.lstrip("\ufeff"))  # Files that were joined each keep their mark.
+    except json.JSONDecodeError as error:
+        cause = f"{error.msg} at column {error.pos + 1}"
+        raise NumabenchError(f"not valid JSON ({cause}); {_ONE_A_LINE}") from None
+    except (ValueError, RecursionError) as error:
+        raise NumabenchError(f"not readable as JSON ({error}); {_ONE_A_LINE}") from None
+    if not isinstance(request, dict):
+        raise NumabenchError(f"this line is not an object; {_ONE_A_LINE}")
+    return request
+
+
+def _arrays_of(request: Mapping[str, Any], inputs: Mapping[str, InputSpec]) -> Batch:
+    for name in (name for name in inputs if name not in request):
+        has_text = any(isinstance(value, str) for value in request.values())
+        hint = ", and tokenise text first" if has_text and inputs[name].dtype != "string" else ""
+        raise NumabenchError(
+            f"no value for input '{name}' (the line has {abridged(list(request), 12) or 'none'}); "
+            f"give each line {abridged(list(inputs), 12)}{hint}"
+        )
+    return {name: _array_of(name, request[name], spec) for name, spec in inputs.items()}
+
+
+def _array_of(name: str, value: Any, spec: InputSpec) -> Any:
+    takes_text = spec.dtype == "string"
+    try:
+        array = np.array(value, object if takes_text else None)
+    except ValueError:
+        raise NumabenchError(
+            f"the lists within '{name}' differ in length; pad them, since lengths may differ only "
+            "from line to line"
+        ) from None
+    if takes_text and all(isinstance(text, str) for text in array.flat):
+        encoded = [text.encode(errors="replace") for text in array.flat]
+        return np.array(encoded, object).reshape(array.shape)
+    if takes_text or array.dtype.kind not in "biuf":
+        fix = "tokenise text first" if array.dtype.kind == "U" else "correct its value"
+        raise NumabenchError(
+            f"input '{name}' takes only {'text' if takes_text else 'numbers'}; {fix}"
+        )
+    return array
+
+
+def _axes_shown_by(arrays: Batch, inputs: Mapping[str, InputSpec], axes: Axes) -> Axes:
+    """A value that lacks an axis has a batch there, even if the signature does not show it."""
+    return {
+        name: axis_left_out(inputs[name], arrays[name].shape) if axis is None else axis
+        for name, axis in axes.items()
+    }
+
+
+def _as_row(name: str, array: Any, spec: InputSpec, axis: int | None) -> Any:
+    if spec.shape is None:
+        return array[None]
+    row = InputSpec(without_axis(spec.shape, axis), spec.dtype)
+    wanted = list(row.shape or ())
+    if not array.size:  # An empty list cannot show the sizes of the axes within it.
+        array = array.reshape([*array.shape, *(size or 0 for size in wanted[array.ndim :])])
+    elif not array.ndim and set(wanted) == {1}:
+        array = array.reshape(wanted)
+    if not row.fits(array.shape):
+        has_batch = axis is not None and array.ndim == len(spec.shape)
+        raise NumabenchError(
+            f"input '{name}' takes the shape {wanted} in a line, not {list(array.shape)}; "
+            + ("leave out the batch axis" if has_batch else "correct its value")
+        )
+    return array[None]
