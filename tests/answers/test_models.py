@@ -3,11 +3,10 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
 
 from tests.support.bench import BRIEF, by_name
+from tests.support.own_files import save_onnx
 from tests.support.stored import command
 
 ONCE = BRIEF | {"rounds": 1}
@@ -26,16 +25,7 @@ def _own_cache(tmp_path, monkeypatch):
 
 
 def save(name, nodes, shape, outputs=("y",), **weights):
-    """`nodes` has the op, the inputs and the output of each node, and then any attributes."""
-    graph = helper.make_graph(
-        [helper.make_node(op, ins.split(), [out], **dict(*more)) for op, ins, out, *more in nodes],
-        "model",
-        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, ["batch", *shape])],
-        [helper.make_tensor_value_info(one, onnx.TensorProto.FLOAT, None) for one in outputs],
-        [numpy_helper.from_array(np.asarray(value), key) for key, value in weights.items()],
-    )
-    opsets = [helper.make_opsetid("", 17)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=9), name)
+    save_onnx(name, {"x": ("f4", ["batch", *shape])}, nodes, outputs, **weights)
 
 
 def output_finding(bench, capsys, **base):
@@ -88,6 +78,15 @@ def test_a_merged_batch_must_give_each_request_its_own_answer(bench, capsys, axi
         assert "The check covered all 64 inputs, in every merged size." in text
     else:
         assert "requests merged, its output is off by" in output["reason"]
+
+
+@pytest.mark.rig
+def test_a_file_that_draws_random_numbers_is_not_wrong_for_drawing_others(bench):
+    save("noisy.onnx", [("RandomNormalLike", "x", "noise"), ("Add", "x noise", "y")], [4])
+    vary = {"runtime": ["openvino"]}
+    _, variant = bench.run(base={"model": "noisy.onnx"}, vary=vary, measure=ONCE)["variants"]
+    assert (variant["output"]["check"], variant["output"]["differs"]) == ("unchecked", True)
+    assert "draws random numbers" in variant["output"]["reason"]
 
 
 @pytest.mark.rig

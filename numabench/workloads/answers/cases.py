@@ -31,6 +31,8 @@ class About(NamedTuple):
     """The coarsest type that a model's own file computes in."""
     jitter: float | None = None
     """In training, how far the weights move if the last bit of each is changed first."""
+    random: bool = False
+    """Whether a model's own file has an op that draws random numbers."""
 
 
 class Case(NamedTuple):

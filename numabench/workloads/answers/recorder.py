@@ -13,7 +13,6 @@ from numabench.workloads.answers.cases import About, Case, Role
 from numabench.workloads.answers.parts import parts_of
 
 if TYPE_CHECKING:
-    from numabench.workloads.inputs.batch_axis import Axes
     from numabench.workloads.inputs.pool import Batch, Pool
 
     Compute = Callable[[Batch], list[Any]]
@@ -78,7 +77,7 @@ class Recorder:
         requests = [(index, n) for n in spanning(size) for index in checked]
         for position in self._affordable(range(len(requests)), 2 * len(checked)):
             index, request = requests[position]
-            alone = _request_of(pool.batch(index), pool.batch_axes, request, size)
+            alone = pool.request_in(index, request, size)
             if alone and _shapes(alone) in shapes:
                 self.add("unmerged", compute_one(alone), batch=index, size=size, request=request)
 
@@ -107,16 +106,3 @@ def _checked_shapes(pool: Pool) -> list[int]:
     by_size = sorted(pool.one_of_each_shape, key=size_of)
     spread = (by_size[position] for position in spanning(len(by_size)))
     return list(dict.fromkeys([0, *spread]))[:_MOST_SHAPES]
-
-
-def _request_of(merged: Batch, axes: Axes, request: int, size: int) -> Batch | None:
-    """One request's rows of a merged batch, unless an input cannot be cut into rows."""
-    from numabench.workloads.inputs.merging import rows_between  # A function may have no NumPy.
-
-    alone = {}
-    for name, value in merged.items():
-        if not hasattr(value, "shape") or hasattr(value, "dense_shape"):
-            return None
-        rows = 0 if axes[name] is None else value.shape[axes[name]] // size
-        alone[name] = rows_between(value, axes[name], request * rows, (request + 1) * rows)
-    return alone

@@ -18,6 +18,7 @@ _NO_NAME = re.compile(r"\W*|-?\d+|none|null|unk(nown)?|dynamic", re.IGNORECASE)
 """What exporters write for any open size, so that two axes of this name need not agree."""
 _QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits")
 """Such as DequantizeLinear, QLinearConv, QAttention, MatMulInteger and MatMulNBits."""
+_RANDOM_OP = re.compile(r"Random.*|Multinomial|Bernoulli")
 _HALF_TYPES = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
 
 
@@ -41,9 +42,12 @@ def read_facts(path: Path) -> dict[str, Any]:
     graphs = list(_with_subgraphs(graph))
     types = {tensor.data_type for one in graphs for tensor in one.initializer}
     precision = next((name for code, name in _HALF_TYPES.items() if code in types), "float32")
-    if any(_QUANTISED_OP.search(node.op_type) for one in graphs for node in one.node):
-        precision = "int8"
-    return {"outputs": [output.name for output in graph.output], "precision": precision}
+    ops = {node.op_type for one in graphs for node in one.node}
+    return {
+        "outputs": [output.name for output in graph.output],
+        "precision": "int8" if any(map(_QUANTISED_OP.search, ops)) else precision,
+        "random": any(map(_RANDOM_OP.fullmatch, ops)),
+    }
 
 
 def _with_subgraphs(graph: Any) -> Iterator[Any]:

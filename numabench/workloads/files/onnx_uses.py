@@ -7,12 +7,14 @@ from typing import Any
 
 import onnx
 
+from numabench.workloads.inputs.batch_axis import BATCH
 from numabench.workloads.inputs.input_spec import InputSpec
 
 _REARRANGING_OPS = (
     *("Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Slice", "Transpose", "Flatten"),
     "Expand",
 )
+_RECURRENT_OPS = ("LSTM", "GRU", "RNN")
 _LOOKUPS = {
     "Gather": [(1, 0)],
     "GatherBlockQuantized": [(1, 0)],
@@ -25,7 +27,7 @@ _SIZE_OPERANDS = {
     **dict.fromkeys(("Expand", "Reshape", "Tile", "TopK", "Slice", "Split"), slice(1, None)),
     **dict.fromkeys(("Resize", "Upsample"), slice(1, None)),
     **dict.fromkeys(("Pad", "OneHot"), slice(1, 2)),
-    **dict.fromkeys(("LSTM", "GRU", "RNN"), slice(4, 5)),
+    **dict.fromkeys(_RECURRENT_OPS, slice(4, 5)),
     "Loop": slice(0, 2),
     "NonMaxSuppression": slice(2, None),
 }
@@ -35,12 +37,31 @@ _SIZE_OPERANDS = {
 def describe_uses(graph: Any, inputs: Mapping[str, InputSpec]) -> None:
     """Fill in the specs. ONNX lists each node after its inputs, so one pass is enough."""
     _read_tables_and_scales(graph, dict(inputs), {})
+    _name_recurrent_batches(graph, inputs)
     for name in _deciding_inputs(graph, {name: frozenset({name}) for name in inputs}):
         inputs[name].decides_work = True
 
 
 def subgraphs_of(node: Any) -> list[Any]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def _name_recurrent_batches(graph: Any, inputs: Mapping[str, InputSpec]) -> None:
+    """A recurrent op has the batch second in its sequence and its states, whatever it is named."""
+    sequence_first = [
+        node
+        for node in graph.node
+        if node.op_type in _RECURRENT_OPS
+        and not any(one.name == "layout" and one.i for one in node.attribute)
+    ]
+    fed = (
+        inputs.get(name) for node in sequence_first for name in (node.input[0], *node.input[5:7])
+    )
+    for spec in (one for one in fed if one and len(one.axis_names) == 3):
+        label = spec.axis_name(1)
+        for other in inputs.values():
+            other.axis_names = tuple(BATCH if label and n == label else n for n in other.axis_names)
+        spec.axis_names = (spec.axis_names[0], BATCH, spec.axis_names[2])
 
 
 def _read_tables_and_scales(

@@ -16,6 +16,8 @@ Shapes = Mapping[str, "Sequence[int | str | None] | None"]
 """Whole shapes, with the word `batch` on that axis and `None` for what is unknown."""
 
 _LENGTH, _COUNT, _SAMPLE_RATE = 128, 8, 16_000
+_SAMPLES = 512
+"""A model of audio cuts its input into windows, which are longer than the usual example."""
 _PAST = re.compile(r"past[\w ]*", re.IGNORECASE)
 _PAST_AND_NEW = re.compile(r"past.*\+|\+.*past|total", re.IGNORECASE)
 _MOST_NAMES = 6
@@ -58,19 +60,31 @@ def _example_shapes(
 ) -> tuple[dict[str, list[Any]], list[str]]:
     """Every shape with its gaps filled, and the inputs that must be stated to fill them all."""
     sizes = _decoder_sizes(inputs, shapes)
-    examples, needed, settled = {}, [], set()
+    usual = _SAMPLES if _takes_audio(inputs) else _LENGTH
+    examples, needed = {}, []
+    settled: set[str | None] = set()
     for name, spec in inputs.items():
         shape = shapes[name]
-        example = [BATCH, None] if shape is None else list(shape)
+        example: list[Any] = [BATCH, None] if shape is None else list(shape)
         gaps = {axis: spec.axis_name(axis) for axis, size in enumerate(example) if size is None}
         if any(not label or label not in settled for label in gaps.values()):
             needed.append(name)
         settled.update(gaps.values())
         for axis, label in gaps.items():
             is_batch = axis == state_axis(spec) and BATCH not in example
-            example[axis] = BATCH if is_batch else sizes.get(label, _LENGTH)
+            example[axis] = BATCH if is_batch else sizes.get(label, usual)
         examples[name] = example
     return examples, needed
+
+
+def _takes_audio(inputs: Mapping[str, InputSpec]) -> bool:
+    labels = (label for spec in inputs.values() for label in spec.axis_names[1:] if label)
+    return any(map(_is_sample_rate, inputs)) or any("samples" in words_of(one) for one in labels)
+
+
+def _is_sample_rate(name: str) -> bool:
+    words = words_of(name)
+    return "sr" in words or ("rate" in words and not words.isdisjoint({"sample", "sampling"}))
 
 
 def _decoder_sizes(inputs: Mapping[str, InputSpec], shapes: Shapes) -> dict[str | None, int]:
@@ -111,6 +125,6 @@ def _value_option(name: str, spec: InputSpec, length: int) -> str:
         return option(name, "value", [1.0] * count if count and 1 < count <= _COUNT else 1.0)
     if not spec.has_one_number_in_a_row:
         return option(name, "range", [1, _COUNT])
-    if words_of(name) & {"sr", "rate"}:
+    if _is_sample_rate(name):
         return option(name, "value", _SAMPLE_RATE)
     return option(name, "value", length if is_named_length(name) else _COUNT)

@@ -38,7 +38,7 @@ def state_axis(spec: InputSpec) -> int | None:
 def axis_left_out(spec: InputSpec, sizes: Sequence[Any]) -> int | None:
     """The axis that one row of these sizes lacks, for an input whose signature shows no batch."""
     shape = spec.shape or ()
-    for axis in (0 if shape and shape[0] else None, state_axis(spec)):
+    for axis in (state_axis(spec), 0 if shape and shape[0] else None):
         if axis is not None and InputSpec(without_axis(shape, axis), spec.dtype).fits(sizes):
             return axis
     return None
@@ -46,6 +46,11 @@ def axis_left_out(spec: InputSpec, sizes: Sequence[Any]) -> int | None:
 
 def without_axis(shape: Sequence[Any], axis: int | None) -> tuple[Any, ...]:
     return tuple(size for position, size in enumerate(shape) if position != axis)
+
+
+def rows_between(array: Any, axis: int | None, start: int, stop: int) -> Any:
+    """Some rows of a batch, with any padding. An array that has no batch axis stays whole."""
+    return array if axis is None else array[(*[slice(None)] * axis, slice(start, stop))]
 
 
 def _stated_axis(spec: InputSpec, stated: Mapping[str, Any], default: int | None) -> int | None:

@@ -6,7 +6,7 @@ import codecs
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,22 @@ _MOST_CHARACTERS = 64 * 2**20
 _ONE_A_LINE = 'write one object a line, as in {"input_ids": [101, 2023, 102]}'
 
 
+class _SharedSize(NamedTuple):
+    """Two axes that the model's file gives one name, each as an input and an axis of its rows."""
+
+    label: str
+    one: tuple[str, int]
+    other: tuple[str, int]
+
+    def sizes_in(self, part: Batch) -> list[int]:
+        return [part[name].shape[axis] for name, axis in (self.one, self.other)]
+
+
 def read_jsonl(path: Path, inputs: Mapping[str, InputSpec]) -> Rows:
     """Without any `inputs`, this checks only that each line is an object."""
     parts: list[Batch] = []
     axes, characters, number = batch_axes(inputs), 0, 0
+    shared: list[_SharedSize] = []
     try:
         with path.open(encoding=_encoding_of(path)) as file:
             while line := file.readline(_MOST_CHARACTERS):
@@ -38,7 +50,9 @@ def read_jsonl(path: Path, inputs: Mapping[str, InputSpec]) -> Rows:
                 arrays = _arrays_of(_parse(line), inputs)
                 if not parts:
                     axes = _axes_shown_by(arrays, inputs, axes)
+                    shared = _shared_sizes(inputs, axes)
                 parts.append({n: _as_row(n, arrays[n], inputs[n], axes[n]) for n in inputs})
+                _refuse_new_disagreement(parts[0], parts[-1], shared)
     except NumabenchError as error:
         raise NumabenchError(f"{path}:{number}: {error}") from None
     except UnicodeError as error:
@@ -112,6 +126,27 @@ def _axes_shown_by(arrays: Batch, inputs: Mapping[str, InputSpec], axes: Axes) -
         name: axis_left_out(inputs[name], arrays[name].shape) if axis is None else axis
         for name, axis in axes.items()
     }
+
+
+def _shared_sizes(inputs: Mapping[str, InputSpec], axes: Axes) -> list[_SharedSize]:
+    firsts: dict[str, tuple[str, int]] = {}
+    return [
+        _SharedSize(label, first, (name, axis))
+        for name, spec in inputs.items()
+        for axis, label in enumerate(without_axis(spec.axis_names, axes[name]), 1)
+        if label and (first := firsts.setdefault(label, (name, axis)))[0] != name
+    ]
+
+
+def _refuse_new_disagreement(first: Batch, part: Batch, shared: list[_SharedSize]) -> None:
+    """Padding would hide it. If the first line disagrees too, the file's names may be wrong."""
+    for size in shared:
+        one, other = size.sizes_in(part)
+        if one != other and len(set(size.sizes_in(first))) == 1:
+            raise NumabenchError(
+                f"'{size.one[0]}' and '{size.other[0]}' share the size '{size.label}', which "
+                f"cannot be both {one} and {other}; correct this line"
+            )
 
 
 def _as_row(name: str, array: Any, spec: InputSpec, axis: int | None) -> Any:

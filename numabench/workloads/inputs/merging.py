@@ -1,4 +1,4 @@
-"""Joining several requests into one batch, as a server does, and cutting a batch up again."""
+"""Joining several requests into one batch, as a server does."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def join_padded(arrays: Sequence[Any], axis: int) -> Any:
     Numbers are padded with zeros, so a mask hides the padding. Text is padded with empty strings.
     """
     if len({array.shape for array in arrays}) == 1:
-        return np.concatenate(arrays, axis)
+        return np.ascontiguousarray(np.concatenate(arrays, axis))
     shape = np.max([array.shape for array in arrays], axis=0)
     shape[axis] = sum(array.shape[axis] for array in arrays)
     dtype = np.result_type(*{array.dtype for array in arrays})
@@ -36,8 +36,3 @@ def join_padded(arrays: Sequence[Any], axis: int) -> Any:
         joined[tuple(place)] = array
         start += array.shape[axis]
     return joined
-
-
-def rows_between(array: Any, axis: int | None, start: int, stop: int) -> Any:
-    """Some rows of a batch, with any padding. An array that has no batch axis stays whole."""
-    return array if axis is None else array[(*[slice(None)] * axis, slice(start, stop))]

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from numabench.workloads.inputs.batch_axis import Axes, rows_between
+
 Batch = dict[str, Any]
 
 
@@ -36,14 +38,24 @@ class Pool:
     contrast: Batch | None = None
     """Valid inputs unlike the first batch, which show how far the output depends on its input."""
     note: str | None = None
-    batch_axes: dict[str, int | None] = field(default_factory=dict)
-    """The batch axis of each input, or `None` for an input that has no batch."""
+    batch_axes: Axes = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.first_alike)
 
     def batch(self, index: int) -> Batch:
         return {name: values[index % len(values)] for name, values in self.values.items()}
+
+    def request_in(self, index: int, request: int, requests: int) -> Batch | None:
+        """One of the requests that a batch merges, unless an input cannot be cut into rows."""
+        alone = {}
+        for name, value in self.batch(index).items():
+            if not hasattr(value, "shape") or hasattr(value, "dense_shape"):
+                return None
+            axis = self.batch_axes[name]
+            rows = 0 if axis is None else value.shape[axis] // requests
+            alone[name] = rows_between(value, axis, request * rows, (request + 1) * rows)
+        return alone
 
     @property
     def one_of_each_shape(self) -> list[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -95,28 +95,30 @@ def _grouped_by_shape(parts: list[Batch], inputs: Mapping[str, InputSpec]) -> li
 
 def _dealt(parts: list[Batch], axes: Axes, batch: int) -> Iterator[tuple[Batch, int]]:
     """Each batch, with how many of its rows are new. The first rows fill up the last batch."""
-
-    def endless() -> Iterator[Batch]:
-        while True:
-            for part in parts:
-                yield from (_as_request(part, row, axes) for row in range(_count(part)))
-
-    stream, total = endless(), sum(map(_count, parts))
+    following, total = cycle(parts), sum(map(_count, parts))
+    part, row = next(following), 0
     for start in range(0, total, batch):
-        yield merge_requests(list(islice(stream, batch)), axes), min(batch, total - start)
+        pieces, missing = [], batch
+        while missing:
+            # A lone part starts over within one piece, which is quicker for a large batch.
+            count = missing if len(parts) == 1 else min(missing, _count(part) - row)
+            pieces.append(_piece_of(part, np.arange(row, row + count) % _count(part), axes))
+            missing, row = missing - count, row + count
+            if row >= _count(part):
+                part, row = next(following), 0
+        yield merge_requests(pieces, axes), min(batch, total - start)
 
 
-def _as_request(part: Batch, row: int, axes: Axes) -> Batch:
-    """One row of each input, with a batch axis of size 1 where the model has one."""
-    request = {}
+def _piece_of(part: Batch, rows: Any, axes: Axes) -> Batch:
+    """Those rows of each input on its batch axis, or the first of them if it has no batch."""
+    piece = {}
     for name, axis in axes.items():
-        at = row % len(part[name])
         if axis is None:
-            request[name] = part[name][at, ...].copy()
+            piece[name] = part[name][rows[0] % len(part[name]), ...].copy()
         else:
-            rows = part[name][at : at + 1]
-            request[name] = np.moveaxis(rows, 0, min(axis, rows.ndim - 1)) if axis else rows
-    return request
+            taken = part[name][rows % len(part[name])]
+            piece[name] = np.moveaxis(taken, 0, min(axis, taken.ndim - 1))
+    return piece
 
 
 def _remark_on_padding(rows: Rows, inputs: Mapping[str, InputSpec]) -> str:

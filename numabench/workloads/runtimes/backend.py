@@ -11,7 +11,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, abridged
 from numabench.workloads.answers.cases import About
 from numabench.workloads.catalog import Source
 from numabench.workloads.inputs.pool import Batch, Pool
@@ -21,8 +21,9 @@ from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
 POOLS_FILE = "inputs.pickle"
 """It holds a `Pool` of arrays for each batch size, and never leaves the user's own cache."""
 FACTS_FILE = "facts.json"
-"""For a model in a runtime's own format, it holds the names of its outputs and its precision."""
+"""For a model in a runtime's own format, it holds what `own_files.read_facts` returns."""
 _LONGEST_CAUSE = 400
+_MOST_INPUTS_SHOWN = 4
 
 
 def load(spec: Spec) -> Workload:
@@ -46,7 +47,7 @@ class RuntimeModel(Workload):
             is_own_file = OWN_RUNTIME.get(Source(spec.source)) == spec.runtime
             fault = NumabenchError if is_own_file else UnsupportedError
             if is_own_file and hasattr(self, "_run"):
-                cause = f"{cause.rstrip('.')}; if it takes other sizes or values, correct 'inputs'"
+                cause = f"{cause.rstrip('.')}; {_advice_on_inputs(pools[spec.batch])}"
             raise fault(f"{self._runtime.title} cannot run {spec.model}: {cause}") from error
         self.add_note(pools[spec.batch].note)
         self.pool = pools[spec.batch]
@@ -54,7 +55,9 @@ class RuntimeModel(Workload):
         facts = json.loads(facts_file.read_text()) if facts_file.exists() else {}
         self._outputs = _positions(facts.get("outputs", []), self._runtime.output_names(model))
         self.about_answer = About(
-            named=bool(self._outputs), precision=facts.get("precision", "float32")
+            named=bool(self._outputs),
+            precision=facts.get("precision", "float32"),
+            random=facts.get("random", False),
         )
 
     @property
@@ -90,6 +93,15 @@ class RuntimeModel(Workload):
         if not self._outputs:
             return [arrays]
         return [{name: arrays[position] for name, position in self._outputs.items()}]
+
+
+def _advice_on_inputs(pool: Pool) -> str:
+    """A file may leave open a size of which its graph takes only one, such as an image's height."""
+    shapes = [f"{name} {list(array.shape)}" for name, array in pool.batch(0).items()]
+    return (
+        f"it was given {abridged(shapes, _MOST_INPUTS_SHOWN)}, so correct 'inputs' if it takes "
+        "other sizes or values"
+    )
 
 
 def _positions(names: list[str], ports: list[set[str]]) -> dict[str, int]:

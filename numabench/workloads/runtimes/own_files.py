@@ -42,7 +42,7 @@ def read_inputs(
 
 
 def read_facts(path: Path, signature: str | None = None) -> dict[str, Any]:
-    """The names of its outputs, and the coarsest type that it computes in."""
+    """The names of its outputs, its coarsest type, and whether it draws random numbers."""
     if source_of(str(path)) is Source.ONNX:
         from numabench.workloads.files import onnx_file
 
