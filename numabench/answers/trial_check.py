@@ -38,6 +38,7 @@ class TrialCheck:
             self._check,
             broken=self._check.broken or broken,
             broken_late=self._check.broken_late or broken_late,
+            random=answer.about.random,
         )
         if broken:
             return

@@ -24,7 +24,7 @@ from numabench.scenario.values.kinds import (
 )
 from numabench.scenario.values.requests import BATCHING, RATE, Batching
 from numabench.scenario.values.swap import SWAP
-from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input
+from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input, with_whole_input_name
 from numabench.workloads.capabilities import Can, Capabilities
 from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.kinds import KINDS, Kind
@@ -120,12 +120,13 @@ class Settings(Section):
     inputs: Annotated[
         str | dict[str, Input], INPUTS, _DEFINES_MODEL | Scope.STEP, Can.TAKE_INPUTS
     ] = {}
-    """A `shape` (without the batch dimension) and a `range` for each input by name, or an `.npz` or
-    `.tfrecord` file of real inputs. A size may be a range, as in `[16-128]`; `[]` is a scalar."""
+    """A `.jsonl`, `.npz` or `.tfrecord` file of real inputs; or for each input by name a `shape`, a
+    `range`, a constant `value`, or `batch: false`. A shape leaves out the batch, or has the word
+    `batch` on that axis. See [inputs](your-model.md#inputs)."""
     tags: Annotated[tuple[str, ...], list_of(TEXT), _DEFINES_MODEL, Can.CHOOSE_TAGS] = ()
     """The tag set of a SavedModel to load: `serve`, or else its only one."""
     signature: Annotated[str | None, TEXT, _DEFINES_MODEL, Can.CHOOSE_SIGNATURE] = None
-    """The signature of a SavedModel to call: `serving_default`, or else its only one."""
+    """The signature of a SavedModel or `.tflite` to call: `serving_default`, or its only one."""
     imports: Annotated[tuple[str, ...], list_of(TEXT), Scope.LOADING, Can.IMPORT_LAYERS] = ()
     """Modules or `.py` files that define a saved model's custom layers."""
     safe_mode: Annotated[bool, SWITCH, Scope.LOADING, Can.HOLD_CODE] = True
@@ -265,7 +266,7 @@ class Settings(Section):
 
     def at(self, key: str) -> Any:
         """The value under a dotted key, or `None`."""
-        name, *rest = key.split(".")
+        name, *rest = with_whole_input_name(tuple(key.split(".")), may_end_in_name=True)
         value = self.model_dump(mode="json", include={name})[name]
         for part in rest:
             value = value.get(part) if isinstance(value, dict) else None

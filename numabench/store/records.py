@@ -109,6 +109,8 @@ class Effect:
     tensorflow: TensorFlowEffect | None
     gpus: tuple[GpuEffect, ...] = ()
     runtime: RuntimeEffect | None = None
+    pytorch: RuntimeEffect | None = None
+    """This is there if a user's code has imported PyTorch."""
 
     def on(self, gpu: Gpu) -> GpuEffect | None:
         digits = (gpu.uuid or "").replace("-", "")
@@ -297,6 +299,8 @@ class AnswerCheck:
     coverage: Coverage | None = None
     seconds: float = 0
     """The time that the runner took to compare."""
+    random: bool = False
+    """Whether the model's own file has an op that draws random numbers."""
 
 
 @dataclass(frozen=True)

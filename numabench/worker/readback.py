@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from numabench.worker import gpus, used_files
+from numabench.workloads.frameworks import pytorch_effect
 from numabench.workloads.tensorflow import internals
 
 _OPENMP = re.compile(r"/lib(gomp|iomp5?|omp)[-.]")
@@ -32,6 +33,7 @@ def effect() -> dict[str, Any]:
         # NumPy's BLAS reads OMP_NUM_THREADS as well, but TensorFlow's ops never go through it.
         "openmp": bool(_OPENMP.search(libraries) or (not tensorflow and _BLAS.search(libraries))),
         "tensorflow": tensorflow,
+        "pytorch": pytorch_effect(),
         "gpus": gpus.describe(),
     }
 

@@ -255,7 +255,7 @@ def test_the_callback_counts_every_batch_of_an_execution(keras, at_once, counts)
     """The dataset's length is unknown, as that of a TFRecord file is."""
     import tensorflow as tf
 
-    from numabench.workloads.tensorflow.callback import batch_callback
+    from numabench.workloads.keras_callback import batch_callback
 
     seen = []
     loop = SimpleNamespace(enter=list, leave=list, steps_done=lambda _, count: seen.append(count))

@@ -67,7 +67,7 @@ def _fault_by_itself(
         return f"{broken} after many steps"
     graph, unsteady = evidence.graph(variant.baseline), _differing(one.late for one in theirs)
     merged = _differing(check.merged for check in own)
-    if graph and graph.random:
+    if (graph and graph.random) or any(check.random for check in own):
         return None
     return _first(fault for name, fault in merged.items() if name not in unsteady)
 
@@ -115,6 +115,8 @@ def _why_answers_may_differ(evidence: Evidence, variant: Planned, baseline: Plan
     keys = () if evidence.run.header.check else Settings.names_in(Scope.ANSWER)
     if differing := [key for key in keys if ours.at(key) != theirs.at(key)]:
         return f"another '{differing[0]}' may give another output"
+    if any(check.random for check in _checks(evidence, baseline)):
+        return "the model draws random numbers, and each process may draw other ones"
     graph = evidence.graph(baseline.name)
     if graph and graph.random and ours.xla != theirs.xla:
         return "the step draws random numbers, and XLA draws other ones"
