@@ -9,6 +9,7 @@ from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.samples import Pair, Sample
 from numabench.analysis.stats.intervals import (
     Estimate,
+    QueuedEstimate,
     mean_of,
     pooled_figure,
     ratio_of_means,
@@ -94,13 +95,24 @@ class Percentile(Metric):
         if len(times) < steps_needed(QUANTILES[self.name]) or is_overloaded(samples):
             return None
         pooled_ms = 1e3 * percentiles_of(times)[self.name]
-        return pooled_figure(pooled_ms, [self.of_trial(sample) for sample in samples])
+        measured = pooled_figure(pooled_ms, [self.of_trial(sample) for sample in samples])
+        if not samples[0].served:
+            return measured
+        return QueuedEstimate.of(measured, [self._replayed_ms(sample) for sample in samples])
+
+    def _replayed_ms(self, sample: Sample) -> float:
+        assert sample.served
+        return 1e3 * sample.served.replayed_s[QUANTILES[self.name]]
 
     def ratio(self, evidence: Evidence, pairs: list[Pair]) -> Estimate | None:
         own = self.estimate(evidence, [pair.own for pair in pairs])
         other = self.estimate(evidence, [pair.baseline for pair in pairs])
         by_round = [self.of_trial(pair.own) / self.of_trial(pair.baseline) for pair in pairs]
-        return pooled_figure(own.value / other.value, by_round) if own and other else None
+        measured = pooled_figure(own.value / other.value, by_round) if own and other else None
+        if not measured or not pairs[0].own.served:
+            return measured
+        replayed = [self._replayed_ms(one.own) / self._replayed_ms(one.baseline) for one in pairs]
+        return QueuedEstimate.of(measured, replayed)
 
 
 THROUGHPUT = Throughput("throughput", "items_per_s", "{items}/s", higher_is_better=True)

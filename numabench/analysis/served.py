@@ -5,11 +5,13 @@ from statistics import fmean
 
 import numpy as np
 
-from numabench.queueing.capacity import LoadCurve, load_curve
+from numabench.queueing.capacity import LoadCurve, load_curve, replayed_at
 from numabench.queueing.replay import Service, prepared_times
 from numabench.store.records import Series, Trial
 from numabench.store.run import Run
 from numabench.store.steps import RequestTimes, Seconds, read_requests, steady_steps
+
+_QUANTILES = (0.5, 0.9, 0.99)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,9 @@ class Served:
     """Each turn's steps over the back-to-back times of their sizes, for the slowest instance."""
     curve: LoadCurve | None
     """Only a trial of `rate: max` has one."""
+    failed_share: float
+    replayed_s: dict[float, float]
+    """The quantiles of latency that its steps would give at this rate, in the long run."""
 
 
 def served_by(run: Run, trial: Trial, round_number: int) -> Served:
@@ -41,6 +46,9 @@ def served_by(run: Run, trial: Trial, round_number: int) -> Served:
     service, instances = service_of(run, [(trial, slowest)]), len(trial.instances)
     limits = run.header.goal.latency_limits
     offered = np.average(records[0].offered_per_s[start:], weights=records[0].clock_s[start:])
+    failed_share = sum(one.failed for one in records) / sum(sum(one.served) for one in records)
+    replayed = replayed_at(float(offered), service, instances, round_number)
+    curve = load_curve(service, instances, limits, round_number) if settings.rate == "max" else None
     return Served(
         requests=int(sizes.sum()),
         offered_per_s=float(offered),
@@ -51,9 +59,9 @@ def served_by(run: Run, trial: Trial, round_number: int) -> Served:
         delay_s=fmean(float(requests.delays.mean()) for _, requests in parts),
         generator_cpus=fmean(one.generator_cpu_s / sum(one.clock_s) for one in records),
         turn_slowdowns=_turn_slowdowns(run, trial, slowest),
-        curve=load_curve(service, instances, limits, round_number)
-        if settings.rate == "max"
-        else None,
+        curve=curve and curve.with_failures(failed_share, float(offered)),
+        failed_share=failed_share,
+        replayed_s=dict(zip(_QUANTILES, np.quantile(replayed, _QUANTILES).tolist(), strict=True)),
     )
 
 
@@ -65,15 +73,17 @@ def slowest_instance(run: Run, trial: Trial) -> Series:
 
 
 def service_of(run: Run, instances: list[tuple[Trial, Series]]) -> Service:
-    """A step's delay belongs to its time here, since the next step has to wait for both."""
+    """A step's delay belongs to its time here, unless it was a server's client that was late."""
     parts = [_steady(run, trial, series) for trial, series in instances]
     first, series = instances[0]
     assert series.requests
+    settings = run.variants[first.variant].settings
     return Service.measured(
-        run.variants[first.variant].settings.merging,
+        settings.visible_merging,
         series.requests.prepared_s,
-        np.concatenate([steps + requests.delays for steps, requests in parts]),
+        np.concatenate([steps if settings.server else steps + one.delays for steps, one in parts]),
         np.concatenate([requests.sizes for _, requests in parts]),
+        series.requests.lanes,
     )
 
 
@@ -89,7 +99,7 @@ def _steady(run: Run, trial: Trial, series: Series) -> tuple[Seconds, RequestTim
 
 def _turn_slowdowns(run: Run, trial: Trial, series: Series) -> np.ndarray:
     assert series.requests
-    batching = run.variants[trial.variant].settings.merging
+    batching = run.variants[trial.variant].settings.visible_merging
     sizes = read_requests(run.folder, series, trial.steady_from).sizes
     usual_s = prepared_times(batching, series.requests.prepared_s, sizes)
     starts = np.cumsum([0, *series.steps[trial.steady_from : -1]])

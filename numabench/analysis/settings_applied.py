@@ -88,7 +88,7 @@ def _not_applied(variant: Planned, instance: Instance, effect: Effect | None) ->
     elif effect and effect.tensorflow and effect.tensorflow.ran_ops:
         yield from _overridden(settings, instance, effect.tensorflow)
         yield from _data_not_applied(settings, effect.tensorflow)
-    else:
+    elif not (settings.server and settings.is_converted):  # Its server's own code sets those.
         yield from _without_tensorflow(variant, effect)
 
 

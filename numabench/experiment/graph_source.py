@@ -164,7 +164,13 @@ def _live(sources: Sequence[GraphSource]) -> Iterator[list[LiveTrial]]:
                     raise NumabenchError(f"{one} cannot run here: {variant.reason}")
                 if not variant.settings.can(Can.PROFILE):
                     raise NumabenchError(_without_graph(one, variant))
-                trials += stack.enter_context(resident([variant], directory, topology))
+                trials += stack.enter_context(
+                    resident(
+                        [replace(variant, settings=variant.settings.reset("server"))],
+                        directory,
+                        topology,
+                    )
+                )
             yield trials
     except (TrialError, InspectionError) as error:
         raise NumabenchError(f"{' and '.join(map(str, sources))}: {error}") from None

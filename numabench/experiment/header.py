@@ -89,14 +89,27 @@ class EditedError(NumabenchError):
 
 def refuse_edited_files(run: Run, directory: Path) -> None:
     """A round counts only if the workload's files are, at its end, what they were at the start."""
-    fixed = {_UNCOMMITTED, *(variant.settings.revision for variant in run.header.variants)}
-    stored = {k: v for k, v in (run.header.files | run.modules).items() if k not in fixed}
-    if edited := changed_files(stored, digest_files(directory, stored)):
+    if edited := _edited_files(run, directory):
         raise EditedError(
             f"{abridged(edited, 5)} changed during round {run.next_round}, so that round does not "
             f"count and the run has stopped; undo the change and add -o {run.folder} --resume, or "
             "start a new run"
         )
+
+
+def refuse_changed_files(run: Run, directory: Path) -> None:
+    """Refuse to export a model that is no longer the one that was measured."""
+    if edited := _edited_files(run, directory):
+        raise NumabenchError(
+            f"{abridged(edited, 5)} in {directory} is not as it was in this run, so the export "
+            "would not be what was measured; restore it, or start a new run"
+        )
+
+
+def _edited_files(run: Run, directory: Path) -> list[str]:
+    fixed = {_UNCOMMITTED, *(variant.settings.revision for variant in run.header.variants)}
+    stored = {k: v for k, v in (run.header.files | run.modules).items() if k not in fixed}
+    return changed_files(stored, digest_files(directory, stored))
 
 
 def refuse_changed(folder: Path, whole: str, parts: list[str]) -> None:

@@ -1,20 +1,25 @@
 """Measuring round after round, and keeping the user informed."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from numabench.analysis.capacity import predicted_capacities
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.scheduling.agenda import Agenda
 from numabench.analysis.scheduling.costs import round_cost
+from numabench.analysis.scheduling.load_tests import kept_for_load_tests_s, load_tests
 from numabench.analysis.scheduling.scheduler import Round, schedule
 from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.errors import counted
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import refuse_edited_files
 from numabench.experiment.prepare import Preparer
+from numabench.experiment.servers import ServerFolders, UnservableError, has_model_to_serve
 from numabench.plan.records import Notice, Planned
+from numabench.queueing.load_test import LoadTestPlan
 from numabench.runner.group import RoundPlan
 from numabench.runner.processes.failures import OutOfTimeError
 from numabench.runner.round import Runner
@@ -23,7 +28,7 @@ from numabench.runner.turns import TrialLength
 from numabench.scenario.settings import Measure
 from numabench.scenario.values.kinds import duration
 from numabench.store.folder import Writer
-from numabench.store.records import Added, Choice, End, RoundEnd, Warned
+from numabench.store.records import Added, Choice, End, Failure, RoundEnd, Warned
 
 FEWEST_SEARCH_TRIALS = 30
 """A search needs this many trials to find anything, so no one of them may take a larger share."""
@@ -69,18 +74,29 @@ class RoundLoop:
         self._preparer = preparer
         self._progress = progress
         self._round_plan: RoundPlan | None = None
+        self._servers = ServerFolders(writer.run, directory, writer.run.header.host.topology)
 
     def admit(self, variant: Planned, choice: Choice) -> None:
         """Add a variant to a run that is under way, prepared as those of its plan were."""
         [ready] = self._preparer.prepare([variant])
         self.writer.append(Added(ready, choice))
 
-    def scheduled(self, strategy: Strategy) -> Iterator[Round]:
+    def scheduled(self, strategy: Strategy, kept_s: float = 0) -> Iterator[Round]:
         return schedule(
-            lambda: strategy(self), self.evidence, lambda: self.clock.left_s, self.writer.append
+            lambda: strategy(self),
+            self.evidence,
+            lambda: self.clock.left_s - kept_s,
+            self.writer.append,
         )
 
-    def run(self, rounds: Iterable[Round]) -> bool:
+    def with_load_tests(self, strategy: Strategy) -> Iterator[Round | LoadTestPlan]:
+        """The rounds of a race, and then a load test of each winner that serves requests."""
+        yield from self.scheduled(
+            strategy, kept_for_load_tests_s(self.writer.run, self.clock.left_s)
+        )
+        yield from load_tests(self.evidence, lambda: self.clock.left_s)
+
+    def run(self, rounds: Iterable[Round | LoadTestPlan]) -> bool:
         """Measure each round before the next is asked for. Returns whether it was interrupted."""
         try:
             if not self.writer.run.ended:
@@ -89,14 +105,17 @@ class RoundLoop:
             return True
         return False
 
-    def _measure(self, rounds: Iterable[Round]) -> None:
+    def _measure(self, rounds: Iterable[Round | LoadTestPlan]) -> None:
         runner = Runner(self._directory, self.writer, self)
         try:
             for scheduled in rounds:
-                self._round_plan = self._plan_of(scheduled)
-                self.tick()
-                runner.measure(self._round_plan)
-                self._end_round()
+                if isinstance(scheduled, LoadTestPlan):
+                    self._test_load(runner, scheduled)
+                elif self._has_servers(scheduled.names):
+                    self._round_plan = self._plan_of(scheduled)
+                    self.tick()
+                    runner.measure(self._round_plan)
+                    self._end_round()
         except OutOfTimeError:
             self._end_round()  # Its finished groups still count.
         finally:
@@ -104,6 +123,36 @@ class RoundLoop:
         if not self.writer.run.halted:
             self._check_rounds()
             self.writer.append(End(self.clock.elapsed_s))
+
+    def _has_servers(self, names: Iterable[str]) -> bool:
+        """Make those of `server: true`. If one cannot be made, the round is scheduled again."""
+        for variant in (self.writer.run.variants[name] for name in names):
+            try:
+                if variant.settings.server and variant.settings.model:
+                    self._servers.make(variant)
+            except UnservableError as error:
+                reason = f"numabench's server cannot run it: {error}"
+                self.writer.append(Failure(variant.name, reason, skipped=True))
+                return False
+        return True
+
+    def _test_load(self, runner: Runner, plan: LoadTestPlan) -> None:
+        """A model goes through numabench's server if that can run it, and else behind the queue."""
+        run, began, unservable = self.writer.run, time.monotonic(), None
+        variant = run.variants[plan.variant]
+        if has_model_to_serve(run, variant):
+            try:
+                self._servers.make(variant)
+                settings = variant.settings.model_copy(update={"server": True})
+                variant = replace(variant, settings=settings)
+            except UnservableError as error:
+                unservable = str(error)
+        if self._round_plan:
+            self._round_plan = replace(self._round_plan, variants=[variant], confirming=True)
+        plan = replace(plan, wall_s=plan.wall_s - (time.monotonic() - began))
+        found = runner.test_load(variant, plan, self.clock.timeouts(1))
+        refuse_edited_files(run, self._directory)
+        self.writer.append(replace(found, unservable=unservable))
 
     def _plan_of(self, scheduled: Round) -> RoundPlan:
         run, clock, confirming = self.writer.run, self.clock, scheduled.confirming

@@ -18,8 +18,6 @@ from numabench.scratch import clear_abandoned
 from numabench.sides.side import side_of
 from numabench.worker.messages import Convert
 from numabench.workloads.cache import UNFINISHED
-from numabench.workloads.catalog import source_of
-from numabench.workloads.runtimes.registry import OWN_RUNTIME
 
 _BUILD_SCOPE = Scope.MODEL | Scope.LOADING | Scope.PROCESS
 
@@ -72,7 +70,7 @@ class Preparer:
 
 def _to_build(settings: Settings) -> Settings:
     """The settings of the trial that builds what is converted. A runtime lowers the precision."""
-    plain = settings.reset("xla", "freeze", "rate", "batching", "allocator")
+    plain = settings.reset("xla", "freeze", "rate", "batching", "server", "allocator")
     if settings.kind.own_runtime or settings.in_tensorflow:
         return plain
     plain = plain.reset("runtime", "precision")

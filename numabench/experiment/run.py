@@ -86,7 +86,7 @@ def run_experiment(
         from numabench.report.folder import write_results
 
         try:
-            interrupted = loop.run(loop.scheduled(experiment.strategy))
+            interrupted = loop.run(loop.with_load_tests(experiment.strategy))
         except EditedError:
             write_results(read_run(loop.writer.run.folder))
             raise

@@ -7,7 +7,6 @@ from pathlib import Path
 from numabench.plan.records import Tree
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Settings
-from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.files.parts import parts_of
 
 

@@ -11,7 +11,7 @@ from numabench.machine.topology import Topology
 from numabench.plan.files import tree_of
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
 from numabench.plan.launch import missing_tool, plan_env, plan_instances
-from numabench.plan.ranks import single_rank_warnings, with_ranks
+from numabench.plan.ranks import refuse_exposed_server, single_rank_warnings, with_ranks
 from numabench.plan.records import ImpossibleError, Memory, Notice, Planned
 from numabench.plan.runtimes import for_its_runtime
 from numabench.plan.unsupported_steps import refuse_uncompilable
@@ -82,6 +82,7 @@ def _plan(
         gpus = select_gpus(settings, topology)
         instances = plan_instances(settings, topology)
         settings = with_ranks(settings, instances, tools)
+        refuse_exposed_server(settings, tools)
         refuse_uncompilable(settings, tools)
         refuse_unplaceable(settings, tools)
     except ImpossibleError as reason:

@@ -5,19 +5,19 @@ from collections.abc import Iterator, Sequence
 
 from numabench.machine.tools import Tools
 from numabench.plan.records import ImpossibleError, Instance, Notice, Planned
+from numabench.plan.supervision import supervised
 from numabench.scenario.settings import Settings
 
 _FIRST_PORT = 23456
 END_OF_RANKS = "RANKS"
 """This line ends a here-document, and must not be indented."""
 _PRIVATE_NETWORK = "unshare --user --map-root-user --net"
-_AWAIT_RANKS = "for rank in $(seq {count}); do wait -n || {{ kill $(jobs -p); exit 1; }}; done"
 
 
 def with_ranks(settings: Settings, instances: Sequence[Instance], tools: Tools) -> Settings:
     """A single instance has nobody to average with, and so runs as a plain process."""
     if not settings.sync or len(instances) == 1:
-        return settings.reset("sync", "network")
+        return settings.reset("sync", *([] if settings.is_users_server else ["network"]))
     faults = {
         "a rank has one device, not several replicas": settings.model and settings.replicas > 1,
         "XLA cannot compile a whole step with its exchange; try 'xla: auto'": settings.xla == "jit",
@@ -32,6 +32,15 @@ def with_ranks(settings: Settings, instances: Sequence[Instance], tools: Tools) 
             "firewall covers this machine, allow that with --set base.network=host"
         )
     return settings
+
+
+def refuse_exposed_server(settings: Settings, tools: Tools) -> None:
+    is_private = settings.is_users_server and settings.network == "private"
+    if is_private and (fault := tools.private_network_fault()):
+        raise ImpossibleError(
+            f"a server gets a network namespace of its own, which this system denies ({fault}); "
+            "bind the server to 127.0.0.1, and add --set base.network=host"
+        )
 
 
 def single_rank_warnings(asked: Sequence[Settings], plan: Sequence[Planned]) -> Iterator[Notice]:
@@ -69,5 +78,4 @@ def as_one_job(variant: Planned, launches: Sequence[str]) -> str:
     private = variant.settings.network == "private"
     shell = f"bash <<'{END_OF_RANKS}'"
     lines = [f"{_PRIVATE_NETWORK} {shell}", "ip link set lo up"] if private else [shell]
-    lines += [f"{launch} &" for launch in launches]
-    return "\n".join([*lines, _AWAIT_RANKS.format(count=len(launches)), END_OF_RANKS])
+    return "\n".join([*lines, *supervised(launches), END_OF_RANKS])

@@ -20,6 +20,8 @@ from numabench.workloads.runtimes.registry import RUNTIMES
 from numabench.workloads.runtimes.runtime import INTERFACE_FILE
 from numabench.workloads.tensorflow.internals import CALL_OPTIONS_CODE
 
+FIRST_PORT = 8000
+"""A server's instances listen on this port and the following ones, except in trials."""
 _IMPORT = "import tensorflow as tf"
 
 
@@ -44,6 +46,7 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
     lines = [
         shell_line(
             (variant.env if alike else env_with_pools(variant, instance))
+            | port_env(variant, FIRST_PORT + index)
             | rank_env(variant, index, usual_ports(variant)),
             [*instance.command, *program_of(variant, index)],
         )
@@ -82,9 +85,12 @@ def _loading_lines(variant: Planned, folder: Path) -> str:
     return "\n".join(lines)
 
 
-def program_of(variant: Planned, index: int) -> tuple[str, ...]:
+def program_of(variant: Planned, index: int, port: int | None = None) -> tuple[str, ...]:
     python = variant.settings.python or "python"
-    return command_line(variant, index, ".") or (python, "your_script.py")
+    return command_line(variant, index, ".", port or FIRST_PORT + index) or (
+        python,
+        "your_script.py",
+    )
 
 
 def shell_line(env: dict[str, str], words: list[str]) -> str:
@@ -123,10 +129,17 @@ def env_with_pools(variant: Planned, instance: Instance) -> dict[str, str]:
     }
 
 
-def command_line(variant: Planned, instance: int, trial_dir: str) -> tuple[str, ...]:
+def port_env(variant: Planned, port: int) -> dict[str, str]:
+    """The variables that tell a server its port."""
+    stated = variant.env.items() if variant.settings.server else ()
+    return {name: text.replace("{port}", str(port)) for name, text in stated if "{port}" in text}
+
+
+def command_line(variant: Planned, instance: int, trial_dir: str, port: int) -> tuple[str, ...]:
     """The variant's command with its placeholders filled in; each word stays one argument."""
     settings = variant.settings
     known = {"instance": instance, "instances": len(variant.instances), "trial_dir": trial_dir}
+    known["port"] = port if settings.server else "{port}"
     words = fill_in(
         settings.command or (),
         lambda name: spell(known[name] if name in known else settings.at(name)),

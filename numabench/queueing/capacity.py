@@ -33,6 +33,12 @@ class LoadCurve:
     def saturation_per_s(self) -> float:
         return float(self.rates_per_s[-1]) / OVERLOAD
 
+    def with_failures(self, share: float, at_per_s: float) -> "LoadCurve":
+        """A failed request misses every limit. Fewer are taken to fail at a lower rate."""
+        failing = share * self.rates_per_s / at_per_s
+        late = {key: np.minimum(shares + failing, 1) for key, shares in self.late_shares.items()}
+        return LoadCurve(self.rates_per_s, late, self.steps)
+
     def late_share(self, quantile: float, rates_per_s: Times) -> Times:
         logs = np.log(self.late_shares[quantile] + _NONE_LATE)
         return np.exp(np.interp(rates_per_s, self.rates_per_s, logs, right=0))
@@ -42,12 +48,21 @@ def replays(
     service: Service, instances: int, seed: int, effort: float = 1
 ) -> Iterator[tuple[float, Times]]:
     """Rising rates of the whole variant, each with the latencies that it would give."""
-    least = _MERGED_REQUESTS if service.batching.size > 1 else _REQUESTS
-    count = min(max(round(effort * least), len(service.deviations_s)), _MOST_REQUESTS)
-    arrivals = arrivals_at_one_a_second(count, instances, seed)
+    arrivals = _arrivals(service, instances, seed, effort)
     for load in _LOADS:
         rate_per_s = load * service.saturation_per_s
         yield instances * rate_per_s, service.latencies(arrivals / rate_per_s)
+
+
+def replayed_at(rate_per_s: float, service: Service, instances: int, seed: int) -> Times:
+    """The latencies that this rate of the whole variant would give in the long run."""
+    return service.latencies(_arrivals(service, instances, seed) * instances / rate_per_s)
+
+
+def _arrivals(service: Service, instances: int, seed: int, effort: float = 1) -> Times:
+    least = _MERGED_REQUESTS if service.batching.size > 1 else _REQUESTS
+    count = min(max(round(effort * least), len(service.deviations_s)), _MOST_REQUESTS)
+    return arrivals_at_one_a_second(count, instances, seed)
 
 
 def load_curve(

@@ -24,10 +24,17 @@ class Service:
     """The median time for one request, for two, and so on up to the size of a batch."""
     deviations_s: Times
     """How much longer than that each measured step took."""
+    lanes: int = 1
+    """How many requests a server works on side by side."""
 
     @classmethod
     def measured(
-        cls, batching: Batching, prepared_s: Sequence[float], times_s: ArrayLike, sizes: ArrayLike
+        cls,
+        batching: Batching,
+        prepared_s: Sequence[float],
+        times_s: ArrayLike,
+        sizes: ArrayLike,
+        lanes: int = 1,
     ) -> "Service":
         """`prepared_s` are back-to-back times, which stand in for sizes that rarely occurred."""
         times, prepared = np.asarray(times_s, float), batching.prepared_sizes
@@ -38,20 +45,23 @@ class Service:
             medians[index] = np.median(times[padded_to == index])
         typical = [float(medians[bisect_left(prepared, n + 1)]) for n in range(batching.size)]
         deviations = np.maximum(times - medians[padded_to], (_SHORTEST_SHARE - 1) * medians.min())
-        return cls(batching, typical, deviations)
+        return cls(batching, typical, deviations, lanes)
 
     @property
     def saturation_per_s(self) -> float:
         """The requests a second that full batches serve back to back."""
-        return self.batching.size / (self.typical_s[-1] + float(self.deviations_s.mean()))
+        mean_s = self.typical_s[-1] + float(self.deviations_s.mean())
+        return self.lanes * self.batching.size / mean_s
 
     def latencies(self, arrivals: Times) -> Times:
         if self.batching.size > 1:
             return self._ends_in_batches(arrivals.tolist()) - arrivals
         # Lindley's recursion: a request ends after all the work since the queue was last empty.
         times = self.typical_s[0] + np.resize(self.deviations_s, len(arrivals))
-        work = np.cumsum(times)
-        return work + np.maximum.accumulate(arrivals - work + times) - arrivals
+        # Several lanes keep a request waiting about as long as one that is as fast as them all.
+        work = np.cumsum(times) / self.lanes
+        began = work - times / self.lanes
+        return began + np.maximum.accumulate(arrivals - began) + times - arrivals
 
     def _ends_in_batches(self, arrivals: list[float]) -> Times:
         size, wait_s, count = self.batching.size, self.batching.wait_s, len(arrivals)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from random import Random
 from typing import Protocol
 
@@ -185,7 +186,8 @@ class LiveGroup:
         before = read_noise(self._cpus)
         trials = list(self.live)
         # A pause would let a pipeline's reads finish for free, so such trials run unbroken.
-        if len(trials) > 1 and any(trial.may_wait_for_input for trial in trials):
+        # A server's queue empties before each pause, which would flatter it at a fixed rate.
+        if len(trials) > 1 and any(t.may_wait_for_input or _is_at_fixed_rate(t) for t in trials):
             self._ran_unbroken = True
             for trial in self._random.sample(trials, len(trials)):
                 self._take_turns([trial])
@@ -212,7 +214,7 @@ class LiveGroup:
             self._each(action, among=trials)
             trials[:] = [trial for trial in trials if trial in self.live]
 
-        each(self._warm_up)
+        each(partial(self._warm_up, is_unbroken=len(trials) == 1))
         if trials:
             take_turns(trials, each, self._round_plan.length, self._after_cycle, self._random)
 
@@ -222,14 +224,22 @@ class LiveGroup:
         with ThreadPoolExecutor(len(self._cpus)) as pool:
             list(pool.map(LiveInstance.read_from_outside, instances))
 
-    def _warm_up(self, trial: LiveTrial) -> None:
+    def _warm_up(self, trial: LiveTrial, is_unbroken: bool) -> None:
         settings, header = trial.variant.settings, self._writer.run.header
         if settings.rate:
             rate_per_s = None if settings.rate == "max" else settings.rate
             seed = f"{header.seed} {self._round_plan.number}"
             predicted_per_s = self._round_plan.capacities.get(trial.variant.name)
             limits = header.goal.latency_limits
-            trial.traffic = Traffic(rate_per_s, predicted_per_s, settings.merging, limits, seed)
+            trial.traffic = Traffic(
+                rate_per_s,
+                predicted_per_s,
+                settings.visible_merging,
+                limits,
+                seed,
+                bool(settings.server),
+                is_unbroken,
+            )
         # A confirming trial first uses up the head start that it got from starting. A script's
         # loop may have no steps to spare for that, and its waits show when the head start is gone.
         has_lead_in = self._round_plan.confirming and settings.model
@@ -331,3 +341,8 @@ class LiveGroup:
         while self.live:
             self.live.pop().close()
         self._launcher.parents.release_private()
+
+
+def _is_at_fixed_rate(trial: LiveTrial) -> bool:
+    """Whether it is a server whose own latencies decide, and not a replay of its steps."""
+    return bool(trial.variant.settings.server) and trial.variant.settings.rate != "max"

@@ -9,9 +9,10 @@ from statistics import median_low
 
 from numabench.machine.open_files import files_left
 from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
+from numabench.machine.secrets import SECRETS
 from numabench.machine.topology import Topology
 from numabench.plan.ranks import rank_env, usual_ports
-from numabench.plan.recipe import command_line, setup_code
+from numabench.plan.recipe import command_line, port_env, setup_code
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import step_code
 from numabench.runner.answers import ANSWER_FILE, Answers
@@ -20,6 +21,7 @@ from numabench.runner.group_size import files_needed
 from numabench.runner.processes.failures import TrialError, UnavailableError, describe_overflow
 from numabench.runner.processes.parents import Parent, Parents, script_interpreter
 from numabench.runner.processes.trial_process import Timeouts, TrialProcess
+from numabench.runner.server_setup import ServerSetups
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.steady_state import is_waiting
 from numabench.runner.trials.trial import LiveTrial
@@ -38,8 +40,15 @@ _BOOKKEEPING = (".effect.json", ".stepped", ANSWER_FILE, used_files.LOG_FILE)
 
 class Launcher:
     def __init__(
-        self, directory: Path, folder: Path, topology: Topology, answers: Answers | None = None
+        self,
+        directory: Path,
+        folder: Path,
+        topology: Topology,
+        answers: Answers | None = None,
+        limit_s: float = 0,
     ) -> None:
+        """`limit_s` is the goal's longest limit on latency, if it has any."""
+        self._limit_s = limit_s
         self.answers = answers or Answers()
         self.parents = Parents(directory)
         self.start_s: dict[str, float] = {}
@@ -70,13 +79,19 @@ class Launcher:
         folder = self._new_folder(variant)
         preload = self._preloads(variant)
         network, ports = _network_for(variant)
-        instances = []
+        servers, instances = None, []
+        if variant.settings.server:
+            servers = ServerSetups(variant, ports, self._topology, self._limit_s, bool(network))
         with contextlib.ExitStack() as unless_all_start:
             if network:
                 unless_all_start.callback(network.close)
             for index, instance in enumerate(variant.instances):
                 own_folder = folder / f"{index}" if len(variant.instances) > 1 else folder
-                setup = self._setup(variant, index, own_folder)
+                setup = self._setup(variant, index, own_folder, ports[index] if ports else 0)
+                if servers and variant.settings.model:
+                    setup = servers.for_model(setup, index, self._trials.parent, self.directory)
+                elif servers:
+                    setup = servers.for_command(setup, index)
                 of_rank = rank_env(variant, index, ports)
                 setup = replace(
                     setup,
@@ -153,7 +168,7 @@ class Launcher:
 
     def _preloads(self, variant: Planned) -> bool:
         settings = variant.settings
-        if not settings.can(Can.TAKE_TENSORFLOW_OPTIONS):
+        if settings.server or not settings.can(Can.TAKE_TENSORFLOW_OPTIONS):
             return False
         if settings.command and not script_interpreter(variant):
             return False
@@ -169,7 +184,7 @@ class Launcher:
         self._folders += [home, home / str(number)]
         return home / str(number)
 
-    def _setup(self, variant: Planned, index: int, folder: Path) -> TrialSetup:
+    def _setup(self, variant: Planned, index: int, folder: Path, port: int) -> TrialSetup:
         folder.mkdir(parents=True)
         self._folders.append(folder)
         settings, side = variant.settings, side_of(variant, self.directory)
@@ -179,26 +194,32 @@ class Launcher:
             trial_dir=str(folder),
             setup_code=setup_code(settings, variant.instances[index]),
             spec=spec_of(variant, index) if settings.model else None,
-            command=list(command_line(variant, index, str(folder))),
+            command=list(command_line(variant, index, str(folder), port)),
             file_limit=self.parents.users_file_limit,
             whole_s=self._whole_s.get(variant.name),
             answer_file=str(folder / ANSWER_FILE),
             sample_s=self.answers.ask(variant, self.trials_of(variant), index, folder),
             side=str(side.paths(self._trials.parent)) if side else None,
-            env=env | ({"TMPDIR": str(side.temporary)} if side else {}),
+            env=env
+            | SECRETS.reveal(port_env(variant, port))
+            | ({"TMPDIR": str(side.temporary)} if side else {}),
         )
 
 
 def _network_for(variant: Planned) -> tuple[PrivateNetwork | None, list[int]]:
-    """The private network of a trial's ranks, if they get one, and a port for each."""
-    if not variant.settings.sync:
+    """The private network of a trial that listens, if it gets one, and a port for each instance.
+
+    numabench's own server needs none, since it binds to loopback.
+    """
+    settings = variant.settings
+    if not settings.sync and not settings.server:
         return None, []
-    if variant.settings.network == "host":
-        return None, _free_ports(variant.ranks)
+    if settings.network == "host" or (settings.server and settings.model):
+        return None, _free_ports(len(variant.instances))
     try:
         return PrivateNetwork(), usual_ports(variant)
     except NetworkDeniedError as denied:
-        raise TrialError(f"cannot create a private network for its ranks: {denied}") from None
+        raise TrialError(f"cannot create a private network for it: {denied}") from None
 
 
 def _free_ports(count: int) -> list[int]:

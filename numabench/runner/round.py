@@ -8,16 +8,20 @@ from random import Random
 from numabench.machine.free_resources import FreeResources, read_free_gpu_mib, read_free_resources
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
+from numabench.queueing.load_test import LoadTestPlan
 from numabench.runner import group_size
 from numabench.runner.answers import Answers
 from numabench.runner.gpus import usage_checks
 from numabench.runner.group import BaselineFailedError, CrowdedError, LiveGroup, Observer, RoundPlan
 from numabench.runner.group_size import ResourceNeed
 from numabench.runner.launcher import Launcher
+from numabench.runner.load_test import run_load_test
 from numabench.runner.processes import procfs
+from numabench.runner.processes.trial_process import Timeouts
+from numabench.runner.trials.requests import Traffic
 from numabench.runner.trials.trial import LiveTrial
 from numabench.store.folder import Writer
-from numabench.store.records import Failure, Group, Warned
+from numabench.store.records import Failure, Group, LoadTest, Warned
 
 _SLOW_STEP_S = 0.25
 _SLOW_FACTOR = 8
@@ -30,7 +34,10 @@ class Runner:
         self._writer = writer
         self._observer = observer
         topology = writer.run.header.host.topology
-        self._launcher = Launcher(directory, writer.run.folder, topology, Answers(writer.run))
+        limit_s = max(writer.run.header.goal.latency_limits.values(), default=0)
+        self._launcher = Launcher(
+            directory, writer.run.folder, topology, Answers(writer.run), limit_s
+        )
         self._needs: dict[str, ResourceNeed] = {}
         self._step_s: dict[str, float] = {}
         self._solitary: set[str] = set()
@@ -52,6 +59,20 @@ class Runner:
                     self._measure_group(round_plan, baseline, waiting, size)
                     while waiting:
                         self._measure_group(round_plan, baseline, waiting, size)
+
+    def test_load(self, variant: Planned, plan: LoadTestPlan, timeouts: Timeouts) -> LoadTest:
+        header, settings = self._writer.run.header, variant.settings
+        limits, behind_server = header.goal.latency_limits, bool(settings.server)
+        traffic = Traffic(
+            None, None, settings.visible_merging, limits, f"{header.seed}", behind_server, True
+        )
+        try:
+            return run_load_test(
+                self._launcher, variant, plan, traffic, timeouts, self._observer.tick
+            )
+        finally:
+            self._launcher.parents.release_private()
+            self._launcher.tidy()
 
     def _by_step_time(self, baseline: Planned, others: list[Planned]) -> list[list[Planned]]:
         """A turn holds at least one step, so far slower variants would lengthen everyone's."""

@@ -1,6 +1,7 @@
 """Checks on a variant as a whole: its files exist, and its settings make sense together."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -17,9 +18,10 @@ from numabench.scenario.values.swap import swap_faults
 from numabench.workloads.capabilities import Can
 from numabench.workloads.catalog import builtin_arguments, builtin_names
 from numabench.workloads.files.parts import lfs_pointer_among, parts_of
+from numabench.workloads.inputs.lines import Lines
 
 _BRACED_WORD = re.compile(r"(?<![$\w])\{([a-z_]+(?:\.\w+)?)}")
-_PLACEHOLDERS = ("batch", "instance", "instances", "trial_dir")
+_PLACEHOLDERS = ("batch", "instance", "instances", "port", "trial_dir")
 _SIZE = count(most=2**24)
 
 Faults = Iterator[tuple[str, str]]
@@ -31,6 +33,7 @@ class Checker:
         self._goal = goal
         self._directory = directory
         self._file_faults = cache(model_file_fault)
+        self._line_faults = cache(_line_fault)
 
     def check(self, settings: Settings, changes: Changes) -> None:
         for key, message in self._faults(settings):
@@ -61,6 +64,7 @@ class Checker:
         if settings.sync and "TF_CONFIG" in settings.env:
             yield "env", "'sync' gives each rank its TF_CONFIG; remove the variable from 'env'"
         yield from _device(settings)
+        yield from self._server(settings)
         yield from _requests(settings, self._goal)
         yield from swap_faults(settings.swap)
 
@@ -69,6 +73,27 @@ class Checker:
             loading = settings.model_dump_json(include=set(SETTINGS_THAT_BEAR_ON_FILES))
             if fault := self._file_faults(self._directory, loading):
                 yield "model", f"{settings.model}: {fault}"
+
+    def _server(self, settings: Settings) -> Faults:
+        server, words = settings.server, (*(settings.command or ()), *settings.env.values())
+        if not server:
+            return
+        if settings.rate is None:
+            yield "server", "a server needs requests; add 'rate: max' with a limit, or a rate"
+        if settings.model:
+            if isinstance(server, dict):
+                yield "server", "numabench's server has its own paths; write 'server: true'"
+            return
+        if not isinstance(server, dict) or "path" not in server:
+            yield "server", "say where to post, as in 'server: {path: /predict, ready: /health}'"
+        if not any("{port}" in word for word in words):
+            yield "command", "the server has to listen on {port}; add it to 'command' or 'env'"
+        if settings.batching:
+            yield "batching", "your server merges its own requests; pass its options in 'args'"
+        if not isinstance(settings.inputs, str) or not settings.inputs.lower().endswith(".jsonl"):
+            yield "inputs", "give the requests as 'inputs: requests.jsonl', with one body a line"
+        elif fault := self._line_faults(self._directory / Path(settings.inputs).expanduser()):
+            yield "inputs", fault
 
     def _revision(self, revision: str) -> Faults:
         try:
@@ -130,6 +155,14 @@ class Checker:
                 yield from self._file("command", script)
 
 
+def _line_fault(path: Path) -> str | None:
+    try:
+        deque(Lines(path), maxlen=0)
+    except NumabenchError as error:
+        return str(error)
+    return None
+
+
 def _switches(word: str, settings: Settings) -> Faults:
     for name in switches_in(word):
         try:
@@ -164,7 +197,7 @@ def _requests(settings: Settings, goal: Goal) -> Faults:
             )
         return
     if not settings.kind.can(Can.SERVE):
-        yield "rate", "'rate' needs a step to call for each request; give 'model', not 'command'"
+        yield "rate", "'rate' needs requests to make; give 'model', not 'command', or add 'server'"
     if settings.mode == "training":
         yield "rate", "'rate' is for serving, and training has no requests; use 'mode: inference'"
     if settings.batch == "max":

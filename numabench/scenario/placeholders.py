@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from numabench.scenario.values.kinds import SWITCH
 
 _PLACEHOLDER = re.compile(
-    r"(?<!\$)\{(?P<name>batch|instances?|trial_dir|args\.[^{}?]+)"
+    r"(?<!\$)\{(?P<name>batch|instances?|port|trial_dir|args\.[^{}?]+)"
     r"(?:\?(?P<on>[^{}:]*)(?::(?P<off>[^{}]*))?)?}"
 )
 

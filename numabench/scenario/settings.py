@@ -22,12 +22,20 @@ from numabench.scenario.values.kinds import (
     count,
     list_of,
 )
-from numabench.scenario.values.requests import BATCHING, RATE, Batching
+from numabench.scenario.values.requests import BATCHING, RATE, SERVER, Batching
 from numabench.scenario.values.swap import SWAP
-from numabench.scenario.values.workload import ARGS, COMMAND, ENV, INPUTS, MODEL, Input, with_whole_input_name
+from numabench.scenario.values.workload import (
+    ARGS,
+    COMMAND,
+    ENV,
+    INPUTS,
+    MODEL,
+    Input,
+    with_whole_input_name,
+)
 from numabench.workloads.capabilities import Can, Capabilities
 from numabench.workloads.catalog import Source, source_of
-from numabench.workloads.kinds import KINDS, Kind
+from numabench.workloads.kinds import KINDS, USERS_SERVER, Kind
 from numabench.workloads.runtimes.registry import (
     AHEAD_OF_TIME,
     RUNTIMES,
@@ -115,6 +123,10 @@ class Settings(Section):
     batching: Annotated[bool | dict[str, Any], BATCHING, Scope.TRAFFIC] = False
     """With `rate`: `{size: 8, wait: 2ms}` merges up to `size` waiting requests into one step, for
     which the oldest waits at most `wait`. `true` means `{size: 8, wait: 0ms}`."""
+    server: Annotated[bool | dict[str, Any], SERVER, Scope.TRAFFIC] = False
+    """With `rate`: `{path: /embed, ready: /health}` makes a `command` [your own
+    server](serving.md#your-own-server), to which the lines of `inputs` are posted. `true` measures
+    a model behind numabench's server throughout."""
     memory_cap_mib: Annotated[float | None, POSITIVE, Scope.MODEL] = None
     """The most host memory that `batch: max` may fill. On the CPU it has to be stated."""
     inputs: Annotated[
@@ -159,8 +171,8 @@ class Settings(Section):
     """`true` makes the `instances` the ranks of one training job, which average their gradients in
     every step. See [training](training.md#ranks)."""
     network: Annotated[str, choice("private", "host"), Scope.PROCESS] = "private"
-    """Where ranks talk to each other: `private` (a network namespace of the trial's own), or
-    `host`, where **other hosts can reach them**."""
+    """Where ranks and your own server listen: `private` (a network namespace of the trial's own),
+    or `host`. There, **other hosts can reach ranks**, and a server has to bind to loopback."""
     data: Annotated[dict[str, Any], DATA, Scope.RUNTIME | Scope.ANSWER, Can.READ_DATASETS] = {}
     """Options for the tf.data pipelines of a script or function: `data.threads`,
     `data.deterministic`, `data.autotune`, `data.parallel_maps` and `data.prefetch`. See
@@ -202,8 +214,12 @@ class Settings(Section):
         return source_of(self.model) if self.model else Source.COMMAND
 
     @property
+    def is_users_server(self) -> bool:
+        return bool(self.server) and not self.model
+
+    @property
     def kind(self) -> Kind:
-        return KINDS[self.source]
+        return USERS_SERVER if self.is_users_server else KINDS[self.source]
 
     @property
     def backends(self) -> tuple[Capabilities, Capabilities]:
@@ -260,6 +276,11 @@ class Settings(Section):
     @property
     def merging(self) -> Batching:
         return Batching.of(self.batching)
+
+    @property
+    def visible_merging(self) -> Batching:
+        """The client of a server sees each request by itself, whatever the server merges."""
+        return Batching() if self.server else self.merging
 
     def is_default(self, name: str) -> bool:
         return bool(getattr(self, name) == type(self).model_fields[name].default)

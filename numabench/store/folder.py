@@ -11,6 +11,8 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Self
 
+import yaml
+
 from numabench.errors import NumabenchError
 from numabench.machine.secrets import SECRETS
 from numabench.plan.records import Notice
@@ -41,6 +43,17 @@ def graph_files(folder: Path, variant: str) -> list[Path]:
 
 def profile_file(folder: Path, variant: str) -> Path:
     return folder / "graphs" / f"{file_name(variant)}.profile.json"
+
+
+def server_folder(folder: Path, variant: str) -> Path:
+    """Where numabench's own server runs a variant's model from."""
+    return folder / "servers" / file_name(variant)
+
+
+def scenario_directory(folder: Path) -> Path:
+    """What the paths of a stored run's scenario are relative to."""
+    stored = yaml.safe_load(stored_scenario(folder) or "") or {}
+    return (folder / str(stored.get("directory", "."))).resolve()
 
 
 def stored_scenario(folder: Path) -> str | None:

@@ -163,6 +163,12 @@ class Requests:
     prepared_s: list[float]
     """The time of a step of each prepared size, back to back."""
     generator_cpu_s: float
+    lanes: int = 1
+    """How many requests a server works on side by side."""
+    failed: int = 0
+    """The requests that a server answered with an error, or not in time."""
+    error: str | None = None
+    """What went wrong with the first of them."""
 
 
 @dataclass(frozen=True)
@@ -404,6 +410,11 @@ class Trial:
     files_listed: bool = True
     """Whether the files that it used are known. Only Python processes list theirs."""
 
+    @property
+    def has_own_step(self) -> bool:
+        """Whether a function returned a step, in place of a model to make one of."""
+        return "shapes" in self.unused
+
 
 @dataclass(frozen=True)
 class Group:
@@ -428,6 +439,43 @@ class Group:
     data_files: dict[str, str] = field(default_factory=dict)
     """The same for the other files that they read."""
     kind: Literal["group"] = "group"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """Real arrivals at one rate. An attempt ends early once it can no longer pass."""
+
+    rate_per_s: float
+    requests: int
+    passed: bool
+    quickest_ms: float
+    p50_ms: float
+    p99_ms: float
+    generator_delay_ms: float
+
+
+@dataclass(frozen=True)
+class LoadTest:
+    """A winner alone under real arrivals, at falling rates until one has kept to the limits."""
+
+    variant: str
+    through: Literal["server", "queue"]
+    headroom: float
+    """An attempt's rate is this many times what it confirms, and its limits as much tighter."""
+    attempts: tuple[Attempt, ...]
+    failure: str | None
+    """Why no rate has passed, unless that was for want of time."""
+    unservable: str | None = None
+    """Why numabench's server cannot run the model."""
+    kind: Literal["load test"] = "load test"
+
+    @property
+    def passed(self) -> Attempt | None:
+        return next((attempt for attempt in self.attempts if attempt.passed), None)
+
+    @property
+    def confirmed_per_s(self) -> float | None:
+        return round(self.passed.rate_per_s / self.headroom, 6) if self.passed else None
 
 
 @dataclass(frozen=True)
@@ -505,4 +553,4 @@ class End:
     kind: Literal["end"] = "end"
 
 
-Record = Group | Failure | RoundEnd | Stopped | Warned | Added | Proposal | Resumed | End
+Record = Group | LoadTest | Failure | RoundEnd | Stopped | Warned | Added | Proposal | Resumed | End

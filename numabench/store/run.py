@@ -33,6 +33,7 @@ class Run:
         self.groups: list[Group] = []
         """The groups of all finished rounds."""
         self.failures: dict[str, Failure] = {}
+        self.load_tests: dict[str, records.LoadTest] = {}
         self.stopped: set[str] = set()
         self.notices: list[Notice] = []
         self.search = SearchLog()
@@ -51,7 +52,7 @@ class Run:
         self._pending: list[Group] = []
         self._baselines = {v.name for v in header.variants if v.is_baseline and v.status == "ok"}
 
-    def add(self, record: records.Record) -> None:
+    def add(self, record: records.Record) -> None:  # noqa: C901
         match record:
             case Group():
                 self._pending.append(record)
@@ -69,6 +70,8 @@ class Run:
                 self._resume(record)
             case Failure():
                 self.failures.setdefault(record.variant, record)
+            case records.LoadTest():
+                self.load_tests[record.variant] = record
             case records.Stopped():
                 self.stopped.update(record.variants)
             case records.Warned():
@@ -89,6 +92,7 @@ class Run:
         if record.budget_s:
             self.measure = self.measure.with_budget(record.budget_s)
             self.extensions += 1
+            self.load_tests = {name: one for name, one in self.load_tests.items() if one.passed}
             self.ended, self.stopped = False, set()
             self.notices = [notice for notice in self.notices if notice.code != "short-budget"]
         self.confirms = self.measure.confirms

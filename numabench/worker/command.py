@@ -20,15 +20,18 @@ _SITE = Path(__file__).with_name("site")
 _NOTE = "timed as a whole process, start-up included; numabench.steps would time its loop"
 
 
-def run_command(setup: TrialSetup, channel: Channel) -> None:
-    effect_file = Path(setup.trial_dir, ".effect.json")
-    claim_file = Path(setup.trial_dir, ".stepped")
-    descriptor = channel.socket.fileno()
-    env = os.environ | {
+def hooked_env(setup: TrialSetup) -> dict[str, str]:
+    """The environment in which a command's interpreters apply the settings and report back."""
+    return os.environ | {
         "PYTHONPATH": os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")])),
         **{hook.SETUP + module: code for module, code in setup.setup_code.items()},
-        hook.EFFECT_FILE: str(effect_file),
+        hook.EFFECT_FILE: str(Path(setup.trial_dir, ".effect.json")),
     }
+
+
+def run_command(setup: TrialSetup, channel: Channel) -> None:
+    env, descriptor = hooked_env(setup), channel.socket.fileno()
+    effect_file, claim_file = Path(env[hook.EFFECT_FILE]), Path(setup.trial_dir, ".stepped")
     if setup.whole_s is None:
         env[script.CHANNEL] = f"{descriptor}:{os.fstat(descriptor).st_ino}:{claim_file}"
     if setup.forked_script:

@@ -16,6 +16,10 @@ SETUP = "NUMABENCH_SETUP_"
 EFFECT_FILE = "NUMABENCH_EFFECT_FILE"
 RANK = "NUMABENCH_RANK"
 """This variable is set if the process is one rank of a training job."""
+REPORTS_ON_SIGNAL = "NUMABENCH_REPORTS_ON_SIGNAL"
+"""This variable is set for a server, which never ends by itself, and so has to be asked."""
+REPORT_SIGNAL = 23
+"""SIGURG, which a process without a handler ignores. Importing `signal` would slow every start."""
 _READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
 """Libraries read these variables once, when they load."""
 _READ_BACK = ("tensorflow", "torch")
@@ -27,6 +31,11 @@ def install() -> None:
         return
     revision.install()
     prepare_script()
+    if REPORTS_ON_SIGNAL in os.environ:
+        import signal
+
+        path = os.environ[EFFECT_FILE]
+        signal.signal(REPORT_SIGNAL, lambda *_: _save_effect(f"{path}-{os.getpid()}"))
 
 
 def prepare_script() -> None:

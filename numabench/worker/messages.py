@@ -19,6 +19,28 @@ class Message:
 
 
 @dataclass
+class ServerSetup:
+    """How a trial reaches the server that it starts."""
+
+    port: int
+    client_cpus: list[int]
+    """The CPUs outside the variant's, if there are any."""
+    timeout_s: float
+    is_private: bool
+    """Whether it runs in a private network, and so may listen on any address."""
+    path: str = ""
+    ready: str | None = None
+    requests: str = ""
+    """The file of the bodies to post."""
+    folder: str | None = None
+    """Where the server runs, unless that is the scenario's folder."""
+    front: list[str] = field(default_factory=list)
+    """A further command to start."""
+    owner_pid: int | None = None
+    """The process among whose descendants the listener is, if another instance starts that."""
+
+
+@dataclass
 class TrialSetup(Message):
     log: str
     trial_dir: str
@@ -45,6 +67,8 @@ class TrialSetup(Message):
     """The process whose private network the ranks enter."""
     forked_script: bool = False
     """Whether the command is a Python script that this process can run itself."""
+    server: Fields | None = None
+    """The fields of a `ServerSetup`, if the command is a server."""
 
 
 @dataclass
@@ -113,7 +137,10 @@ class ServeRequests(Message):
     instance: int
     instances: int
     seed: str
+    """Another seed begins another stream of requests, with an empty queue."""
     wait_s: float
+    runs_on: bool = False
+    """Whether a server goes on getting requests until the next order, since it is not paused."""
 
 
 @dataclass
@@ -129,6 +156,11 @@ class RequestsServed(Message):
     """How far the requests' clock has moved."""
     generator_cpu_ns: int
     traced_s: float = 0
+    lanes: int = 1
+    """How many requests a server works on side by side."""
+    failed: int = 0
+    error: str | None = None
+    """What went wrong with the first request that failed."""
 
 
 @dataclass
@@ -183,8 +215,16 @@ class Convert(Message):
 
 
 @dataclass
+class Export(Message):
+    """Write the model and its requests into a folder, for numabench's own server."""
+
+    folder: str
+    merges: bool
+
+
+@dataclass
 class Inspected(Message):
-    """The reply to `CaptureGraph`, `Convert` and the orders about profiles."""
+    """The reply to `CaptureGraph`, `Convert`, `Export` and the orders about profiles."""
 
     result: Any = None
     error: str | None = None

@@ -20,11 +20,25 @@ Step = Callable[[], object]
 _TIMINGS_OF_EACH_SIZE = 3
 
 
+class Arrivals:
+    """Every instance draws the same Poisson process, and takes every n-th request of it."""
+
+    def __init__(self) -> None:
+        self.seed: str | None = None
+        self._random = Random()
+
+    def next_gap_ns(self, order: ServeRequests) -> int:
+        gaps = order.instances
+        if order.seed != self.seed:
+            self.seed, self._random, gaps = order.seed, Random(order.seed), order.instance + 1
+        return round(1e9 * sum(self._random.expovariate(order.rate_per_s) for _ in range(gaps)))
+
+
 class Server:
     def __init__(self, steps: dict[int, Step]) -> None:
         """`steps` has a step for each prepared number of requests, from the smallest up."""
         self._sizes, self._steps = list(steps), list(steps.values())
-        self._random: Random | None = None
+        self._arrivals = Arrivals()
         self._upcoming: deque[int] = deque()
         """The arrivals of as many requests as a step can take, on the requests' clock."""
         self._last_arrival_ns = self._clock_ns = self._served = 0
@@ -34,6 +48,9 @@ class Server:
         return StepsDone([median_low(_timed(step) for _ in repeats) for step in self._steps])
 
     def serve(self, order: ServeRequests) -> RequestsServed:
+        if order.seed != self._arrivals.seed:
+            self._upcoming.clear()
+            self._last_arrival_ns = self._clock_ns
         aside_ns = [_timed(self._steps[0]) for _ in range(order.aside)]
         reply = RequestsServed(aside_ns, [], [], [], [], 0, 0)
         clock, cpu_clock, upcoming = time.perf_counter_ns, time.thread_time_ns, self._upcoming
@@ -65,12 +82,8 @@ class Server:
         return reply
 
     def _schedule(self, order: ServeRequests) -> None:
-        """Every instance draws the same Poisson process, and takes every n-th request of it."""
         while len(self._upcoming) < self._sizes[-1]:
-            gaps = order.instances if self._random else order.instance + 1
-            self._random = self._random or Random(order.seed)
-            gap_s = sum(self._random.expovariate(order.rate_per_s) for _ in range(gaps))
-            self._last_arrival_ns += round(1e9 * gap_s)
+            self._last_arrival_ns += self._arrivals.next_gap_ns(order)
             self._upcoming.append(self._last_arrival_ns)
 
 

@@ -25,6 +25,7 @@ from numabench.worker.messages import (
     CaptureGraph,
     Channel,
     Convert,
+    Export,
     Failed,
     Inspected,
     Message,
@@ -32,6 +33,7 @@ from numabench.worker.messages import (
     Progressed,
     Ready,
     ServeRequests,
+    ServerSetup,
     TimeSizes,
     TrialSetup,
 )
@@ -59,9 +61,13 @@ def main(channel: Channel) -> None:
         os.environ.update(setup.env)
         if setup.side:
             paths, tempfile.tempdir = revision.enter(setup.side), None  # It has a new TMPDIR.
-            spec, command = paths.moved_within([setup.spec, setup.command])
-            setup = replace(setup, spec=spec, command=command)
-        if setup.spec is None:
+            spec, command, server = paths.moved_within([setup.spec, setup.command, setup.server])
+            setup = replace(setup, spec=spec, command=command, server=server)
+        if setup.server:
+            from numabench.worker.serving.trial import run_server  # It takes time and memory.
+
+            run_server(setup, ServerSetup(**setup.server), channel)
+        elif setup.spec is None:
             run_command(setup, channel)
         else:
             _run_model(setup, Spec(**setup.spec), channel)
@@ -231,6 +237,11 @@ def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -
             return Inspected(workload.capture_graph(order.paths, order.xla, order.weights))
         if isinstance(order, Profile):
             return Inspected(workload.profile(order.steps))
+        if isinstance(order, Export):
+            from numabench.workloads.exporting import write_requests
+
+            exported = workload.export(Path(order.folder), merges=order.merges)
+            return Inspected(write_requests(exported, Path(order.folder)))
         assert isinstance(order, Convert)
         specs = [spec.changed(runtime=order.runtime, batch=batch) for batch in order.batches]
         folder = backends.convert(

@@ -72,6 +72,12 @@ KINDS = {
         own_runtime="litert",
     ),
 }
+USERS_SERVER = Kind(
+    "a server",
+    (_PROGRAM | _STEPPED | Can.TAKE_INPUTS) & ~(Can.TRAIN | Can.FIND_LARGEST_BATCH),
+    is_users_code=True,
+)
+"""A command that answers HTTP requests."""
 
 
 def kind_of(model: str) -> Kind:

@@ -10,7 +10,10 @@ from numabench.errors import NumabenchError
 from numabench.workloads.answers.cases import About
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from numabench.workloads.answers.recorder import Recorder
+    from numabench.workloads.exporting import Exported
     from numabench.workloads.inputs.pool import Batch, Pool
 
 SEED = 0
@@ -101,6 +104,10 @@ class Workload:
         if self.pool:
             recorder.write(self.about_answer._replace(pool=len(self.pool)))
             recorder.add("late", self.compute(self.pool.batch(0)))
+
+    def export(self, folder: Path, *, merges: bool) -> Exported:
+        """Write the model as numabench's server loads it, with an open batch if that `merges`."""
+        raise NumabenchError("it has no model file that runs without numabench")
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         """Save the graph before and after optimisation, if there is one, and describe it."""

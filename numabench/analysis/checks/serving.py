@@ -10,6 +10,7 @@ from numabench.analysis.evidence import Evidence
 from numabench.plan.records import Notice
 
 _LATE_SHARE, _GENERATOR_CPUS = 0.1, 0.05
+_FAILED_SHARE = 0.01
 _FAR_OVER_LIMIT = 1.25
 
 
@@ -25,6 +26,18 @@ def overload_message(evidence: Evidence, name: str) -> str | None:
     )
 
 
+def errors_message(evidence: Evidence, name: str) -> str | None:
+    """Under `rate: max`, a trial may have been offered too much, so all of them have to fail."""
+    samples = evidence.samples[name]
+    shares = [sample.served.failed_share for sample in samples if sample.served]
+    finds_rate = evidence.run.variants[name].settings.rate == "max"
+    if not shares or (min(shares) if finds_rate else fmean(shares)) <= _FAILED_SHARE:
+        return None
+    records = (series.requests for sample in samples for series in sample.trial.instances)
+    first = next(one.error for one in records if one and one.error)
+    return f"{fmean(shares):.0%} of its requests failed, the first with {first}"
+
+
 def over_limit_message(evidence: Evidence, name: str) -> str | None:
     if not misses_limits(evidence.representative(name)):
         return None
@@ -32,7 +45,9 @@ def over_limit_message(evidence: Evidence, name: str) -> str | None:
     quantile, limit_s = max(alone, key=lambda limit: alone[limit] / limit[1])
     alone_ms, percentile = 1e3 * alone[quantile, limit_s], f"p{100 * quantile:.0f}"
     wanted = f"the limit of {1e3 * limit_s:g} ms"
-    if (batching := evidence.run.variants[name].settings.merging).size > 1 and batching.wait_s:
+    if (
+        batching := evidence.run.variants[name].settings.visible_merging
+    ).size > 1 and batching.wait_s:
         percentile += f", counting the {1e3 * batching.wait_s:g} ms of 'batching.wait'"
     if alone_ms > 1e3 * limit_s:
         return f"one request alone takes {alone_ms:.3g} ms at {percentile}, which is over {wanted}"
@@ -47,7 +62,7 @@ def _one_request_alone(
 ) -> dict[tuple[float, float], float]:
     """For each quantile and its limit, that quantile (or `at`) of the steps, plus any wait."""
     steps = evidence.steps_of(evidence.representative(name))
-    batching = evidence.run.variants[name].settings.merging
+    batching = evidence.run.variants[name].settings.visible_merging
     wait_s = batching.wait_s if batching.size > 1 else 0
     limits = evidence.run.header.goal.latency_limits.items()
     return {limit: wait_s + float(np.quantile(steps, at or limit[0])) for limit in limits}
@@ -67,7 +82,15 @@ def generator_warnings(evidence: Evidence, name: str) -> Iterator[Notice]:
     if not served:
         return
     delay_s, cpus = fmean(one.delay_s for one in served), fmean(o.generator_cpus for o in served)
-    if delay_s > _LATE_SHARE * fmean(one.computing_s for one in served) or cpus > _GENERATOR_CPUS:
+    is_late = delay_s > _LATE_SHARE * fmean(one.computing_s for one in served)
+    if evidence.run.variants[name].settings.server:
+        if is_late:
+            message = (
+                f"its requests were sent {1e3 * delay_s:.2g} ms after they were due, which counts "
+                "as latency; a CPU that 'cpus' leaves out would be the client's own"
+            )
+            yield Notice("load-generator", name, message)
+    elif is_late or cpus > _GENERATOR_CPUS:
         yield Notice(
             "load-generator",
             name,

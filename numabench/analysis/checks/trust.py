@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.placement import judge_placement
-from numabench.analysis.checks.serving import over_limit_message, overload_message
+from numabench.analysis.checks.serving import errors_message, over_limit_message, overload_message
 from numabench.analysis.checks.surprises import implausible_gain_message
 from numabench.analysis.checks.trends import (
     growth_message,
@@ -16,6 +16,7 @@ from numabench.analysis.checks.trial_health import backlog_message
 from numabench.analysis.confirmation import ASSURED_SHARE
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.training.ranks import unsynced_message
+from numabench.store.run import Run
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
         ("unsettled", "unsettled", warming_message(evidence, name)),
         ("memory-growth", "leaking", growth_message(evidence, name)),
         ("implausible-gain", "implausible", implausible_gain_message(evidence, name, output)),
+        ("failed-requests", "errors", errors_message(evidence, name)),
         ("overloaded", "overloaded", overload_message(evidence, name)),
         ("over-limit", "over limit", over_limit_message(evidence, name)),
     ]
@@ -80,3 +82,23 @@ def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
             f"{found.speedup.value:.2f}), in too few rounds to tell that from the machine's drift"
         )
     return f"the run ended before {name} could be measured alone and without pauses"
+
+
+def needs_load_test(run: Run, name: str) -> bool:
+    """Whether it has to hold its limits under real arrivals, should it win."""
+    settings = run.variants[name].settings
+    is_race = not run.header.check and not run.search.choices and not settings.revision
+    return bool(run.confirms and is_race and settings.rate and run.header.goal.latency_limits)
+
+
+def unheld_reason(run: Run, name: str) -> str | None:
+    """Why a winner has no rate that it was seen to hold, if it should have one."""
+    if not needs_load_test(run, name):
+        return None
+    found, wanted = run.load_tests.get(name), run.variants[name].settings.rate
+    if not found or not found.confirmed_per_s:
+        why = found and found.failure
+        return why or f"the run ended before {name} had held a rate under real arrivals"
+    if isinstance(wanted, int | float) and found.confirmed_per_s < wanted:
+        return f"with room for drift, it held only {found.confirmed_per_s:.3g} requests a second"
+    return None

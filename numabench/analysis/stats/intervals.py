@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import geometric_mean
 from typing import Literal
 
 import numpy as np
@@ -102,6 +103,31 @@ class StalledEstimate(Estimate):
             for count in (fewest, most)
         )
         return Interval(self.value, self.value * math.exp(-below), self.value * math.exp(above))
+
+
+@dataclass(frozen=True)
+class QueuedEstimate(Estimate):
+    """A percentile of a queue, whose interval also covers that of a replay of the same steps.
+
+    Slow requests come in rare bursts. Short trials mostly miss those, and all come out too low.
+    """
+
+    replayed: Estimate = Estimate(1, math.inf, 0)
+
+    @classmethod
+    def of(cls, measured: Estimate, replayed: Sequence[float]) -> "QueuedEstimate":
+        """`replayed` has a figure for each trial."""
+        typical = pooled_figure(geometric_mean(replayed), replayed)
+        return cls(measured.value, measured.error, measured.rounds, None, typical)
+
+    def inverse(self) -> "QueuedEstimate":
+        return replace(self, value=1 / self.value, replayed=self.replayed.inverse())
+
+    def interval(self, risk: float) -> Interval:
+        own, other = super().interval(risk), self.replayed.interval(risk)
+        if not (own.low and own.high and other.low and other.high):
+            return Interval(self.value)
+        return Interval(self.value, min(own.low, other.low), max(own.high, other.high))
 
 
 @dataclass(frozen=True)

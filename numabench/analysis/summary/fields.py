@@ -1,7 +1,7 @@
 """The records of `summary.json`. Users' programs read these fields, so they are only added to."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
@@ -28,6 +28,21 @@ class StepTimes:
 
 
 @dataclass(frozen=True)
+class ConfirmedRate:
+    """The figures are those of the load test, which ran at `tested_per_s` to leave headroom."""
+
+    rate_per_s: float
+    p99_ms: float
+    requests: int
+    through: Literal["server", "queue"]
+    p50_ms: float
+    tested_per_s: float
+    generator_delay_ms: float
+    unservable: str | None
+    """Why numabench's server cannot run the model."""
+
+
+@dataclass(frozen=True)
 class RequestSummary:
     offered_per_s: float
     served_per_s: float
@@ -40,6 +55,8 @@ class RequestSummary:
     capacity_per_s: Interval | None
     generator_delay_ms: float
     generator_cpus: float
+    failed_share: float
+    confirmed: ConfirmedRate | None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numabench.analysis.checks.machine_noise import noise_warnings
 from numabench.analysis.checks.serving import generator_warnings
 from numabench.analysis.checks.surprises import contradiction_warnings
 from numabench.analysis.checks.trial_health import health_warnings
-from numabench.analysis.checks.trust import unconfirmed_reason
+from numabench.analysis.checks.trust import unconfirmed_reason, unheld_reason
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import Decision, decide, deciding_variants
 from numabench.analysis.ranking.limits import excess, shortfall
@@ -81,7 +81,10 @@ def summarise(evidence: Evidence) -> Summary:
 def _more_s(evidence: Evidence, decision: Decision) -> float | None:
     if evidence.run.header.check:
         return seconds_to_judge(evidence, judge_check(evidence))
-    return seconds_to_decide(evidence, decision)
+    run, winners = evidence.run, filter(None, decision.winners.values())
+    tests = [run.load_tests.get(name) for name in winners if unheld_reason(run, name)]
+    lacks_time = any(not test or not (test.passed or test.failure) for test in tests)
+    return max(seconds_to_decide(evidence, decision) or 0, lacks_time * run.elapsed_s) or None
 
 
 def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Iterator[Notice]:
@@ -134,6 +137,7 @@ def _result_warnings(evidence: Evidence, decision: Decision) -> Iterator[Notice]
     elif not run.header.check and not run.search.choices:  # Those give their own results.
         for baseline, winner in decision.winners.items():
             deciding = deciding_variants(evidence, decision, baseline)
-            reasons = (unconfirmed_reason(evidence, name) for name in deciding)
+            reasons = [unconfirmed_reason(evidence, name) for name in deciding]
+            reasons.append(winner and unheld_reason(run, winner))
             if reason := next(filter(None, reasons), None):
                 yield Notice("unconfirmed", winner, f"this result is unconfirmed: {reason}")

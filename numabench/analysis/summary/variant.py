@@ -7,7 +7,7 @@ from numabench.analysis.capacity import at_steady_rate, capacity, is_overloaded
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
-from numabench.analysis.checks.trust import is_confirmed
+from numabench.analysis.checks.trust import is_confirmed, unheld_reason
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
 from numabench.analysis.ranking.decision import Decision, deciding_variants
@@ -18,6 +18,7 @@ from numabench.analysis.settings_applied import with_frameworks_seen, without_ef
 from numabench.analysis.stats.intervals import Interval, rounds_to_clear, steps_needed
 from numabench.analysis.summary.fields import (
     Comparison,
+    ConfirmedRate,
     Identity,
     InstanceSummary,
     RequestSummary,
@@ -33,6 +34,7 @@ from numabench.analysis.training.ranks import global_batch, summarise_ranks
 from numabench.analysis.training.scaling import scaling_efficiency, scaling_references
 from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Planned
+from numabench.store.records import LoadTest
 from numabench.store.run import Run
 
 
@@ -126,6 +128,23 @@ def _requests(
         capacity_per_s=highest.interval(risk) if highest else None,
         generator_delay_ms=1e3 * mean("delay_s"),
         generator_cpus=mean("generator_cpus"),
+        failed_share=mean("failed_share"),
+        confirmed=_confirmed_rate(evidence.run.load_tests.get(samples[0].trial.variant)),
+    )
+
+
+def _confirmed_rate(test: LoadTest | None) -> ConfirmedRate | None:
+    if not test or not (passed := test.passed) or not test.confirmed_per_s:
+        return None
+    return ConfirmedRate(
+        rate_per_s=test.confirmed_per_s,
+        p99_ms=passed.p99_ms,
+        requests=passed.requests,
+        through=test.through,
+        p50_ms=passed.p50_ms,
+        tested_per_s=passed.rate_per_s,
+        generator_delay_ms=passed.generator_delay_ms,
+        unservable=test.unservable,
     )
 
 
@@ -170,11 +189,18 @@ def _comparison(own: Standing, evidence: Evidence, decision: Decision) -> Compar
 def _confirmed(own: Standing, evidence: Evidence, decision: Decision) -> bool | None:
     if decision.winners[own.baseline] != own.name or evidence.run.header.check:
         return None
+    if unheld_reason(evidence.run, own.name):
+        return False
     deciding = deciding_variants(evidence, decision, own.baseline)
     if not all(is_confirmed(evidence, name) for name in deciding):
         return False if evidence.run.confirms else None
     family = decision.family(own.baseline)
-    return True if any(is_confirmed(evidence, standing.name) for standing in family) else None
+    return (
+        True
+        if own.name in evidence.run.load_tests
+        or any(is_confirmed(evidence, standing.name) for standing in family)
+        else None
+    )
 
 
 def _verification(variant: Planned, evidence: Evidence, standing: Standing) -> Verification:

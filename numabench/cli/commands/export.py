@@ -9,8 +9,8 @@ from numabench.cli.output.console import print_bytes, print_line
 from numabench.errors import NumabenchError, unknown
 
 _FORMATS_HELP = (
-    "The results as csv, markdown, junit, bmf or github; or the winner's launch for systemd, "
-    "compose, kubernetes or tf-serving."
+    "The results as csv, markdown, junit, bmf or github; the winner as a server that runs "
+    "by itself; or its launch for systemd, compose, kubernetes or tf-serving."
 )
 
 
@@ -26,10 +26,8 @@ def export(
     ] = None,
 ) -> None:
     """Print a run for other tools to read, or its winner's launch for deploying it."""
-    from numabench.analysis.evidence import Evidence
-    from numabench.analysis.summary.summarise import summarise
+    from numabench.experiment.deploy import deploy
     from numabench.report.deployments import FORMS
-    from numabench.report.deployments.deployment import deployment_of
     from numabench.report.exports import FORMATS, export_run
     from numabench.store.reading import read_run
 
@@ -44,19 +42,9 @@ def export(
     if name in FORMATS:
         print_bytes(export_run(stored, name).encode())
         return
-    files = FORMS[name](deployment_of(stored, summarise(Evidence(stored)), variant))
+    files = deploy(stored, name, variant, output)
     if output:
-        _write(files, output)
+        print_line("\n".join(str(output / file) for file in files))
     else:
         titled = [f"# File: {file}\n{text}" for file, text in files.items()]
         print_bytes("\n".join(titled if len(files) > 1 else files.values()).encode())
-
-
-def _write(files: dict[str, str], folder: Path) -> None:
-    for name in files:
-        if (folder / name).exists():
-            raise NumabenchError(f"{folder / name} exists already; remove it, or choose another -o")
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, text in files.items():
-        (folder / name).write_text(text, encoding="utf-8")
-        print_line(str(folder / name))

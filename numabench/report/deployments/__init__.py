@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 
-from numabench.report.deployments import compose, kubernetes, serving, systemd
+from numabench.report.deployments import compose, kubernetes, server, serving, systemd
 from numabench.report.deployments.deployment import Deployment, Files
 
 FORMS: dict[str, Callable[[Deployment], Files]] = {
+    "server": server.export,
     "systemd": systemd.export,
     "compose": compose.export,
     "kubernetes": kubernetes.export,

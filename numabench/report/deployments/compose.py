@@ -23,7 +23,7 @@ def export(deployment: Deployment) -> Files:
             for index, (name, instance, program) in enumerate(deployment.instances())
         }
         notes += _memory_notes(deployment)
-    if deployment.ports:
+    if deployment.listens:
         notes.append("The ports are published on loopback. Remove '127.0.0.1:' to open them.")
     if deployment.secrets:
         notes.append(export_advice(deployment.secrets))
@@ -57,7 +57,7 @@ def _program(
 
 def _placed(deployment: Deployment, cpus: Ids, port: int) -> dict[str, Any]:
     service: dict[str, Any] = {"cpuset": format_list(cpus)}
-    if deployment.ports:
+    if deployment.listens:
         service["ports"] = [f"127.0.0.1:{port}:{port}"]
     if gpus := deployment.planned.gpus:
         ids = [gpu.uuid or str(gpu.index) for gpu in gpus]

@@ -5,16 +5,19 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from numabench.analysis.settings_applied import with_frameworks_seen
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError, unknown
 from numabench.machine.secrets import references_in, with_variables
-from numabench.plan.recipe import env_with_pools, program_of, recipe_for
+from numabench.machine.topology import Topology
+from numabench.plan.recipe import FIRST_PORT, env_with_pools, port_env, program_of, recipe_for
 from numabench.plan.records import Instance, Planned
+from numabench.report.text.decision import confirmed_rate
 from numabench.report.text.names import plain
 from numabench.scenario.changes import spell
-from numabench.store.folder import REPORT_FILE
+from numabench.store.folder import REPORT_FILE, scenario_directory
 from numabench.store.run import Run
 
 Files = dict[str, str]
@@ -28,7 +31,25 @@ class Deployment:
     scenario: str
     folder: Path
     planned: Planned
-    measured: VariantSummary
+    summary: Summary
+    topology: Topology
+    directory: Path
+    """The scenario's folder, in which its trials ran."""
+    server: Path | None = None
+    """The folder of numabench's own server, if that runs the model."""
+
+    @property
+    def measured(self) -> VariantSummary:
+        return next(one for one in self.summary.variants if one.name == self.planned.name)
+
+    @property
+    def listens(self) -> bool:
+        return bool(self.server) or self.planned.settings.is_users_server
+
+    @property
+    def example_url(self) -> str:
+        model = quote(self.scenario.replace("/", "-"))
+        return f"http://127.0.0.1:{FIRST_PORT}/v2/models/{model}/infer"
 
     @property
     def name(self) -> str:
@@ -45,23 +66,28 @@ class Deployment:
         """The names of the secrets that the launch refers to."""
         return references_in([self.planned.env, program_of(self.planned, 0)])
 
-    def instances(self) -> Iterator[tuple[str, Instance, list[str]]]:
-        """The name, the binding and the program of each."""
+    def instances(self, port: int | None = None) -> Iterator[tuple[str, Instance, list[str]]]:
+        """The name, the binding and the program of each. Pods all have the same `port`."""
         several = len(self.planned.instances) > 1
         for index, instance in enumerate(self.planned.instances):
             name = f"{self.name}-{index}" if several else self.name
-            yield name, instance, list(program_of(self.planned, index))
+            yield name, instance, list(program_of(self.planned, index, port))
 
-    def env(self, instance: Instance) -> dict[str, str]:
-        return env_with_pools(self.planned, instance)
+    def env(self, instance: Instance, port: int | None = None) -> dict[str, str]:
+        index = next(n for n, one in enumerate(self.planned.instances) if one is instance)
+        of_port = port_env(self.planned, port or FIRST_PORT + index)
+        return env_with_pools(self.planned, instance) | of_port
 
-    def container_env(self, instance: Instance) -> dict[str, str]:
+    def container_env(self, instance: Instance, port: int | None = None) -> dict[str, str]:
         """A container is given its cards, and sees no others."""
-        env = self.env(instance)
+        env = self.env(instance, port)
         return {name: env[name] for name in env if name != "CUDA_VISIBLE_DEVICES"}
 
     def left_to_the_program(self) -> Iterator[str]:
         settings = self.planned.settings
+        if self.server:
+            yield from self.left_to_the_caller()
+            return
         if settings.model:
             yield f"Replace your_script.py with the program that runs {settings.model}."
         if settings.batching:
@@ -78,17 +104,20 @@ class Deployment:
 
     def left_to_the_caller(self) -> Iterator[str]:
         settings = self.planned.settings
-        if settings.rate and len(self.planned.instances) > 1:
+        if settings.rate and len(self.planned.instances) > 1 and not self.server:
             yield "Not expressed here: a load balancer must deal requests to the instances in turn."
-        capacity = self.measured.requests and self.measured.requests.capacity_per_s
-        if capacity and capacity.low:
-            yield f"To keep its latency, stay well below {capacity.low:.0f} requests a second."
+        if settings.rate:
+            yield confirmed_rate(self.measured, self.summary)
         if settings.model and settings.batch != 1:
             unit = "request" if settings.rate else "step"
             yield f"It was measured with {settings.batch} items in each {unit}."
 
     def left_to_the_image(self) -> Iterator[str]:
+        if self.server:
+            return
         yield f"Replace {IMAGE} with the image that holds your program."
+        if self.listens:
+            yield "In a container, the server has to listen on 0.0.0.0."
         if kept := self.planned.kept_model:
             yield f"Copy {self.folder / kept.parent} into the image, and load the model from there."
         if preload := self.planned.env.get("LD_PRELOAD"):
@@ -109,7 +138,8 @@ def deployment_of(run: Run, summary: Summary, name: str | None) -> Deployment:
             f"not express; launch it with its recipe, which is in {run.folder / REPORT_FILE}"
         )
     planned = with_frameworks_seen(run.variants[name], measured[name].effect)
-    return Deployment(summary.name, run.folder.resolve(), planned, measured[name])
+    topology, directory = run.header.host.topology, scenario_directory(run.folder)
+    return Deployment(summary.name, run.folder.resolve(), planned, summary, topology, directory)
 
 
 def escaped(text: str, variable: str = "${%s}") -> str:

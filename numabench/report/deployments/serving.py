@@ -7,20 +7,22 @@ from numabench.errors import NumabenchError
 from numabench.machine.secrets import references_in
 from numabench.plan.recipe import shell_line
 from numabench.plan.records import Instance
+from numabench.plan.supervision import supervised
 from numabench.report.deployments.deployment import Deployment, Files, comments
 from numabench.scenario.changes import spell
 from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
-from numabench.workloads.capabilities import Can
 from numabench.workloads.frameworks import TENSORFLOW
 
 _FIRST_PORT = 8500
+_QUEUED_BATCHES = 1000
+"""Serving's default of 10 would refuse requests in bursts that the trials' queue took."""
 _BATCHING_FILE = "batching.config"
 
 
 def export(deployment: Deployment) -> Files:
     planned = deployment.planned
-    if not planned.settings.can(Can.SERVE) or planned.settings.mode == "training":
+    if not planned.settings.model or planned.settings.mode == "training":
         raise NumabenchError(
             "TensorFlow Serving runs inference on a model, and this variant is training or a "
             "command; use --format systemd, compose or kubernetes"
@@ -40,7 +42,8 @@ def export(deployment: Deployment) -> Files:
         for index, instance in enumerate(planned.instances)
     ]
     head = comments(deployment, [*_notes(planned.settings), *deployment.left_to_the_caller()])
-    files = {"serve.sh": "#!/bin/bash\n" + head + " &\n".join([*servers, "wait\n"])}
+    lines = ['cd "$(dirname "$0")" || exit', *supervised(servers)]
+    files = {"serve.sh": f"#!/bin/bash\n{head}" + "".join(f"{line}\n" for line in lines)}
     if planned.settings.batching:
         files[_BATCHING_FILE] = "\n".join(_batching(planned.settings)) + "\n"
     return files
@@ -56,6 +59,7 @@ def _server(deployment: Deployment, instance: Instance, index: int) -> list[str]
         "tensorflow_intra_op_parallelism": instance.intra_op,
         "tensorflow_inter_op_parallelism": instance.inter_op,
         "xla_cpu_compilation_enabled": settings.xla != "off" and not settings.on_gpu,
+        "xla_gpu_compilation_enabled": settings.xla != "off" and settings.on_gpu,
         "enable_batching": bool(settings.batching),
         "batching_parameters_file": settings.batching and _BATCHING_FILE,
     }
@@ -69,6 +73,7 @@ def _batching(settings: Settings) -> Iterator[str]:
     yield f"max_batch_size {{ value: {batching.size * items} }}"
     yield f"batch_timeout_micros {{ value: {round(1e6 * batching.wait_s)} }}"
     yield "num_batch_threads { value: 1 }"
+    yield f"max_enqueued_batches {{ value: {_QUEUED_BATCHES} }}"
     yield from (f"allowed_batch_sizes: {size * items}" for size in batching.prepared_sizes)
 
 
@@ -81,7 +86,9 @@ def _notes(settings: Settings) -> Iterator[str]:
     keys = [key for key in Settings.names_in(Scope.GRAPH) if not settings.is_default(key)]
     for key in keys:
         if (key, settings.xla) != ("xla", "auto"):
-            where = "a --platform_config_file" if key == "grappler" else "the exported model"
+            # A --platform_config_file would make Serving ignore the flags for threads and batching.
+            is_of_session = key == "grappler"
+            where = "a --tensorflow_session_config_file" if is_of_session else "the exported model"
             stated = f"{key}: {spell(settings.at(key))}"
             yield f"Not expressed here: '{stated}', which belongs in {where}."
     if not settings.batching:

@@ -39,6 +39,7 @@ _LOOKS = {
     "not synced": ("#E69F00", "^"),
     "wrong": ("#CC79A7", "X"),
     "overloaded": ("#CC79A7", "^"),
+    "errors": ("#CC79A7", "P"),
     "over limit": ("#CC79A7", "v"),
 }
 

@@ -36,6 +36,8 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
         elif len(family) == 1:
             alone = f"Only {title} was measured, so there is nothing to compare it with."
             parts = [alone, _service(family[0], summary), training.wait_for_input(family[0])]
+            if family[0].confirmed is False:
+                parts.append(lack_of_confirmation(family[0], summary))
             yield " ".join(filter(None, parts)), family[0]
         else:
             winner = by_name[name]
@@ -43,7 +45,7 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             job = training.changes_to_the_job(winner, by_name[baseline])
             regret = "" if winner.confirmed is False else _regret(winner, family)
             doubt = lack_of_confirmation(winner, summary)
-            parts = [choice, job, _service(winner, summary), regret, doubt]
+            parts = [choice, job, regret, _service(winner, summary), doubt]
             yield " ".join(filter(None, parts)), winner
 
 
@@ -123,23 +125,37 @@ def _why_it_stays(baseline: VariantSummary, summary: Summary, scope: str) -> str
 def _service(winner: VariantSummary, summary: Summary) -> str:
     """What the winner does for its requests, if it has any."""
     requests = winner.requests
+    if requests and requests.confirmed:
+        return confirmed_rate(winner, summary)
     if requests and requests.capacity_per_s:
-        limits = summary.goal.latency_limits.items()
-        kept = " and ".join(f"p{100 * share:.0f} within {1e3 * s:g} ms" for share, s in limits)
-        capacity = f"{words.figure(requests.capacity_per_s)} requests a second with {kept}"
-        key = f"p{100 * max(limits)[0]:.0f}"
-        if (real_ms := getattr(requests.latency_ms, key)) is None:
-            return f"It is predicted to serve {capacity}; too few arrived to confirm that."
-        offered = words.number(requests.offered_per_s)
-        is_over = real_ms > 1e3 * max(limits)[1]
-        whose = "The baseline's" if winner.name == winner.baseline else "Its"
+        whose = "the baseline" if winner.name == winner.baseline else "it"
         return (
-            f"{whose} capacity is {capacity}. Real arrivals at {offered} a second had a {key} of "
-            f"{words.number(real_ms)} ms{', so stay below that rate' if is_over else ''}."
+            f"A replay of its steps, which only ranks, gives {whose} "
+            f"{words.figure(requests.capacity_per_s)} requests a second with {_limits(summary)}."
         )
     if requests and (p99 := winner.intervals.get("p99_ms")):
         return f"At {winner.settings.rate} requests a second, its p99 is {words.figure(p99)} ms."
     return ""
+
+
+def confirmed_rate(variant: VariantSummary, summary: Summary) -> str:
+    """The sentence on the rate that a variant has held, or one that says that it has none."""
+    if not variant.requests or not (held := variant.requests.confirmed):
+        return "No rate is confirmed for it, since it has not passed a load test."
+    where = "through its server" if variant.settings.command else "through numabench's server"
+    if held.through == "queue":
+        why = held.unservable or "a step function cannot be served"
+        where = f"behind a queue and without a server's overhead ({why})"
+    return (
+        f"It is confirmed at {words.rate(held.rate_per_s)} requests a second with "
+        f"{_limits(summary)}, {where}: {held.requests} real requests at "
+        f"{words.rate(held.tested_per_s)} a second had a p99 of {words.number(held.p99_ms)} ms."
+    )
+
+
+def _limits(summary: Summary) -> str:
+    limits = summary.goal.latency_limits.items()
+    return " and ".join(f"p{100 * share:.0f} within {1e3 * s:g} ms" for share, s in limits)
 
 
 def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:

@@ -1,5 +1,6 @@
 """What a user has to do to get a variant's result, step by step."""
 
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +23,12 @@ def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
     baseline = next(one for one in summary.variants if one.name == variant.baseline)
     recipe, steps = variant.recipe, []
     assert recipe
+    confirmed = variant.requests and variant.requests.confirmed
+    if variant.settings.model and confirmed and confirmed.through == "server":
+        choice = [] if variant.name == summary.winner else ["--variant", variant.name]
+        export = shlex.join(["numabench", "export", "RUN", "--format", "server", *choice])
+        instruction = "To serve it, put this run's folder in place of RUN:"
+        return [RecipeStep(instruction, f"{export} -o server && server/run.sh", "sh")]
     is_another_command = baseline.recipe and recipe.shell != baseline.recipe.shell
     if needs_special_launch(recipe, variant.settings) or is_another_command:
         where = (

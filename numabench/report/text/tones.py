@@ -10,6 +10,7 @@ TONES: dict[str, Tone] = {
     "wrong": "bad",
     "failed": "bad",
     "overloaded": "bad",
+    "errors": "bad",
     "over limit": "bad",
     "misplaced": "doubtful",
     "not synced": "doubtful",

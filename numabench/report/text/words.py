@@ -36,6 +36,11 @@ def seconds(value: float) -> str:
     return f"{value / 60:.0f} min" if value < 6000 else f"{value / 3600:.1f} h"
 
 
+def rate(per_s: float) -> str:
+    """Rounded down, since it is a promise."""
+    return f"{math.floor(per_s)}" if per_s >= 10 else f"{math.floor(100 * per_s) / 100:g}"
+
+
 def figure(interval: Interval) -> str:
     if interval.low is None or interval.high is None:
         return number(interval.value)

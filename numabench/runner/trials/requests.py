@@ -1,6 +1,6 @@
 """The kind of trial in which requests arrive on a schedule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 
 from numabench.queueing.capacity import Limits, capacity_of, load_curve
@@ -26,6 +26,9 @@ class Traffic:
     limits: Limits
     seed: str
     """The trials of a round share it, so that they meet the same bursts."""
+    behind_server: bool = False
+    is_unbroken: bool = False
+    """Whether the trial runs alone, and is not paused between its turns."""
 
 
 class ArrivingRequests:
@@ -49,18 +52,26 @@ class ArrivingRequests:
         for instance in self._instances:
             expected_s = self._traffic.batching.size * instance.step_s
             times_ns = instance.process.receive(StepsDone, expected_s).times_ns
-            instance.requests = RequestLog(self._traffic.batching, as_seconds(times_ns).tolist())
+            instance.requests = RequestLog(
+                self._traffic.batching, as_seconds(times_ns).tolist(), self._traffic.behind_server
+            )
         self._choose_rate()
 
     def take_turn(self, counts: StepCounts) -> None:
         traffic, (aside, requests) = self._traffic, counts(self.pace_s)
         self._total += requests
         for index, instance in enumerate(self._instances):
-            place = (index, len(self._instances))
-            wait_s = traffic.batching.wait_s
-            instance.ask(
-                ServeRequests(self._total, aside, self._rate_per_s, *place, traffic.seed, wait_s)
+            order = ServeRequests(
+                self._total,
+                aside,
+                self._rate_per_s,
+                index,
+                len(self._instances),
+                traffic.seed,
+                traffic.batching.wait_s,
+                runs_on=traffic.is_unbroken,
             )
+            instance.ask(order)
         # A Poisson process can keep a trial waiting for many times its mean gap.
         expected_s = (2 * requests + 20) * self.pace_s + traffic.batching.wait_s
         for instance in self._instances:
@@ -68,6 +79,16 @@ class ArrivingRequests:
         if (steps := sum(map(len, self._instances[0].counted))) >= self._next_prediction:
             self._next_prediction = 2 * steps
             self._choose_rate()
+
+    def offer(self, rate_per_s: float) -> None:
+        """Begin another stream of requests, at this rate and with an empty queue."""
+        self._traffic = replace(self._traffic, rate_per_s=rate_per_s, seed=f"{self._traffic.seed}+")
+        self._rate_per_s = rate_per_s
+
+    def saturation_per_s(self) -> float:
+        """The rate at which its slowest instance would never be idle, going by its steps so far."""
+        self._choose_rate()
+        return self._saturation_per_s
 
     def _choose_rate(self) -> None:
         slowest, instances = max(self._instances, key=attrgetter("step_s")), len(self._instances)

@@ -32,6 +32,7 @@ from numabench.store.records import GraphFacts, Span, Trial
 from numabench.store.steps import Seconds
 from numabench.worker.messages import Answer, Answered, CaptureGraph, Inspected, Message
 from numabench.worker.used_files import UsedFiles
+from numabench.workloads.capabilities import Can
 
 
 class LiveTrial:
@@ -107,7 +108,8 @@ class LiveTrial:
             for instance in self.instances:
                 instance.await_ready(limit_s)
         for instance in self.instances:
-            usage_checks.confirm_use(self.variant.gpus, instance.effect, whole=instance.whole)
+            is_opaque = instance.whole or bool(self.variant.settings.server and not instance.effect)
+            usage_checks.confirm_use(self.variant.gpus, instance.effect, whole=is_opaque)
         self.pause()
 
     def _pids(self) -> list[int]:
@@ -144,7 +146,8 @@ class LiveTrial:
     def has_own_step(self) -> bool:
         """Whether the user's code decides when a step is over, as a function or a script does."""
         first = self.instances[0]
-        return first.ready.has_own_step or not (self.variant.settings.model or first.whole)
+        settings = self.variant.settings
+        return first.ready.has_own_step or not (settings.model or settings.server or first.whole)
 
     def watch_after_first_step(self) -> None:
         with self.awake("watch"):
@@ -191,7 +194,7 @@ class LiveTrial:
         return UsedFiles(one.process.used_files_log() or b"" for one in self.instances)
 
     def read_answers(self) -> None:
-        if self.variant.settings.model:
+        if self.variant.settings.can(Can.SHOW_ANSWER):
             with self.awake("answer"):
                 for instance in self.instances:
                     instance.process.send(Answer())

@@ -1,12 +1,14 @@
-"""The values of `rate` and `batching`."""
+"""The values of `rate`, `batching` and `server`."""
 
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from numabench.scenario.values.kinds import (
     DURATION,
     ValueKind,
     as_number,
+    as_text,
     as_word,
     count,
     switch_or_options,
@@ -63,6 +65,16 @@ def read_ms(value: Any) -> float:
         raise ValueError(f"'{value}' is not a time; write one such as 20ms or 0.5ms") from None
 
 
+def _read_path(value: Any) -> str:
+    path = as_text(value).strip()
+    if "://" in path or path.startswith("//"):
+        raise ValueError(
+            "numabench loads only a server that it starts; give a path, as in /predict"
+        )
+    return quote(f"/{path.removeprefix('/')}", safe="/%?&=:@+,;")
+
+
+_PATH = ValueKind(_read_path, {"type": "string"})
 _OPTIONS = {
     "size": count(most=4096),
     "wait": ValueKind(
@@ -75,3 +87,4 @@ RATE = ValueKind(
     _read_rate, {"anyOf": [{"type": "number", "exclusiveMinimum": 0}, {"enum": ["max"]}]}
 )
 BATCHING = switch_or_options(_OPTIONS)
+SERVER = switch_or_options({"path": _PATH, "ready": _PATH})

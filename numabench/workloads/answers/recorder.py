@@ -65,6 +65,13 @@ class Recorder:
         for index in self._affordable(range(_OWN_STEPS), 1):
             self.add("sample", [step()], batch=index)
 
+    def sample_replies(self, about: About, least: int, reply_to: Callable[[int], Any]) -> None:
+        """A server's replies to requests from all over its file."""
+        least = min(least, about.pool) if self._allowed_s else 1
+        self.write(about._replace(least=least))
+        for index in self._affordable(spanning(about.pool), least):
+            self.add("sample", [reply_to(index)], batch=index)
+
     def sample_merged(
         self, size: int, merged: tuple[Pool, Compute], unmerged: tuple[Pool, Compute]
     ) -> None:

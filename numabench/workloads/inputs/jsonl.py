@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,13 +11,9 @@ import numpy as np
 from numabench.errors import NumabenchError, abridged
 from numabench.workloads.inputs.batch_axis import Axes, axis_left_out, batch_axes, without_axis
 from numabench.workloads.inputs.input_spec import InputSpec
+from numabench.workloads.inputs.lines import ONE_A_LINE, Lines
 from numabench.workloads.inputs.pool import Batch
 from numabench.workloads.inputs.rows import Rows
-
-_MOST_LINES = 100_000
-_MOST_CHARACTERS = 64 * 2**20
-"""Every trial of a TensorFlow model parses the file, and this much takes a few seconds."""
-_ONE_A_LINE = 'write one object a line, as in {"input_ids": [101, 2023, 102]}'
 
 
 class _SharedSize(NamedTuple):
@@ -36,57 +30,21 @@ class _SharedSize(NamedTuple):
 def read_jsonl(path: Path, inputs: Mapping[str, InputSpec]) -> Rows:
     """Without any `inputs`, this checks only that each line is an object."""
     parts: list[Batch] = []
-    axes, characters, number = batch_axes(inputs), 0, 0
+    axes, lines = batch_axes(inputs), Lines(path)
     shared: list[_SharedSize] = []
-    try:
-        with path.open(encoding=_encoding_of(path)) as file:
-            while line := file.readline(_MOST_CHARACTERS):
-                number += 1
-                if not line.strip():
-                    continue
-                if len(parts) == _MOST_LINES or characters > _MOST_CHARACTERS:
-                    return Rows(parts, axes, path.name, is_cut_short=True, are_requests=True)
-                characters += len(line)
-                arrays = _arrays_of(_parse(line), inputs)
-                if not parts:
-                    axes = _axes_shown_by(arrays, inputs, axes)
-                    shared = _shared_sizes(inputs, axes)
-                parts.append({n: _as_row(n, arrays[n], inputs[n], axes[n]) for n in inputs})
-                _refuse_new_disagreement(parts[0], parts[-1], shared)
-    except NumabenchError as error:
-        raise NumabenchError(f"{path}:{number}: {error}") from None
-    except UnicodeError as error:
-        raise NumabenchError(f"{path}: not UTF-8 text ({error}); save it as UTF-8") from None
-    except OSError as error:
-        raise NumabenchError(f"{path}: {error.strerror}; correct 'inputs'") from None
-    if not parts:
-        raise NumabenchError(f"{path}: it is empty; {_ONE_A_LINE}")
-    return Rows(parts, axes, path.name, are_requests=True)
-
-
-def _encoding_of(path: Path) -> str:
-    """Windows PowerShell writes UTF-16, and some editors put a byte order mark before UTF-8."""
-    with path.open("rb") as file:
-        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return "utf-16" if is_wide else "utf-8-sig"
-
-
-def _parse(line: str) -> dict[str, Any]:
-    if len(line) == _MOST_CHARACTERS:
-        raise NumabenchError(
-            f"this line is longer than {_MOST_CHARACTERS // 2**20} MiB; {_ONE_A_LINE}, or save "
-            "large inputs in an .npz file"
-        )
-    try:
-        request = json.loads(line.lstrip("\ufeff"))  # Files that were joined each keep their mark.
-    except json.JSONDecodeError as error:
-        cause = f"{error.msg} at column {error.pos + 1}"
-        raise NumabenchError(f"not valid JSON ({cause}); {_ONE_A_LINE}") from None
-    except (ValueError, RecursionError) as error:
-        raise NumabenchError(f"not readable as JSON ({error}); {_ONE_A_LINE}") from None
-    if not isinstance(request, dict):
-        raise NumabenchError(f"this line is not an object; {_ONE_A_LINE}")
-    return request
+    for line in lines:
+        try:
+            if not isinstance(line.value, dict):
+                raise NumabenchError(f"this line is not an object; {ONE_A_LINE}")
+            arrays = _arrays_of(line.value, inputs)
+            if not parts:
+                axes = _axes_shown_by(arrays, inputs, axes)
+                shared = _shared_sizes(inputs, axes)
+            parts.append({n: _as_row(n, arrays[n], inputs[n], axes[n]) for n in inputs})
+            _refuse_new_disagreement(parts[0], parts[-1], shared)
+        except NumabenchError as error:
+            raise NumabenchError(f"{path}:{line.number}: {error}") from None
+    return Rows(parts, axes, path.name, is_cut_short=lines.is_cut_short, are_requests=True)
 
 
 def _arrays_of(request: Mapping[str, Any], inputs: Mapping[str, InputSpec]) -> Batch:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import json
 import pickle
+import shutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,8 @@ from typing import Any
 from numabench.errors import NumabenchError, abridged
 from numabench.workloads.answers.cases import About
 from numabench.workloads.catalog import Source
+from numabench.workloads.exporting import MODEL_FOLDER, Exported, input_in
+from numabench.workloads.files.parts import parts_of
 from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
 from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
@@ -22,6 +26,8 @@ POOLS_FILE = "inputs.pickle"
 """It holds a `Pool` of arrays for each batch size, and never leaves the user's own cache."""
 FACTS_FILE = "facts.json"
 """For a model in a runtime's own format, it holds what `own_files.read_facts` returns."""
+NAMES_FILE = "names.json"
+"""It holds the runtime's name for each input, and the names of the outputs in their order."""
 _LONGEST_CAUSE = 400
 _MOST_INPUTS_SHOWN = 4
 
@@ -83,6 +89,25 @@ class RuntimeModel(Workload):
             resized.step = self._step_through(resized.pool)
             return resized
         return RuntimeModel(spec, self._pools)
+
+    def export(self, folder: Path, *, merges: bool) -> Exported:
+        path, target = self._path, folder / MODEL_FOLDER
+        is_own_file = Source(self._spec.source) in OWN_RUNTIME
+        for part in parts_of(path) if is_own_file else path.parent.glob(f"{path.stem}.*"):
+            copy_path = target / part.relative_to(path.parent)
+            copy_path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(part, copy_path)
+        names = json.loads(Path(self._spec.converted or "", NAMES_FILE).read_bytes())
+        fed_as = names["inputs"]
+        pool = self._pools[self._spec.batch].renamed({fed: name for name, fed in fed_as.items()})
+        inputs = [
+            input_in(pool, name, fed if fed in self._names else None, merges=merges)
+            for name, fed in fed_as.items()
+        ]
+        shapes = names.get("shapes", {})  # A file of its own may take more sizes than were tried.
+        inputs = [replace(one, shape=shapes.get(one.name, one.shape)) for one in inputs]
+        outputs = self._outputs or {name: n for n, name in enumerate(names["outputs"])}
+        return Exported(target / path.name, inputs, outputs, pool, self._runtime.module)
 
     def runtime_effect(self) -> Fields:
         version = sys.modules[self._runtime.module].__version__

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import inspect
+import json
 import pickle
-import re
 from importlib import metadata
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.workloads.cache import filling, folder_for
-from numabench.workloads.inputs.pool import Pool
-from numabench.workloads.runtimes.backend import POOLS_FILE
+from numabench.workloads.runtimes.backend import NAMES_FILE, POOLS_FILE
 from numabench.workloads.runtimes.runtime import INTERFACE_FILE, Runtime
 from numabench.workloads.spec import LogProgress, Spec, Workload
 from numabench.workloads.tensorflow import internals
+from numabench.workloads.tensorflow.exporting import (
+    as_arrays,
+    output_names,
+    plain_names,
+    refuse_unless_dense,
+)
 from numabench.workloads.tensorflow.function_step import TensorFlowModel
 from numabench.workloads.tensorflow.graphs import capture
 
@@ -31,11 +35,12 @@ def convert(
     if not isinstance(workload, TensorFlowModel):
         raise NumabenchError("this TensorFlow 1 model runs only in a session")
     [[types], _] = workload.function.structured_input_signature
-    if not all(isinstance(one, tf.TensorSpec) and one.dtype != tf.string for one in types.values()):
-        raise NumabenchError("it takes strings, or ragged or sparse tensors")
-    names = _plain_names(sorted(types))
+    refuse_unless_dense(types)
+    names = plain_names(sorted(types))
     pools = {
-        spec.batch: _as_arrays(workload.resized(spec).pool if index else workload.pool, names)
+        spec.batch: as_arrays(workload.resized(spec).pool if index else workload.pool).renamed(
+            names
+        )
         for index, spec in enumerate(specs)
     }
 
@@ -52,6 +57,8 @@ def convert(
         with filling(folder) as ready:
             runtime.convert(frozen, list(names.values()), ready / runtime.file_name)
             (ready / POOLS_FILE).write_bytes(inputs)
+            outputs = output_names(workload.function.structured_outputs)
+            (ready / NAMES_FILE).write_text(json.dumps({"inputs": names, "outputs": outputs}))
             (ready / INTERFACE_FILE).write_text(interface, encoding="utf-8")
     return folder
 
@@ -69,18 +76,6 @@ def _interface(function: Any, types: dict[str, Any], names: dict[str, str]) -> s
 def _version_of(module: str) -> str:
     """TensorFlow's distributions have several names, and its version is in the key anyway."""
     return next((found.version for found in metadata.distributions(name=module)), "")
-
-
-def _plain_names(names: list[str]) -> dict[str, str]:
-    """Names that every converter keeps as they are."""
-    plain = [re.sub("[^a-z0-9]+", "_", name.lower()).strip("_") for name in names]
-    if not all(map(str.isidentifier, plain)) or len(set(plain)) < len(plain):
-        plain = [f"input_{number}" for number in range(len(names))]
-    return dict(zip(names, plain))
-
-
-def _as_arrays(pool: Pool, names: dict[str, str]) -> Pool:
-    return pool.converted(lambda _, tensor: np.asarray(tensor)).renamed(names)
 
 
 def _with_flat_ends(function: Any, types: dict[str, Any], names: dict[str, str]) -> Any:

@@ -17,7 +17,7 @@ from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.pool import Pool
 from numabench.workloads.inputs.real import read_arrays, real_pool
 from numabench.workloads.inputs.rows import Rows
-from numabench.workloads.runtimes.backend import FACTS_FILE, POOLS_FILE
+from numabench.workloads.runtimes.backend import FACTS_FILE, NAMES_FILE, POOLS_FILE
 from numabench.workloads.runtimes.registry import OWN_RUNTIME
 from numabench.workloads.spec import Spec, Workload
 
@@ -72,12 +72,24 @@ def save_batches(specs: list[Spec], cache: Path) -> Path:
     inputs, names = read_inputs(path, first.signature)
     pools = _pools(inputs, first.inputs, [spec.batch for spec in specs])
     content = pickle.dumps({batch: pool.renamed(names) for batch, pool in pools.items()})
-    facts = json.dumps(read_facts(path, first.signature)).encode()
-    folder = folder_for(cache, [content, facts])
+    facts = read_facts(path, first.signature)
+    shapes = {
+        name: [-1 if size is None else int(size) for size in one.shape]
+        for name, one in inputs.items()
+        if one.shape is not None
+    }
+    files = {
+        POOLS_FILE: content,
+        FACTS_FILE: json.dumps(facts).encode(),
+        NAMES_FILE: json.dumps(
+            {"inputs": names, "outputs": facts["outputs"], "shapes": shapes}
+        ).encode(),
+    }
+    folder = folder_for(cache, files.values())
     if not folder.exists():
         with filling(folder) as ready:
-            (ready / POOLS_FILE).write_bytes(content)
-            (ready / FACTS_FILE).write_bytes(facts)
+            for name, data in files.items():
+                (ready / name).write_bytes(data)
     return folder
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -12,9 +13,10 @@ import tensorflow as tf
 from numabench.errors import NumabenchError
 from numabench.graph import Graph
 from numabench.workloads.answers.recorder import Recorder
+from numabench.workloads.exporting import Exported
 from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
-from numabench.workloads.tensorflow import freezing, state, swapping, training
+from numabench.workloads.tensorflow import exporting, freezing, state, swapping, training
 from numabench.workloads.tensorflow.devices import HOST, Devices
 from numabench.workloads.tensorflow.graphs import capture
 from numabench.workloads.tensorflow.inputs.tensors import make_pool, uses_in_function
@@ -118,6 +120,12 @@ class TensorFlowModel(TensorFlowStep):
 
     def resized(self, spec: Spec) -> TensorFlowModel:
         return TensorFlowModel(lambda: self._network, spec, spec.batch // self._spec.batch)
+
+    def export(self, folder: Path, *, merges: bool) -> Exported:
+        if self._spec.replicas > 1:
+            raise NumabenchError("it spreads each step over several devices")
+        resources = self._network.owner if self._network.saved else None
+        return exporting.save_step(self._compiled, self.pool, resources, folder, merges=merges)
 
     def _step_on(self, arguments: Arguments) -> Any:
         return self.function(*self._devices.feed([arguments])())

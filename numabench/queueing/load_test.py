@@ -1,0 +1,68 @@
+"""Whether real requests have shown that a limit on latency holds. See docs/method.md."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv
+
+from numabench.queueing.capacity import Limits
+
+CONFIDENCE = 0.9
+_BLOCKS = 30
+"""Each block has to be far longer than a burst, and there have to be enough for a variance."""
+
+
+@dataclass(frozen=True)
+class LoadTestPlan:
+    """A winner that is to take real arrivals."""
+
+    variant: str
+    wanted_per_s: float | None
+    """The scenario's fixed rate. `None` asks for the highest one."""
+    predicted_per_s: float
+    headroom: float
+    """How many times as slow the machine may get, with the limits still kept."""
+    wall_s: float
+
+
+def holds(latencies_s: ArrayLike, limits: Limits) -> bool:
+    """The latencies are in the order in which their requests arrived."""
+    return all(
+        most_missing(latencies_s, limit_s) <= 1 - quantile for quantile, limit_s in limits.items()
+    )
+
+
+def cannot_hold(latencies_s: ArrayLike, planned: int, limits: Limits) -> bool:
+    """Whether so many have missed that the test would fail even if no more of `planned` did."""
+    latencies = np.asarray(latencies_s, float)
+    rest = np.full(max(planned - len(latencies), 0), np.median(latencies))
+    has_missed = latencies.max() > min(limits.values())
+    return bool(has_missed and not holds(np.concatenate([latencies, rest]), limits))
+
+
+def most_missing(latencies_s: ArrayLike, limit_s: float) -> float:
+    """An upper bound on the share of requests that miss the limit in the long run.
+
+    A queue's slow requests come in bursts. So the binomial bound counts a burst as one trial, and
+    takes its size from the requests that got halfway to the limit, since misses may be too few.
+    """
+    latencies = np.asarray(latencies_s, float)
+    halfway_s = min(limit_s, (float(np.median(latencies)) + limit_s) / 2)
+    burst = max(_burst_size(latencies > halfway_s), _burst_size(latencies > limit_s))
+    missed, trials = np.count_nonzero(latencies > limit_s) / burst, len(latencies) / burst
+    return float(betaincinv(missed + 1, trials - missed, CONFIDENCE)) if missed < trials else 1
+
+
+def _burst_size(is_slow: np.ndarray) -> float:
+    """How many times as much the blocks' counts vary as those of independent requests would."""
+    share, blocks = is_slow.mean(), np.array_split(is_slow, min(_BLOCKS, len(is_slow)))
+    if share in (0, 1):
+        return 1
+    variance = np.var([block.mean() for block in blocks], ddof=1)
+    return max(1, float(variance * len(is_slow) / len(blocks) / (share * (1 - share))))
+
+
+def fewest_requests(limits: Limits) -> int:
+    """With fewer, not even a test without any miss would pass."""
+    return int(np.ceil(np.log(1 - CONFIDENCE) / np.log(max(limits))))

@@ -1,0 +1,123 @@
+"""Offering one variant real arrivals at falling rates, until one of them keeps to the limits."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Literal
+
+import numpy as np
+
+from numabench.plan.records import Planned
+from numabench.queueing.capacity import Limits
+from numabench.queueing.load_test import LoadTestPlan, cannot_hold, fewest_requests, holds
+from numabench.runner.launcher import Launcher
+from numabench.runner.processes.failures import OutOfTimeError, TrialError
+from numabench.runner.processes.trial_process import Timeouts
+from numabench.runner.trials.requests import ArrivingRequests, Traffic
+from numabench.runner.trials.trial import LiveTrial
+from numabench.store.records import Attempt, LoadTest
+
+_WARM_UP_S, _TURN_S, _SCOUTING_TURNS = 0.5, 0.5, 4
+_FIRST_LOAD, _OVER_PREDICTION = 0.9, 1.15
+"""The first rate is this share of saturation, unless that is far over the predicted capacity."""
+_SMALL_STEP, _LARGE_STEP = 0.9, 0.8
+_ATTEMPTS_LEFT = 3
+"""An attempt takes this part of the time that is left, so that there is room for lower rates."""
+_AMPLE_S, _AMPLE_REQUESTS = 30, 5000
+"""An attempt that has had both of these would gain little from more."""
+_LOWEST_LOAD = 0.02
+
+
+def run_load_test(
+    launcher: Launcher,
+    variant: Planned,
+    plan: LoadTestPlan,
+    traffic: Traffic,
+    timeouts: Timeouts,
+    tick: Callable[[], None],
+) -> LoadTest:
+    end, attempts = time.monotonic() + plan.wall_s, list[Attempt]()
+    through: Literal["server", "queue"] = "server" if variant.settings.server else "queue"
+    # A machine that is slower by the headroom stretches each latency by as much.
+    limits = {quantile: limit_s / plan.headroom for quantile, limit_s in traffic.limits.items()}
+    try:
+        with closing(launcher.start(variant, timeouts, alone=True)) as trial:
+            trial.await_ready(math.inf)
+            trial.traffic = traffic
+            with trial.awake("load test", then_pause=False):
+                failure = _Ladder(trial, limits, end, tick).descend(plan, attempts)
+    except TrialError as error:
+        failure = f"under load, it {error}"
+    except OutOfTimeError:
+        failure = None
+    return LoadTest(variant.name, through, plan.headroom, tuple(attempts), failure)
+
+
+class _Ladder:
+    def __init__(
+        self, trial: LiveTrial, limits: Limits, end: float, tick: Callable[[], None]
+    ) -> None:
+        assert isinstance(trial.kind, ArrivingRequests)
+        self._kind, self._instances = trial.kind, trial.instances
+        self._limits, self._end, self._tick = limits, end, tick
+
+    def descend(self, plan: LoadTestPlan, attempts: list[Attempt]) -> str | None:
+        """Add attempts until one passes or time runs out. Returns why no more time would help."""
+        self._kind.warm_up(_WARM_UP_S, 0)
+        for _ in range(_SCOUTING_TURNS):
+            self._take_turn()
+        saturation_per_s = self._kind.saturation_per_s()
+        rate_per_s = min(_FIRST_LOAD * saturation_per_s, _OVER_PREDICTION * plan.predicted_per_s)
+        if plan.wanted_per_s:
+            rate_per_s = min(plan.wanted_per_s * plan.headroom, 2 * saturation_per_s)
+        while planned := self._requests_at(rate_per_s):
+            attempts.append(self._attempt(rate_per_s, planned))
+            if attempts[-1].passed:
+                return None
+            is_close = attempts[-1].requests > planned / 8 and len(attempts) < 6
+            rate_per_s *= _SMALL_STEP if is_close else _LARGE_STEP
+            if rate_per_s < _LOWEST_LOAD * saturation_per_s or self._is_hopeless(attempts[-1]):
+                return f"no rate kept to the limits, down to {attempts[-1].rate_per_s:.3g} a second"
+        return None
+
+    def _is_hopeless(self, attempt: Attempt) -> bool:
+        """Whether even its quickest requests, which met no queue, were too slow."""
+        return attempt.quickest_ms > 1e3 * min(self._limits.values())
+
+    def _requests_at(self, rate_per_s: float) -> int:
+        """How many an attempt should have, or 0 if there is no time for enough of them."""
+        affordable, least = (
+            rate_per_s * (self._end - time.monotonic()),
+            fewest_requests(self._limits),
+        )
+        ample = max(_AMPLE_REQUESTS, _AMPLE_S * rate_per_s)
+        wanted = max(min(affordable / _ATTEMPTS_LEFT, ample), 3 * least)
+        return round(min(wanted, affordable)) if affordable > least else 0
+
+    def _attempt(self, rate_per_s: float, planned: int) -> Attempt:
+        first_turn = len(self._instances[0].counted)
+        self._kind.offer(rate_per_s)
+        while True:
+            self._take_turn()
+            logs = [instance.requests for instance in self._instances if instance.requests]
+            own = [np.concatenate(log.latencies[first_turn:]) for log in logs]
+            # The requests were dealt to the instances in turn.
+            latencies = np.column_stack([one[: min(map(len, own))] for one in own]).ravel()
+            if len(latencies) >= planned or cannot_hold(latencies, planned, self._limits):
+                break
+        delays = np.concatenate([delay for log in logs for delay in log.delays[first_turn:]])
+        quickest_ms, p50_ms, p99_ms = (1e3 * np.quantile(latencies, [0, 0.5, 0.99])).tolist()
+        return Attempt(
+            rate_per_s,
+            len(latencies),
+            passed=len(latencies) >= planned and holds(latencies, self._limits),
+            quickest_ms=quickest_ms,
+            p50_ms=p50_ms,
+            p99_ms=p99_ms,
+            generator_delay_ms=1e3 * float(delays.mean()),
+        )
+
+    def _take_turn(self) -> None:
+        self._kind.take_turn(lambda pace_s: (0, math.ceil(_TURN_S / pace_s)))
+        self._tick()
