@@ -19,6 +19,7 @@ from numabench.workloads.cache import filling
 from numabench.workloads.runtimes.own_files import read_inputs
 from tests.support.bench import BRIEF, Bench, by_name, require_two_cpus, warnings_of
 from tests.support.machines import machine
+from tests.support.own_files import advised
 from tests.support.synthetic import plan_of
 from tests.support.workloads import planned
 
@@ -143,7 +144,8 @@ def test_a_published_onnx_model_runs_on_ids_from_its_whole_vocabulary(bench):
     path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
     inputs = read_inputs(Path(path))[0]
     assert inputs["input_ids"].table_rows == {None: 30522}
-    base = {"model": path, "inputs": {name: {"shape": [16]} for name in inputs}}
+    assert advised(path) == ["base.inputs.input_ids.shape=[128]"]
+    base = {"model": path, "inputs": {"input_ids": {"shape": [16]}}}
     found = by_name(bench.run(base=base, vary={"runtime": ["openvino"]}, measure=ONCE))
     assert found["runtime=openvino"]["output"]["check"] == "passed"
 

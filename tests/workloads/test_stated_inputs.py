@@ -81,6 +81,7 @@ def speech():
         ([["s0", "s1"], [2, "s0", 128], ["s1"], []], [0, 1, None, None]),
         ([["batch", 4], ["num_edges", 2], ["unk__7", 4]], [0, None, 0]),
         ([["sequence_length", 576]], [None]),
+        ([["num_sequences", 576]], [0]),
         ([[1, "sequence_length"], [1, 256], [1]], [0, 0, 0]),
         ([[1, 4, 16], [4, 8], [3]], [None, 0, None]),
         ([[1, 224, 224, 3], [100, 4]], [0, None]),

@@ -14,7 +14,7 @@ Axes = dict[str, Optional[int]]
 """The batch axis of each input, or `None` for an input that has no batch."""
 
 _BATCH_NAME = re.compile(r"(\w+[_-])?batch([_ -]?(size|dim|axis))?|bs?|bsz", re.IGNORECASE)
-_LENGTH_NAME = re.compile(r"seq|time|frames|length|^t$", re.IGNORECASE)
+_LENGTH_NAME = re.compile(r"seq(?!s\b|uences)|time|frames|length|^t$", re.IGNORECASE)
 _MAY_BE_BATCH = re.compile(r"batch|^n$|^unk_|dynamic|dim_?\d+$|^s\d+$", re.IGNORECASE)
 """Besides other spellings of the batch, these are the names that exporters generate."""
 
