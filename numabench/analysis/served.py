@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from numabench.queueing.capacity import LoadCurve, load_curve, replayed_at
+from numabench.queueing.capacity import LoadCurve, load_curve, replayed_quantiles
 from numabench.queueing.replay import Service, prepared_times
 from numabench.store.records import Series, Trial
 from numabench.store.run import Run
@@ -47,7 +47,7 @@ def served_by(run: Run, trial: Trial, round_number: int) -> Served:
     limits = run.header.goal.latency_limits
     offered = np.average(records[0].offered_per_s[start:], weights=records[0].clock_s[start:])
     failed_share = sum(one.failed for one in records) / sum(sum(one.served) for one in records)
-    replayed = replayed_at(float(offered), service, instances, round_number)
+    replayed = replayed_quantiles(_QUANTILES, float(offered), service, instances, round_number)
     curve = load_curve(service, instances, limits, round_number) if settings.rate == "max" else None
     return Served(
         requests=int(sizes.sum()),
@@ -61,7 +61,7 @@ def served_by(run: Run, trial: Trial, round_number: int) -> Served:
         turn_slowdowns=_turn_slowdowns(run, trial, slowest),
         curve=curve and curve.with_failures(failed_share, float(offered)),
         failed_share=failed_share,
-        replayed_s=dict(zip(_QUANTILES, np.quantile(replayed, _QUANTILES).tolist(), strict=True)),
+        replayed_s=dict(zip(_QUANTILES, replayed, strict=True)),
     )
 
 

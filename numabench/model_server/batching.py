@@ -33,10 +33,12 @@ class Batcher:
             self._learn_padding(example, alone)
 
     def _learn_rows(self, example: Arrays, alone: Arrays) -> None:
+        floats = (name for name, _ in self._batched if example[name].dtype.kind == "f")
+        unlike = example | {name: example[name] / 2 for name in floats}
         for size in self._config.batch_sizes[:0:-1]:  # This also warms up each size.
-            merged = self._step(self._merge([example] * size), size)
+            merged = self._step(self._merge([example, *[unlike] * (size - 1)]), size)
         for name, array in alone.items():
-            grown = np.flatnonzero(np.array(merged[name].shape) != array.shape)
+            grown = np.flatnonzero(np.not_equal(merged[name].shape, array.shape))
             if len(grown) == 1:
                 self._row_axes[name] = int(grown[0])
         is_cut_in_rows = self._row_axes.keys() == alone.keys()

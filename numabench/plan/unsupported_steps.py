@@ -11,6 +11,7 @@ def refuse_uncompilable(settings: Settings, tools: Tools) -> None:
     kind = settings.kind
     if settings.in_tensorflow and not kind.can(Can.COMPILE_STEP):
         asked = [key for key in Settings.names_in(Scope.STEP) if not settings.is_default(key)]
+        asked = [key for key in asked if key != "inputs" or not settings.server]
         asked += [f"xla: {settings.xla}"] if settings.xla in ("jit", "aot") else []
         if asked:
             raise ImpossibleError(f"'{asked[0]}' needs a model, of which numabench makes the step")

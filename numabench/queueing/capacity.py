@@ -1,7 +1,7 @@
 """The highest rate at which limits on latency hold. docs/method.md gives the reasoning."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,9 +54,19 @@ def replays(
         yield instances * rate_per_s, service.latencies(arrivals / rate_per_s)
 
 
-def replayed_at(rate_per_s: float, service: Service, instances: int, seed: int) -> Times:
-    """The latencies that this rate of the whole variant would give in the long run."""
-    return service.latencies(_arrivals(service, instances, seed) * instances / rate_per_s)
+def replayed_quantiles(
+    quantiles: Sequence[float], rate_per_s: float, service: Service, instances: int, seed: int
+) -> list[float]:
+    """The latencies that this rate of the whole variant would give in the long run.
+
+    A short trial's steps, repeated in their order, never pile up as they might by chance. So they
+    are also replayed in a random order, and the higher figure counts.
+    """
+    arrivals = _arrivals(service, instances, seed) * instances / rate_per_s
+    drawn = np.random.default_rng([seed, 1]).choice(service.deviations_s, len(arrivals))
+    orders = (service, replace(service, deviations_s=drawn))
+    found = [np.quantile(one.latencies(arrivals), quantiles) for one in orders]
+    return list(map(float, np.maximum(*found)))
 
 
 def _arrivals(service: Service, instances: int, seed: int, effort: float = 1) -> Times:

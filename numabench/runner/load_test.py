@@ -104,19 +104,27 @@ class _Ladder:
             own = [np.concatenate(log.latencies[first_turn:]) for log in logs]
             # The requests were dealt to the instances in turn.
             latencies = np.column_stack([one[: min(map(len, own))] for one in own]).ravel()
-            if len(latencies) >= planned or cannot_hold(latencies, planned, self._limits):
+            passed = len(latencies) >= planned and holds(latencies, self._limits)
+            if len(latencies) >= planned and not passed and self._lacks_only_requests(latencies):
+                planned = len(latencies) + self._requests_at(rate_per_s)
+            if len(latencies) >= planned or cannot_hold(latencies, 2 * planned, self._limits):
                 break
         delays = np.concatenate([delay for log in logs for delay in log.delays[first_turn:]])
         quickest_ms, p50_ms, p99_ms = (1e3 * np.quantile(latencies, [0, 0.5, 0.99])).tolist()
         return Attempt(
             rate_per_s,
             len(latencies),
-            passed=len(latencies) >= planned and holds(latencies, self._limits),
+            passed=passed,
             quickest_ms=quickest_ms,
             p50_ms=p50_ms,
             p99_ms=p99_ms,
             generator_delay_ms=1e3 * float(delays.mean()),
         )
+
+    def _lacks_only_requests(self, latencies: np.ndarray) -> bool:
+        """With so few misses, going on is worth more than a lower rate and its fewer requests."""
+        limits = self._limits.items()
+        return all(np.mean(latencies > limit_s) < (1 - share) / 3 for share, limit_s in limits)
 
     def _take_turn(self) -> None:
         self._kind.take_turn(lambda pace_s: (0, math.ceil(_TURN_S / pace_s)))

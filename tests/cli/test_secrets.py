@@ -93,7 +93,7 @@ def assert_clean(*places):
 
 def exports_of(capsys, folder, *options):
     texts = {}
-    for name in [*FORMATS, *FORMS]:
+    for name in [*FORMATS, *FORMS.keys() - {"server"}]:
         done = command(capsys, "export", folder, "--format", name, *options * (name in FORMS))
         assert done.status == 0, done.err
         texts[name] = done.out + done.err

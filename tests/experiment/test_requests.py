@@ -104,7 +104,8 @@ def test_a_variant_that_keeps_up_wins_over_an_overloaded_baseline(bench):
     variants = {"enough": {"args.ms": 5}, "ample": {"args.ms": 2}}
     bench.scenario(base=MODEL | {"rate": 150}, variants=variants, measure=AMPLE | {"min_time": 3})
     said = " ".join(bench.cli("run", "s.yaml", "-o", "out").stdout.split())
-    assert "Use ample, since the baseline cannot win (overloaded). At 150 requests" in said
+    assert "Use ample, since the baseline cannot win (overloaded)." in said
+    assert "At 150 requests a second, its p99 is" in said
 
 
 def test_a_hopeless_rate_ends_after_one_round(bench):

@@ -2,8 +2,10 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import kubernetes_validate
 import pytest
@@ -11,7 +13,8 @@ import yaml
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.wrappers_pb2 import Int64Value
 
-from tests.support.bench import require
+from numabench.plan.supervision import supervised
+from tests.support.bench import heed_interrupts, is_gone, require
 from tests.support.invented import AWKWARD, invent
 from tests.support.machines import machine
 from tests.support.stored import command
@@ -62,13 +65,15 @@ def test_compose_keeps_the_cpus_and_the_text(export):
 
 
 def test_kubernetes_gets_guaranteed_pods_and_the_policies_that_they_need(export):
-    text = (export("kubernetes", {"model": "mlp"}) / "kubernetes.yaml").read_text()
+    text = (
+        export("kubernetes", {"model": "mlp", "mode": "training", "smt": False}) / "kubernetes.yaml"
+    ).read_text()
     [manifest] = yaml.safe_load_all(text)
     kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
     [container] = manifest["spec"]["template"]["spec"]["containers"]
     assert container["resources"]["requests"] == container["resources"]["limits"]
     assert container["resources"]["limits"]["cpu"] == len(machine().nodes[0].cpus)
-    assert manifest["spec"]["replicas"] == 2
+    assert (manifest["kind"], manifest["spec"]["parallelism"]) == ("Job", 2)
     comments = " ".join(text.replace("#", "").split())
     assert "cpuManagerPolicy: static" in comments
     assert "topologyManagerPolicy: single-numa-node" in comments
@@ -83,6 +88,7 @@ def batching_parameters():
     for name, number in {
         "max_batch_size": 1,
         "batch_timeout_micros": 2,
+        "max_enqueued_batches": 3,
         "num_batch_threads": 4,
     }.items():
         fields.add(name=name, number=number, type_name=".google.protobuf.Int64Value")
@@ -101,13 +107,41 @@ def test_serving_gets_its_threads_and_a_batching_file_that_counts_items(bench, c
     batching = text_format.Parse((folder / "batching.config").read_text(), batching_parameters())
     assert (batching.max_batch_size.value, batching.batch_timeout_micros.value) == (12, 2000)
     assert batching.allowed_batch_sizes == [2, 4, 8, 12]
+    assert batching.max_enqueued_batches.value > 10
 
     server = tmp_path / "tensorflow_model_server"
     echo = "import json, os, sys; print(json.dumps([os.environ['T'], *sys.argv]))"
     server.write_text(f"#!{sys.executable}\n{echo}\n")
     server.chmod(0o755)
-    said = json.loads(output_of("env", f"PATH={tmp_path}", "/bin/bash", folder / "serve.sh"))
+    start = ["env", f"PATH={tmp_path}:/usr/bin:/bin", folder / "serve.sh"]
+    said = json.loads(output_of(*start))
     assert {TEXT, "--tensorflow_intra_op_parallelism=3", "--enable_batching=true"} <= set(said)
+    server.write_text("#!/bin/sh\nexit 7\n")
+    assert subprocess.run(start).returncode == 7
+
+
+@pytest.mark.parametrize("form", ["compose", "kubernetes"])
+def test_text_that_another_reader_would_take_for_a_value_is_quoted(export, form):
+    [file] = export(form, {"command": ["train", "1e-3", "08", "y", "0o7", "1_000"]}).iterdir()
+    words = [event for event in yaml.parse(file.read_text()) if hasattr(event, "style")]
+    bare = {event.value for event in words if not event.style}
+    assert bare.isdisjoint({"1e-3", "08", "y", "0o7", "1_000"})
+    assert "train" in bare
+
+
+def test_a_unit_names_the_python_that_was_measured(export, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:/usr/bin")
+    unit = next(export("systemd", {"command": "python -m train"}).iterdir())
+    assert f'"{Path(sys.executable).with_name("python")}" "-m"' in unit.read_text()
+
+
+def test_an_interrupted_launch_of_several_processes_leaves_none_running():
+    lines = supervised(["sh -c 'echo $$; exec sleep 1000'"] * 2)
+    options = {"stdout": subprocess.PIPE, "preexec_fn": heed_interrupts}
+    with subprocess.Popen(["bash", "-c", "\n".join(lines)], **options) as shell:
+        pids = [int(shell.stdout.readline()) for _ in range(2)]
+        shell.send_signal(signal.SIGINT)
+    assert (shell.returncode != 0, list(map(is_gone, pids))) == (True, [True, True])
 
 
 @pytest.mark.parametrize(
@@ -115,6 +149,8 @@ def test_serving_gets_its_threads_and_a_batching_file_that_counts_items(bench, c
     [
         (["--format", "tf-serving"], "runs inference on a model"),
         (["--format", "systemd", "--variant", "basline"], "did you mean 'baseline'"),
+        (["--format", "server", "-o", "nowhere"], "it is a command"),
+        (["--format", "server"], "name it with -o"),
         (["--format", "csv", "--variant", "baseline"], "are for deployments"),
     ],
 )

@@ -149,6 +149,14 @@ class VariantSummary(Verification, Comparison, Training, ResourceUse, Timing, Id
     """The parts are worked out apart, and lie side by side in the file."""
 
     @property
+    def confirmed_per_s(self) -> float | None:
+        return (
+            self.requests.confirmed.rate_per_s
+            if self.requests and self.requests.confirmed
+            else None
+        )
+
+    @property
     def latency_ms(self) -> StepTimes:
         """What the goal's and the gate's percentiles are of."""
         return self.requests.latency_ms if self.requests else self.step_ms

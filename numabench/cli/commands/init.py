@@ -18,6 +18,7 @@ from numabench.plan.planner import make_plan
 from numabench.scenario.secrets import export_advice, protect
 from numabench.scenario.starter import is_workload, read_source, starter_text, with_arguments
 from numabench.workloads.catalog import DEFAULT_MODEL, builtin_names
+from numabench.workloads.files.other_formats import way_in_for
 
 
 def init(
@@ -37,7 +38,8 @@ def init(
         )
     if not is_workload(model):
         fault = "not a model or a script" if Path(model).exists() else "no such file or folder"
-        raise NumabenchError(f"{model}: {fault}; give a saved model, file.py:function or a script")
+        advice = f"{fault}; give a saved model, file.py:function or a script"
+        raise NumabenchError(f"{model}: {way_in_for(Path(model)) or advice}")
     if output.exists():
         raise NumabenchError(f"{output}: the file exists; name another with -o")
     topology = read_topology(sysroot or ROOT)

@@ -39,6 +39,8 @@ def _measures(
     yield "peak-memory-mib", _metric(intervals["peak_rss_mib"])
     if "p99_ms" in intervals:
         yield "latency-p99", _metric(intervals["p99_ms"], _NS_PER_MS)
+    if variant.confirmed_per_s:
+        yield "confirmed-rate", _metric(Interval(variant.confirmed_per_s))
     if variant.peak_gpu_mib:
         yield "peak-gpu-memory-mib", _metric(Interval(variant.peak_gpu_mib))
     if exported_run.is_unconfirmed(variant):

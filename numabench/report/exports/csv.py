@@ -46,7 +46,7 @@ def _variants(summary: Summary) -> Iterator[tuple[_Cell, ...]]:
         *("rounds", "steps", "output", "reason"),
         *("served_per_s", "capacity_per_s", "capacity_per_s_low", "capacity_per_s_high"),
         *("latency_mean_ms", "latency_p50_ms", "latency_p90_ms", "latency_p99_ms"),
-        "confirmation",
+        *("confirmation", "confirmed_per_s"),
     )
     for v in summary.variants:
         yield (
@@ -57,7 +57,7 @@ def _variants(summary: Summary) -> Iterator[tuple[_Cell, ...]]:
             v.requests.served_per_s if v.requests else None,
             *_bounds(v.requests.capacity_per_s if v.requests else None),
             *astuple(v.requests.latency_ms if v.requests else StepTimes()),
-            _CONFIRMATION[v.confirmed],
+            *(_CONFIRMATION[v.confirmed], v.confirmed_per_s),
         )
 
 

@@ -39,6 +39,8 @@ def _entries(
             extra += f"\n{metric}, new / old: {words.ratio(ratio)}"
         if any(finding.answer_changed for finding in exported_run.findings_of(variant)):
             extra += "\nits answer changed"
+        if variant.confirmed_per_s:
+            extra += f"\nconfirmed at {words.rate(variant.confirmed_per_s)} requests a second"
         if exported_run.is_unconfirmed(variant):
             extra += "\nunconfirmed under sustained load"
         if exported_run.is_unverified(variant):

@@ -67,7 +67,9 @@ def _variants(summary: Summary) -> Iterator[_Case]:
             yield _Case(variant.name, "failure", decision.lack_of_confirmation(variant, summary))
         else:
             cells = [(column.title, column.cell(variant)) for column in columns]
-            yield _Case(variant.name, None, "\n".join(f"{a}: {b}" for a, b in cells if b))
+            lines = [f"{title}: {cell}" for title, cell in cells if cell]
+            lines += [decision.confirmed_rate(variant, summary)] if variant.confirmed_per_s else []
+            yield _Case(variant.name, None, "\n".join(lines))
 
 
 def _fault(variant: VariantSummary) -> str | None:

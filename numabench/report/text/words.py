@@ -219,9 +219,8 @@ def _request_remarks(summary: Summary) -> Iterator[str]:
     rates = {variant.settings.rate for variant in summary.measured} - {None}
     if "max" in rates:
         yield (
-            "With 'rate: max', the speed-up is the ratio of capacities. The p99 was measured at "
-            "the offered rate, which earlier rounds had predicted to be the capacity. Latency "
-            "rises steeply there, so a slightly higher rate can take it far over the limit."
+            "With 'rate: max', the speed-up is the ratio of capacities. A capacity comes from a "
+            "replay and only ranks the variants. The p99 is that of requests at about that rate."
         )
     if rates - {"max"}:
         yield (

@@ -291,7 +291,11 @@ class LiveTrial:
         takes_batch = "batch" not in ready.unused
         if settings.command:
             takes_batch = any("batch" in placeholders_in(word) for word in settings.command)
-        return not takes_batch and settings.batch == self.variant.base_batch == 1
+        return (
+            not takes_batch
+            and not settings.server
+            and settings.batch == self.variant.base_batch == 1
+        )
 
     def _note_on_saving(self) -> str | None:
         paths = {path for one in self.instances for path in one.process.journal.saved_to()}

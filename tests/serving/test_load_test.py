@@ -1,0 +1,96 @@
+"""The statistics of a loaded queue, against long simulations of that queue."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from numabench.analysis.stats.intervals import QueuedEstimate, pooled_figure
+from numabench.queueing.capacity import replayed_quantiles
+from numabench.queueing.load_test import cannot_hold, fewest_requests, holds
+from numabench.queueing.replay import Service
+from numabench.scenario.values.requests import Batching
+from tests.support import queue_theory
+from tests.support.bench import by_name
+
+P99 = 0.99
+
+
+def queue(random, count, load, scatter, lanes=1):
+    """The steps and the latencies of a queue that starts empty, worked out request by request."""
+    steps = random.gamma(1 / scatter**2, scatter**2, count)
+    free, latencies = [0.0] * lanes, []
+    for arrival, step in zip(
+        np.cumsum(random.exponential(1 / load / lanes, count)), steps, strict=True
+    ):
+        lane = free.index(min(free))
+        free[lane] = max(free[lane], arrival) + step
+        latencies.append(free[lane] - arrival)
+    return steps, np.array(latencies)
+
+
+def service_of(steps, lanes=1):
+    return Service.measured(Batching(), [1], steps, np.ones(len(steps), int), lanes)
+
+
+@pytest.mark.parametrize("scatter", [0.05, 0.5])
+def test_the_interval_of_a_p99_at_high_load_is_rarely_wholly_too_low(scatter):
+    random, too_low = np.random.default_rng(1), []
+    truth = np.quantile(queue(random, 600_000, 0.8, scatter)[1], P99)
+    for run in range(80):
+        steps, trials = zip(*(queue(random, 150, 0.8, scatter) for _ in range(6)), strict=True)
+        plain = pooled_figure(np.quantile(trials, P99), np.quantile(trials, P99, axis=1))
+        replays = (
+            replayed_quantiles([P99], 0.8, service_of(one), 1, 6 * run + n)
+            for n, one in enumerate(steps)
+        )
+        queued = QueuedEstimate.of(plain, [p99 for [p99] in replays])
+        too_low.append([(one.interval(0.025).high or truth) < truth for one in (plain, queued)])
+    plain_share, queued_share = np.mean(too_low, axis=0)
+    assert plain_share > 0.1
+    assert queued_share <= 0.025
+
+
+@pytest.mark.parametrize("load", [0.5, 0.8])
+def test_a_rate_that_just_misses_its_limit_rarely_passes_and_one_with_room_mostly_does(load):
+    random = np.random.default_rng(2)
+    long_run = queue(random, 600_000, load, 0.3)[1]
+    attempts = long_run.reshape(-1, 4000)
+    just_missed, with_room = np.quantile(long_run, [0.988, 0.9999])
+    assert np.mean([holds(one, {P99: just_missed}) for one in attempts]) <= 0.15
+    assert np.mean([holds(one, {P99: with_room}) for one in attempts]) > 0.5
+
+
+@given(st.lists(st.floats(0.01, 2), min_size=2, max_size=400), st.sampled_from([0.5, P99]))
+def test_no_attempt_passes_with_too_few_requests_or_too_many_misses(latencies, quantile):
+    limits = {quantile: 1}
+    if holds(latencies, limits):
+        assert len(latencies) >= fewest_requests(limits)
+        assert np.mean(np.array(latencies) > 1) < 1 - quantile
+        assert not cannot_hold(latencies, len(latencies), limits)
+
+
+def test_the_replay_of_several_lanes_is_near_a_real_queue_of_them():
+    steps, latencies = queue(np.random.default_rng(3), 200_000, 0.8, 0.2, lanes=4)
+    [replayed] = replayed_quantiles([P99], 3.2, service_of(steps, lanes=4), 1, 0)
+    assert replayed == pytest.approx(np.quantile(latencies, P99), rel=0.15)
+
+
+def test_a_step_function_is_confirmed_behind_the_queue_a_little_under_its_capacity(bench):
+    measure = {"rounds": 3, "min_time": 5, "confirm": True, "seed": 1}
+    base = {"model": "plain.py:serving", "rate": "max"}
+    bench.scenario(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
+    done = bench.cli("run", "s.yaml", "-o", "out", "--strict")
+    confirmed = by_name(bench.summary())["baseline"]["requests"]["confirmed"]
+    assert (done.returncode, confirmed["through"]) == (0, "queue")
+    assert 0.75 < confirmed["rate_per_s"] / queue_theory.capacity(0.01, 0.05) < 1
+    assert "a step function cannot be served" in " ".join(done.stdout.split())
+
+
+def test_a_fixed_rate_without_room_for_drift_is_unconfirmed(bench):
+    measure = {"rounds": 6, "min_time": 300, "confirm": True, "seed": 1}
+    rate = round(0.96 * queue_theory.capacity(0.01, 0.05))
+    base = {"model": "plain.py:serving", "rate": rate}
+    bench.scenario(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
+    done = bench.cli("run", "s.yaml", "-o", "out", "--strict")
+    assert (done.returncode, "it held only" in " ".join(done.stdout.split())) == (1, True)
