@@ -218,3 +218,15 @@ def test_a_trial_that_ended_in_the_first_epoch_never_passes_for_a_later_one(
     [variant] = run.summary().variants
     assert variant.step_ms.mean == pytest.approx(step_ms)
     assert [fault.code for fault in variant.faults] == faults
+
+
+def test_a_cache_file_that_is_complete_is_not_taken_to_be_filling(tmp_path):
+    import tensorflow as tf
+
+    from numabench.workloads.tensorflow import internals
+    from numabench.workloads.tensorflow.pipelines import read_back
+
+    data = tf.data.Dataset.range(3).cache(str(tmp_path / "features"))
+    for state in (True, "filled"):
+        assert read_back._describe(data, internals.stages_of(data))["cache"] == state
+        list(data)
