@@ -32,7 +32,7 @@ docs: $(VENV)/.installed-dev
 rigs: $(OLD_VENV)/.installed $(TORCH_VENV)/.installed .venv-lint/bin/actionlint
 	@.ci/need lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
 		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git git-lfs:git-lfs \
-		dot:graphviz g++:g++ chromium:chromium ip:iproute2 \
+		dot:graphviz g++:g++ chromium:chromium ip:iproute2 curl:curl \
 		systemd-analyze:systemd docker-compose:docker-compose \
 		:slurmctld :slurmd :slurm-client :munge
 

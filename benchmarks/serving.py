@@ -1,21 +1,16 @@
-"""Latencies and capacities, against queueing theory and against MLPerf's LoadGen.
+"""Latencies and capacities, against queueing theory.
 
-python -m benchmarks.serving theory|loadgen|six|tuner
+python -m benchmarks.serving theory|six
 """
 
-import json
 import sys
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
-import yaml
-from scipy import stats
 
-from benchmarks import loadgen
-from benchmarks.harness import NUMABENCH, run, timed
+from benchmarks.harness import run
 from tests.support import queue_theory
 
 FIXED_STEP = f"{Path(__file__).with_name('fixed_step.py')}:build"
@@ -63,23 +58,6 @@ def theory(seconds=120):
     _beside_theory("p99 with a stall", stalling["requests"]["latency_ms"]["p99"], predicted)
 
 
-def against_loadgen(pairs=80, seconds=1):
-    """Short turns in one process, since a drift of 10% in the step can double a p99 at this load.
-
-    The step has one thread, which leaves LoadGen a core.
-    """
-    settings, ratios = {"model": "convnet", "batch": 8, "intra_op": 1}, []
-    with loadgen.served(settings) as (p99_under_loadgen, own_turn):
-        rate = 100
-        for _ in range(pairs + 1):
-            ours = own_turn(rate, seconds)
-            p99_ms = np.quantile(ours.latencies_ns, 0.99, method="higher") / 1e6
-            ratios.append(np.log(p99_ms / p99_under_loadgen(rate, seconds)))
-            rate = 0.7e9 / np.median(ours.times_ns)
-    low, high = np.exp(stats.ttest_1samp(ratios[1:], 0).confidence_interval())
-    print(f"p99 over LoadGen's: {np.exp(np.mean(ratios[1:])):.2f} ({low:.2f} to {high:.2f})")
-
-
 def six():
     alone = {"instances": 2, "intra_op": 1, "inter_op": 1}
     variants = {
@@ -98,21 +76,5 @@ def six():
         print(one["name"], f"{one['step_ms']['mean']:.1f} ms", one["rounds"], found, width)
 
 
-def tuner():
-    space = {"instances": [2], "intra_op": [1], "inter_op": [1], "batching": [{"size": 2}]}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "s.yaml").write_text(json.dumps(CAPACITY | {"vary": space}))
-        timed([*NUMABENCH, "tune", folder / "s.yaml", "--budget", "4m", "-o", folder / "out"])
-        summary = json.loads((folder / "out/summary.json").read_text())
-        best = yaml.safe_load((folder / "out/best.yaml").read_text())["base"]
-    winner = next(one for one in summary["variants"] if one["name"] == summary["winner"])
-    capacity = winner["requests"]["capacity_per_s"]
-    print(winner["name"], best, capacity, flush=True)
-    with loadgen.served(best | {"rate": 1}, len(winner["instances"])) as (p99_under_loadgen, _):
-        p99_ms = p99_under_loadgen(capacity["low"], 40)
-    print(f"at the lower bound: a p99 of {p99_ms:.1f} ms under LoadGen, for {LIMIT_MS} ms")
-
-
 if __name__ == "__main__":
-    {"theory": theory, "loadgen": against_loadgen, "six": six, "tuner": tuner}[sys.argv[1]]()
+    {"theory": theory, "six": six}[sys.argv[1]]()

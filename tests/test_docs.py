@@ -1,5 +1,6 @@
 """The manual's examples work as they are written."""
 
+import json
 import os
 import re
 import shlex
@@ -14,6 +15,7 @@ import yaml
 from numabench.cli import app
 from numabench.scenario.reading import SECTIONS, read_mapping
 from tests.support.bench import REPOSITORY, require_two_cpus
+from tests.support.exported_server import started
 
 CAPTURED = {"capture_output": True, "text": True}
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
@@ -72,7 +74,10 @@ def test_the_tutorials_commands_run_from_a_wheel_outside_the_checkout(bench, fro
     }
     env = os.environ | {"XDG_CACHE_HOME": str(bench.folder / "cache")}
     printed = ""
-    for line in re.findall(r"^\$ (.*)", "".join(blocks(tutorial, "console")), re.MULTILINE):
+    *lines, start, curl = re.findall(
+        r"^\$ (.*)", "".join(blocks(tutorial, "console")), re.MULTILINE
+    )
+    for line in lines:
         program, *words = shlex.split(line)
         words += more[words[words.index("-o") + 1]] if words[0] == "run" else []
         if words[0] == "export" and "--variant" not in words:  # One round names no winner.
@@ -82,7 +87,9 @@ def test_the_tutorials_commands_run_from_a_wheel_outside_the_checkout(bench, fro
         printed += done.stdout
     assert "The output of runtime=onnxruntime matches" in printed
     assert "capacity/s" in printed
-    assert "CPUAffinity=" in (bench.folder / "units/classifier-1.service").read_text()
+    with started([start.removesuffix(" &")], from_wheel.with_name("python")) as (_, port):
+        reply = subprocess.check_output(shlex.split(curl.replace(":8000", f":{port}")))
+    assert sum(json.loads(reply)["outputs"][0]["data"]) == pytest.approx(1, abs=1e-3)
 
 
 @pytest.mark.rig

@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.bench import by_name, require, warnings_of
+from tests.support.invented import invent
+from tests.support.machines import machine
+from tests.support.own_files import save_onnx
+from tests.support.stored import command
 
 pytestmark = pytest.mark.rig
 MEASURE = {"rounds": 1, "min_time": 0.1, "confirm": False, "timeout": "10m"}
@@ -145,3 +149,20 @@ def test_a_narrowed_cpuset(bench, guest):
     assert results["emptied"]["reason"] == "node:0 has CPUs 0-1, but this job may use only 3-4,6"
     assert "CPUs 0-3 are asked for, but this job may use only 3-4,6" in results["outside"]["reason"]
     assert bench.summary()["machine"]["tuning"]["cpu_quota"] == 2.5
+
+
+def test_each_instance_of_an_exported_server_is_on_its_own_node(bench, capsys):
+    """The run is an invented one, on a machine of the guest's shape."""
+    require(shutil.which("qemu-system-x86_64"), "needs QEMU: make rigs")
+    model = save_onnx(str(bench.folder / "m.onnx"), {"x": ("float32", ["batch", 4])})
+    base = {"model": model, "instances": "per-node", "memory": "local"}
+    run = invent({"name": "model", "base": base}, topology=machine(cores=2, adjacent=True))
+    command(capsys, "export", run.stored(bench.out).folder, "--format=server", "-o", "server")
+    path = f"PATH={Path(sys.executable).parent}:/usr/sbin:/usr/bin:/sbin:/bin"
+    rig, script = (Path(__file__).with_name(name) for name in ("numa-guest", "served_in_guest.py"))
+    places = json.loads(subprocess.check_output([rig, "--", "env", path, "python", script]))
+    assert places == {
+        "model_server.front 2": {"cpus": [0, 1, 2, 3], "nodes": ["0"]},
+        "model_server.instance 0": {"cpus": [0, 1, 2, 3], "nodes": ["0"]},
+        "model_server.instance 1": {"cpus": [4, 5, 6, 7], "nodes": ["1"]},
+    }

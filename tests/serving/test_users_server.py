@@ -34,14 +34,20 @@ def furnished(bench):
 def ran(tmp_path_factory):
     require_two_cpus()
     bench = furnished(Bench(tmp_path_factory.mktemp("servers")))
-    kinds = ("lanes", "errors", "wrong", "dies", "everywhere")
+    kinds = ("errors", "dies", "everywhere")
     variants = {kind: {"args.kind": kind} for kind in kinds} | {
         "lanes": {"args.kind": "lanes", "args.ms": 100},
+        "wrong": {"command": [*BASE["command"][:3], "wrong", "10"]},
         "two": {"instances": 2},
         "bound": {"cores": 1, "smt": False},
         "no-path": {"server.path": "/triple"},
     }
-    bench.run(base=BASE, variants=variants, goal=GOAL, measure=BRIEF | {"min_time": 0.4})
+    bench.run(
+        base=BASE,
+        variants=variants,
+        goal=GOAL,
+        measure=BRIEF | {"rounds": 1, "min_time": 0.4, "schedule": "exclusive"},
+    )
     return bench
 
 
