@@ -1,6 +1,6 @@
 """Confirmed rates against MLPerf's LoadGen, the server's own cost, and a KServe server.
 
-python -m benchmarks.confirmed convnet | minilm MODEL.onnx SENTENCES.jsonl | overhead | kserve PYTHON
+python -m benchmarks.confirmed convnet | minilm MODEL.onnx ROWS.jsonl | overhead | kserve PYTHON
 
 The first two start the export in a new environment, made from its requirements.txt.
 """

@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from numabench.analysis.capacity import predicted_capacities
+from numabench.analysis.checks.serving import load_test_message
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.scheduling.agenda import Agenda
 from numabench.analysis.scheduling.costs import round_cost
-from numabench.analysis.scheduling.load_tests import kept_for_load_tests_s, load_tests
+from numabench.analysis.scheduling.load_tests import kept_for_load_tests_s, next_load_test
 from numabench.analysis.scheduling.scheduler import Round, schedule
 from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.errors import counted
@@ -90,11 +91,17 @@ class RoundLoop:
         )
 
     def with_load_tests(self, strategy: Strategy) -> Iterator[Round | LoadTestPlan]:
-        """The rounds of a race, and then a load test of each winner that serves requests."""
-        yield from self.scheduled(
-            strategy, kept_for_load_tests_s(self.writer.run, self.clock.left_s)
-        )
-        yield from load_tests(self.evidence, lambda: self.clock.left_s)
+        """The rounds of a race, and then a load test of each winner that serves requests.
+
+        If a winner fails its test, the race goes on without it.
+        """
+        evidence, is_open = self.evidence, True
+        while is_open:
+            yield from self.scheduled(strategy, kept_for_load_tests_s(evidence, self.clock.left_s))
+            is_open = False
+            while not is_open and (plan := next_load_test(evidence, self.clock.left_s)):
+                yield plan
+                is_open = bool(load_test_message(evidence.run, plan.variant))
 
     def run(self, rounds: Iterable[Round | LoadTestPlan]) -> bool:
         """Measure each round before the next is asked for. Returns whether it was interrupted."""

@@ -99,9 +99,13 @@ class ServerFolders:
 
 
 def copy_without_bytecode(source: Path, target: Path) -> None:
-    shutil.copytree(
-        source, target, ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True
-    )
+    """A folder that is there already keeps its own permissions."""
+    target.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.is_file():
+            shutil.copy(path, target)
+        elif path.name != "__pycache__":
+            copy_without_bytecode(path, target / path.name)
 
 
 def has_model_to_serve(run: Run, variant: Planned) -> bool:

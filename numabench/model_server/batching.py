@@ -13,7 +13,6 @@ from .protocol import Arrays
 
 Step = Callable[[Arrays, int], Arrays]
 """It takes the inputs of so many requests, and gives the outputs by name."""
-_TRIAL_PADDING = 3
 _TOLERANCE = 1e-3
 """The share of an output's largest value by which the rounding of a larger step may move it."""
 
@@ -25,58 +24,75 @@ class Batcher:
         self._config, self._step = config, step
         self._batched = [(i.name, i.batch_axis) for i in config.inputs if i.batch_axis is not None]
         self._row_axes: dict[str, int] = {}
-        self._padded_axes: dict[tuple[str, int], tuple[str, int]] | None = None
-        """The input axis that each output axis is as long as; `None` if padding changes answers."""
-        if config.batch_sizes[-1] > 1:
-            alone = step(example, 1)
-            self._learn_rows(example, alone)
-            self._learn_padding(example, alone)
-
-    def _learn_rows(self, example: Arrays, alone: Arrays) -> None:
-        floats = (name for name, _ in self._batched if example[name].dtype.kind == "f")
-        unlike = example | {name: example[name] / 2 for name in floats}
-        for size in self._config.batch_sizes[:0:-1]:  # This also warms up each size.
-            merged = self._step(self._merge([example, *[unlike] * (size - 1)]), size)
-        for name, array in alone.items():
-            grown = np.flatnonzero(np.not_equal(merged[name].shape, array.shape))
-            if len(grown) == 1:
-                self._row_axes[name] = int(grown[0])
-        is_cut_in_rows = self._row_axes.keys() == alone.keys()
-        if not is_cut_in_rows or not _agree(self._part(merged, example, 0), alone):
-            self._row_axes = {}  # Its rows depend on each other, so each request runs alone.
-
-    def _learn_padding(self, example: Arrays, alone: Arrays) -> None:
-        open_axes = [
+        self._open_axes = [
             (one.name, axis)
-            for one in self._config.inputs
+            for one in config.inputs
             for axis, size in enumerate(one.shape)
             if size < 0 and one.batch_axis not in (None, axis)
         ]
-        padded = dict(example)
-        for name, axis in open_axes:
-            widths = [(0, _TRIAL_PADDING * (n == axis)) for n in range(padded[name].ndim)]
-            padded[name] = np.pad(padded[name], widths)
+        self._padded_axes: list[tuple[str, int]] | None = None
+        """The axes of outputs that padding lengthens; `None` if padding may change an answer."""
+        if config.batch_sizes[-1] > 1:
+            self._learn_rows(example)
+        has_mask = any("mask" in one.name.lower() for one in config.inputs)
+        if self._row_axes and has_mask and self._length_of(example):
+            self._learn_padding(example)
+
+    def _learn_rows(self, example: Arrays) -> None:
+        """If its rows depend on each other, it learns none, and each request runs alone."""
+        halved = {n: (example[n] / 2).astype(example[n].dtype) for n, _ in self._batched}
+        pair = [example, example | {n: one for n, one in halved.items() if "mask" not in n.lower()}]
+        alone = self._step(example, 1)
         try:
-            longer = self._step(padded, 1)
+            for size in self._config.batch_sizes[:0:-1]:  # This also warms up each size.
+                merged = self._step(self._merge([*pair, *[example] * (size - 2)]), size)
+            wanted = [alone, self._step(pair[1], 1)]
         except Exception:  # Each runtime has error types of its own.
             return
-        self._padded_axes = {
-            (output, position): (name, axis)
-            for output, array in alone.items()
-            for position, sizes in enumerate(zip(array.shape, longer[output].shape))
-            for name, axis in open_axes
-            if sizes == (example[name].shape[axis], padded[name].shape[axis])
-        }
-        if not _agree(self._part(longer, example, 0), alone):
+        for name, array in alone.items():
+            if len(grown := np.flatnonzero(np.not_equal(merged[name].shape, array.shape))) == 1:
+                self._row_axes[name] = int(grown[0])
+        parts = (self._part(merged, example, row) for row in (0, self._rows_of(example)))
+        if self._row_axes.keys() != alone.keys() or not all(map(_agree, parts, wanted)):
+            self._row_axes = {}
+
+    def _learn_padding(self, example: Arrays) -> None:
+        """It tries a little, and more than a strided layer would overlook."""
+        length, alone = self._length_of(example) or 0, self._step(example, 1)
+        lengths = (length + 1, 2 * length + 17)
+        try:
+            results = [self._step(self._padded(example, one), 1) for one in lengths]
+        except Exception:
+            return
+        self._padded_axes = [
+            (name, axis)
+            for name in alone
+            for axis, sizes in enumerate(zip(*(one[name].shape for one in (alone, *results))))
+            if sizes == (length, *lengths)
+        ]
+        if not all(_agree(self._part(result, example, 0), alone) for result in results):
             self._padded_axes = None
+
+    def _padded(self, request: Arrays, length: int) -> Arrays:
+        padded = dict(request)
+        for name, axis in self._open_axes:
+            sizes = enumerate(padded[name].shape)
+            padded[name] = np.pad(padded[name], [(0, (length - s) * (n == axis)) for n, s in sizes])
+        return padded
+
+    def _length_of(self, request: Arrays) -> int | None:
+        """The one size of all its open axes. With several, an output might follow any of them."""
+        lengths = {int(request[name].shape[axis]) for name, axis in self._open_axes}
+        return lengths.pop() if len(lengths) == 1 else None
 
     def kind_of(self, request: Arrays) -> Hashable:
         """Requests of one kind can share a step."""
         if not self._row_axes:
             return id(request)
-        constants = (request[i.name].tobytes() for i in self._config.inputs if i.batch_axis is None)
-        shapes = (request[name].shape for name, _ in self._batched if self._padded_axes is None)
-        return (*constants, *shapes)
+        constants = [request[i.name].tobytes() for i in self._config.inputs if i.batch_axis is None]
+        if self._padded_axes is not None and self._length_of(request):
+            return tuple(constants)
+        return (*constants, *(request[name].shape for name, _ in self._batched))
 
     def run(self, requests: Sequence[Arrays]) -> list[Arrays]:
         if len(requests) == 1:
@@ -103,8 +119,8 @@ class Batcher:
         places = {name: [slice(None)] * array.ndim for name, array in merged.items()}
         for name, axis in self._row_axes.items():
             places[name][axis] = slice(first_row, first_row + self._rows_of(request))
-        for (output, position), (name, axis) in (self._padded_axes or {}).items():
-            places[output][position] = slice(request[name].shape[axis])
+        for name, axis in self._padded_axes or ():
+            places[name][axis] = slice(self._length_of(request))
         return {name: array[tuple(places[name])] for name, array in merged.items()}
 
 

@@ -65,6 +65,8 @@ class Model:
                 kinds[self._batcher.kind_of(request.arrays)][position] = request
             except BadRequestError as error:
                 replies[position] = refusal(400, str(error))
+            except Exception as error:  # No request may end the process.
+                replies[position] = refusal(400, f"the request cannot be read: {error}")
         for requests in kinds.values():
             replies.update(zip(requests, self._run(list(requests.values()))))
         return [replies[position] for position in range(len(bodies))]
@@ -75,12 +77,12 @@ class Model:
     def _run(self, requests: list[Request]) -> list[Reply]:
         try:
             results = self._batcher.run([request.arrays for request in requests])
+            return list(map(self._reply, requests, results))
         except Exception as error:  # Each runtime has error types of its own.
             if len(requests) > 1:  # One bad request must not fail those that it was merged with.
                 return [reply for request in requests for reply in self._run([request])]
             cause = " ".join(str(error).split())[-_LONGEST_CAUSE:]
             return [refusal(400, f"the model cannot run on these inputs: {cause}")]
-        return list(map(self._reply, requests, results))
 
     def _step(self, arrays: Arrays, requests: int) -> Arrays:
         fed = {one.fed_as: arrays[one.name] for one in self._config.inputs if one.fed_as}

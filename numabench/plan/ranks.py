@@ -5,12 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from numabench.machine.tools import Tools
 from numabench.plan.records import ImpossibleError, Instance, Notice, Planned
-from numabench.plan.supervision import supervised
+from numabench.plan.supervision import in_own_shell, supervised
 from numabench.scenario.settings import Settings
 
 _FIRST_PORT = 23456
-END_OF_RANKS = "RANKS"
-"""This line ends a here-document, and must not be indented."""
 _PRIVATE_NETWORK = "unshare --user --map-root-user --net"
 
 
@@ -75,7 +73,6 @@ def rank_env(variant: Planned, rank: int, ports: Sequence[int]) -> dict[str, str
 
 def as_one_job(variant: Planned, launches: Sequence[str]) -> str:
     """Shell lines that start the ranks in their network, and end them all if one fails."""
-    private = variant.settings.network == "private"
-    shell = f"bash <<'{END_OF_RANKS}'"
-    lines = [f"{_PRIVATE_NETWORK} {shell}", "ip link set lo up"] if private else [shell]
-    return "\n".join([*lines, *supervised(launches), END_OF_RANKS])
+    if variant.settings.network == "host":
+        return in_own_shell(supervised(launches))
+    return in_own_shell(["ip link set lo up", *supervised(launches)], [_PRIVATE_NETWORK])

@@ -11,6 +11,7 @@ from numabench.plan.data_recipe import data_lines
 from numabench.plan.ranks import as_one_job, rank_env, usual_ports
 from numabench.plan.records import Instance, Planned
 from numabench.plan.step_recipe import printed_step_code
+from numabench.plan.supervision import in_own_shell, supervised
 from numabench.scenario.changes import spell
 from numabench.scenario.placeholders import fill_in
 from numabench.scenario.settings import Settings
@@ -55,7 +56,7 @@ def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool
     if variant.settings.sync:
         shell = as_one_job(variant, lines)
     else:
-        shell = " &\n".join([*lines, "wait"]) if len(lines) > 1 else lines[0]
+        shell = in_own_shell(supervised(lines)) if len(lines) > 1 else lines[0]
     parts = []
     for name in variant.frameworks:
         in_env: dict[str, Any] = {} if alike else dict.fromkeys(FRAMEWORKS[name].pool_variables)

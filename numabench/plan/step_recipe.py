@@ -4,9 +4,8 @@ from textwrap import indent
 
 from numabench.plan.records import Instance
 from numabench.scenario.settings import Settings
-from numabench.workloads.catalog import source_of
 from numabench.workloads.inputs.batch_axis import BATCH
-from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
+from numabench.workloads.runtimes.registry import RUNTIMES
 from numabench.workloads.runtimes.runtime import Controls
 from numabench.workloads.tensorflow.internals import ALL_LAYERS_CODE, IMPORT_FREEZING_CODE
 
@@ -73,7 +72,7 @@ def step_code(settings: Settings, instance: Instance) -> list[str]:
     if not settings.in_tensorflow:
         controls = Controls(instance.intra_op or 1, instance.inter_op or 1, settings.precision)
         runtime = RUNTIMES[settings.runtime]
-        if source_of(settings.model or "") in OWN_RUNTIME:
+        if settings.kind.own_runtime:
             return [runtime.code_for_own_file(controls, settings.signature)]
         return [runtime.code(controls)]
     blocks = [_compile_step(settings)]

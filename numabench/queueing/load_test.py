@@ -1,14 +1,17 @@
 """Whether real requests have shown that a limit on latency holds. See docs/method.md."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from numabench.queueing.capacity import Limits
+from numabench.queueing.capacity import OVERLOAD, Limits
 
 CONFIDENCE = 0.9
+_SETTLING_TIMES = 60
+"""In simulations, fewer let a rate that just misses its limit pass more often than is stated."""
 _BLOCKS = 30
 """Each block has to be far longer than a burst, and there have to be enough for a variance."""
 
@@ -20,7 +23,8 @@ class LoadTestPlan:
     variant: str
     wanted_per_s: float | None
     """The scenario's fixed rate. `None` asks for the highest one."""
-    predicted_per_s: float
+    most_per_s: float
+    """No higher rate is worth a try."""
     headroom: float
     """How many times as slow the machine may get, with the limits still kept."""
     wall_s: float
@@ -63,6 +67,11 @@ def _burst_size(is_slow: np.ndarray) -> float:
     return max(1, float(variance * len(is_slow) / len(blocks) / (share * (1 - share))))
 
 
-def fewest_requests(limits: Limits) -> int:
-    """With fewer, not even a test without any miss would pass."""
-    return int(np.ceil(np.log(1 - CONFIDENCE) / np.log(max(limits))))
+def fewest_requests(limits: Limits, load: float = 0) -> float:
+    """With fewer, a test shows nothing even if none misses. `load` is the share of saturation.
+
+    A queue that starts empty takes some 1 / (1 - load)² requests to reach its usual length.
+    """
+    if load >= OVERLOAD:
+        return math.inf
+    return max(math.log(1 - CONFIDENCE) / math.log(max(limits)), _SETTLING_TIMES / (1 - load) ** 2)

@@ -31,7 +31,7 @@ from numabench.runner.trials.requests import Traffic
 from numabench.runner.trials.trial import LiveTrial
 from numabench.runner.turns import WARMUP_S, TrialLength, take_turns
 from numabench.sides.side import side_of
-from numabench.sides.verification import foreign_use
+from numabench.sides.verification import foreign_use, missed_file
 from numabench.store.folder import Writer, graph_files
 from numabench.store.records import Failure, Group, Stage, Trial
 
@@ -205,6 +205,7 @@ class LiveGroup:
         self._each(LiveTrial.read_answers)
         self._each(self._load_cards)
         self._each(self._capture_graph)
+        self._each(self._note_written)
         self._each(self._check_files)
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
         self.close()
@@ -271,9 +272,18 @@ class LiveGroup:
             with suppress(InspectionError):
                 trial.capture_graph(graph_files(self._writer.run.folder, variant.name))
 
+    def _note_written(self, trial: LiveTrial) -> None:
+        if side := side_of(trial.variant, self._launcher.directory):
+            self._launcher.writers.add(side, trial.used_files())
+
     def _check_files(self, trial: LiveTrial) -> None:
         used, side = trial.used_files(), side_of(trial.variant, self._launcher.directory)
-        if side and (reason := foreign_use(side, used, self._writer.run.folder.resolve())):
+        reason = side and (
+            foreign_use(side, used, self._writer.run.folder.resolve())
+            or missed_file(side, used)
+            or self._launcher.writers.crossing(side, used)
+        )
+        if reason:
             raise ForeignFilesError(reason, bad_input=True)
         self._own_files.add(used, side)
 

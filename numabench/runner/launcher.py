@@ -28,6 +28,7 @@ from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import Scope, Settings
 from numabench.scratch import scratch_folder
 from numabench.sides.side import side_of
+from numabench.sides.verification import Writers
 from numabench.store.folder import TRIALS_FOLDER, file_name
 from numabench.store.records import Trial
 from numabench.worker import hook, used_files
@@ -51,6 +52,7 @@ class Launcher:
         self._limit_s = limit_s
         self.answers = answers or Answers()
         self.parents = Parents(directory)
+        self.writers = Writers()
         self.start_s: dict[str, float] = {}
         """How long each variant's first trial took from the fork to the end of its first step."""
         self._trials = folder.resolve() / TRIALS_FOLDER
@@ -202,7 +204,7 @@ class Launcher:
             side=str(side.paths(self._trials.parent)) if side else None,
             env=env
             | SECRETS.reveal(port_env(variant, port))
-            | ({"TMPDIR": str(side.temporary)} if side else {}),
+            | (side.own_folders() if side else {}),
         )
 
 

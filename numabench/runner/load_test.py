@@ -19,9 +19,11 @@ from numabench.runner.trials.trial import LiveTrial
 from numabench.store.records import Attempt, LoadTest
 
 _WARM_UP_S, _TURN_S, _SCOUTING_TURNS = 0.5, 0.5, 4
-_FIRST_LOAD, _OVER_PREDICTION = 0.9, 1.15
-"""The first rate is this share of saturation, unless that is far over the predicted capacity."""
-_SMALL_STEP, _LARGE_STEP = 0.9, 0.8
+_FIRST_LOAD = 0.9
+"""The share of saturation at which the rates begin."""
+_SKIPPING_STEP, _SMALL_STEP, _LARGE_STEP = 0.97, 0.9, 0.8
+_CLOSE_TRIES = 6
+"""The small step follows an attempt that lasted for a while, but only so often."""
 _ATTEMPTS_LEFT = 3
 """An attempt takes this part of the time that is left, so that there is room for lower rates."""
 _AMPLE_S, _AMPLE_REQUESTS = 30, 5000
@@ -68,34 +70,50 @@ class _Ladder:
         for _ in range(_SCOUTING_TURNS):
             self._take_turn()
         saturation_per_s = self._kind.saturation_per_s()
-        rate_per_s = min(_FIRST_LOAD * saturation_per_s, _OVER_PREDICTION * plan.predicted_per_s)
+        rate_per_s = min(_FIRST_LOAD * saturation_per_s, plan.most_per_s)
         if plan.wanted_per_s:
             rate_per_s = min(plan.wanted_per_s * plan.headroom, 2 * saturation_per_s)
-        while planned := self._requests_at(rate_per_s):
-            attempts.append(self._attempt(rate_per_s, planned))
-            if attempts[-1].passed:
+        while self._affordable(rate_per_s) > fewest_requests(self._limits):
+            is_wanted = bool(plan.wanted_per_s and not attempts)
+            if not is_wanted and self._is_too_slow_to_settle(rate_per_s):
+                rate_per_s *= _SKIPPING_STEP
+                continue
+            attempts.append(last := self._attempt(rate_per_s))
+            if last.passed:
                 return None
-            is_close = attempts[-1].requests > planned / 8 and len(attempts) < 6
+            is_close = (
+                last.requests > self._planned(rate_per_s) / 8 and len(attempts) < _CLOSE_TRIES
+            )
             rate_per_s *= _SMALL_STEP if is_close else _LARGE_STEP
-            if rate_per_s < _LOWEST_LOAD * saturation_per_s or self._is_hopeless(attempts[-1]):
-                return f"no rate kept to the limits, down to {attempts[-1].rate_per_s:.3g} a second"
+            if rate_per_s < _LOWEST_LOAD * saturation_per_s or self._is_hopeless(last):
+                return f"no rate kept to the limits, down to {last.rate_per_s:.3g} a second"
         return None
 
     def _is_hopeless(self, attempt: Attempt) -> bool:
         """Whether even its quickest requests, which met no queue, were too slow."""
         return attempt.quickest_ms > 1e3 * min(self._limits.values())
 
-    def _requests_at(self, rate_per_s: float) -> int:
-        """How many an attempt should have, or 0 if there is no time for enough of them."""
-        affordable, least = (
-            rate_per_s * (self._end - time.monotonic()),
-            fewest_requests(self._limits),
-        )
-        ample = max(_AMPLE_REQUESTS, _AMPLE_S * rate_per_s)
-        wanted = max(min(affordable / _ATTEMPTS_LEFT, ample), 3 * least)
-        return round(min(wanted, affordable)) if affordable > least else 0
+    def _affordable(self, rate_per_s: float) -> float:
+        return rate_per_s * (self._end - time.monotonic())
 
-    def _attempt(self, rate_per_s: float, planned: int) -> Attempt:
+    def _fewest(self, rate_per_s: float) -> float:
+        return fewest_requests(self._limits, rate_per_s / self._kind.saturation_per_s())
+
+    def _is_too_slow_to_settle(self, rate_per_s: float) -> bool:
+        """Whether a lower rate would need fewer requests, and this one needs too many."""
+        most = max(self._planned(rate_per_s), fewest_requests(self._limits))
+        return self._fewest(rate_per_s) > most
+
+    def _planned(self, rate_per_s: float) -> int:
+        affordable, ample = (
+            self._affordable(rate_per_s),
+            max(_AMPLE_REQUESTS, _AMPLE_S * rate_per_s),
+        )
+        wanted = max(min(affordable / _ATTEMPTS_LEFT, ample), 3 * fewest_requests(self._limits))
+        return max(1, round(min(wanted, affordable)))
+
+    def _attempt(self, rate_per_s: float) -> Attempt:
+        planned, may_go_on = self._planned(rate_per_s), True
         first_turn = len(self._instances[0].counted)
         self._kind.offer(rate_per_s)
         while True:
@@ -104,9 +122,11 @@ class _Ladder:
             own = [np.concatenate(log.latencies[first_turn:]) for log in logs]
             # The requests were dealt to the instances in turn.
             latencies = np.column_stack([one[: min(map(len, own))] for one in own]).ravel()
-            passed = len(latencies) >= planned and holds(latencies, self._limits)
-            if len(latencies) >= planned and not passed and self._lacks_only_requests(latencies):
-                planned = len(latencies) + self._requests_at(rate_per_s)
+            is_over = len(latencies) >= planned
+            passed = is_over and holds(latencies, self._limits)
+            passed = passed and len(latencies) >= self._fewest(rate_per_s)
+            if is_over and not passed and may_go_on and self._lacks_only_requests(latencies):
+                planned, may_go_on = len(latencies) + self._planned(rate_per_s), False
             if len(latencies) >= planned or cannot_hold(latencies, 2 * planned, self._limits):
                 break
         delays = np.concatenate([delay for log in logs for delay in log.delays[first_turn:]])

@@ -3,35 +3,52 @@
 import os
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from numabench.errors import NumabenchError
 from numabench.machine.secrets import SECRETS
+from numabench.worker.command import SITE
+from numabench.worker.revision import PATHS, Paths
+from numabench.worker.used_files import LOG, LOG_FILE, UsedFiles
 
 _LOG_LINES = 12
-_LIST_PACKAGE_FOLDERS = (
-    "import sys; print(*(p for p in sys.path if p.endswith('-packages')), sep='\\n')"
-)
+_LIST_PATH = "import sys; print(*filter(None, sys.path), sep='\\n')"
 
 
-def run_build(command: str, folder: Path, python: str, home: Path) -> Path | None:
-    """Run the command in a shell. Returns the folder of what it has installed, if anything.
+class Build(NamedTuple):
+    packages: Path | None
+    """The folder of the Python packages that it has installed, if there are any."""
+    used: UsedFiles
+
+
+def run_build(command: str, folder: Path, python: str, home: Path, paths: Paths) -> Build:
+    """Run the command in a shell, with its paths and imports led into the copy as a trial's are.
 
     It gets a virtual environment under `home` that also sees the packages of `python`. So
     `pip install .` installs for this side alone, and leaves the user's environment as it is.
     """
-    environment = home / "environment"
-    _run([python, "-m", "venv", "--without-pip", str(environment)], folder, {})
+    environment, log, env = (
+        home / "environment",
+        home / LOG_FILE,
+        paths.moved_within({**os.environ}),
+    )
+    _run([python, "-m", "venv", "--without-pip", str(environment)], folder, env)
     [packages] = environment.glob("lib/python*/site-packages")
-    inherited = packages / "inherited.pth"
-    inherited.write_text(_run([python, "-c", _LIST_PACKAGE_FOLDERS], folder, {}), encoding="utf-8")
-    activated = {
+    inherited, listed = packages / "inherited.pth", _run([python, "-c", _LIST_PATH], folder, env)
+    inherited.write_text("\n".join(map(paths.moved, listed.splitlines())), encoding="utf-8")
+    log.touch()
+    env |= {
         "VIRTUAL_ENV": str(environment),
         "PIP_PYTHON": str(environment / "bin/python"),
-        "PATH": os.pathsep.join([str(environment / "bin"), *os.get_exec_path()]),
+        "PATH": os.pathsep.join([str(environment / "bin"), *os.get_exec_path(env)]),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(SITE), env.get("PYTHONPATH")])),
         "PWD": str(folder),
+        PATHS: str(paths),
+        LOG: str(log),
     }
-    _run(["sh", "-c", SECRETS.reveal(command)], folder, activated)
-    return packages if set(packages.iterdir()) != {inherited} else None
+    _run(["sh", "-c", paths.moved_within(SECRETS.reveal(command))], folder, env)
+    has_installed = set(packages.iterdir()) != {inherited}
+    return Build(packages if has_installed else None, UsedFiles([log.read_bytes()]))
 
 
 def _run(words: list[str], folder: Path, env: dict[str, str]) -> str:
@@ -39,7 +56,7 @@ def _run(words: list[str], folder: Path, env: dict[str, str]) -> str:
         done = subprocess.run(
             words,
             cwd=folder,
-            env=os.environ | env,
+            env=env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

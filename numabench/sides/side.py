@@ -19,11 +19,13 @@ from numabench.plan.records import Planned, Tree
 from numabench.scratch import scratch_folder
 from numabench.sides import copies
 from numabench.sides.build import run_build
+from numabench.sides.verification import foreign_use
 from numabench.store.reading import HEADER_FILE
 from numabench.worker.revision import Paths
 from numabench.workloads.files.parts import lfs_pointer_among, parts_of
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_DOWNLOADS = {"HF_HOME": "huggingface", "TORCH_HOME": "torch"}
 _NAMED = 3
 
 
@@ -36,9 +38,8 @@ class Side:
         self.commit = commit
         self._directory = directory
         self._home = Path(tempfile.mkdtemp(dir=scratch_folder()))
-        self.root = self._home / "tree" / self.repository.name
-        self.temporary = self._home / "tmp"
-        self.temporary.mkdir()
+        self.root = self.place_of(self.repository)
+        (self._home / "tmp").mkdir()
         self.packages: Path | None = None
         """The folder of the Python packages that its build has installed."""
         self.stated_as_shared: list[Path] = []
@@ -59,7 +60,15 @@ class Side:
         return self.place_of(self._directory)
 
     def place_of(self, path: Path) -> Path:
-        return self.root / path.relative_to(self.repository)
+        """The copy has the repository's whole path, so that `../data` has a place beside it."""
+        return self._home / "tree" / path.relative_to("/")
+
+    def own_folders(self) -> dict[str, str]:
+        """The variables that give it its own temporary files and caches. Downloads stay shared."""
+        caches = platformdirs.user_cache_path()
+        downloads = {name: str(caches / folder) for name, folder in _DOWNLOADS.items()}
+        own = {"TMPDIR": str(self._home / "tmp"), "XDG_CACHE_HOME": str(self._home / "cache")}
+        return {name: path for name, path in downloads.items() if name not in os.environ} | own
 
     def paths(self, *run_folder: Path) -> Paths:
         """How a trial's paths lead into the copy. numabench's own folders stay where they are."""
@@ -93,19 +102,30 @@ class Side:
         for environment in self._environments(tree.interpreters):
             self._link(environment)
         if tree.build:
-            python = locate(next(iter(tree.interpreters), sys.executable), self._directory)
-            try:
-                self.packages = run_build(tree.build, self.directory, python, self._home)
-            except NumabenchError as error:
-                raise NumabenchError(self.explained(str(error))) from None
+            self._build(tree.build, next(iter(tree.interpreters), sys.executable))
         for name in tree.models_and_inputs:
             self._share_model_or_input(name)
         self._furnished.add(tree)
 
+    def _build(self, command: str, interpreter: str) -> None:
+        python = locate(interpreter, self._directory)
+        try:
+            self.packages, used = run_build(
+                command, self.directory, python, self._home, self.paths()
+            )
+        except NumabenchError as error:
+            raise NumabenchError(self.explained(str(error))) from None
+        if reason := foreign_use(self, used):
+            raise NumabenchError(f"'gate.build' did not build this side: {reason}")
+
     def _resolved(self, name: str) -> Path:
         """The path in the working tree. A link at its end is the thing that is named."""
         path = Path(os.path.normpath(self._directory / Path(name).expanduser()))
-        return path if path.is_relative_to(self.repository) else path.parent.resolve() / path.name
+        real = path.parent.resolve() / path.name
+        is_linked_in = not path.is_relative_to(self.repository) and real.is_relative_to(
+            self.repository
+        )
+        return real if is_linked_in else path
 
     def _share_stated(self, name: str) -> None:
         path = self._resolved(name)
@@ -114,6 +134,8 @@ class Side:
                 f"gate.shared: no file at {path}; paths are relative to the scenario file"
             )
         self.stated_as_shared.append(path.resolve())
+        if not path.is_relative_to(self.repository):
+            self._link(path)
         for untracked in git.untracked_files(self.repository):
             if path.is_relative_to(untracked) or untracked.is_relative_to(path):
                 self._link(max(path, untracked, key=lambda one: len(one.parts)))
@@ -129,13 +151,14 @@ class Side:
 
     def _share_model_or_input(self, name: str) -> None:
         path = self._resolved(name)
-        if not path.is_relative_to(self.repository):
+        is_outside = not path.is_relative_to(self.repository)
+        if is_outside and Path(name).expanduser().is_absolute():
             return
         own = self.place_of(path)
         holder = own if own.exists() else path
         parts = [Path(os.path.relpath(part, holder.parent)) for part in parts_of(holder)]
         for part in (Path(os.path.normpath(path.parent / part)) for part in parts):
-            if self.is_ignored(part) and not os.path.lexists(self.place_of(part)):
+            if (is_outside or self.is_ignored(part)) and not os.path.lexists(self.place_of(part)):
                 # ONNX Runtime and OpenVINO refuse external weights that are behind a link.
                 self._link(part, as_copy=len(parts) > 1 and part.is_file())
         if pointer := lfs_pointer_among(parts_of(own)):

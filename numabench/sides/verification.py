@@ -1,5 +1,7 @@
 """Whether a side's trials used that side's files, judged by what they loaded, mapped and opened."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections import defaultdict
@@ -7,19 +9,22 @@ from collections.abc import Iterator
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from numabench.sides.side import Side
 from numabench.worker.revision import Paths
 from numabench.worker.used_files import UsedFiles
+
+if TYPE_CHECKING:
+    from numabench.sides.side import Side
 
 _PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 _PROJECT_NAME = re.compile(r"""(?:^|[(,]\s*|^ {4})name\s*=\s*["']?([\w.-]+)""", re.MULTILINE)
 _MODULE_SUFFIXES = (".py", ".pyx")
 
 
-def foreign_use(side: Side, used: UsedFiles, run_folder: Path) -> str | None:
-    """Why the trials did not measure this side, and how to mend that. `None` if they did."""
-    paths = side.paths(run_folder)
+def foreign_use(side: Side, used: UsedFiles, *run_folder: Path) -> str | None:
+    """Why a trial or a build used code or data that is not this side's, and how to mend that."""
+    paths = side.paths(*run_folder)
     real = {name: _resolved(name) for name in sorted(used.read | used.modules.keys())}
     checked = {
         name: path
@@ -34,12 +39,7 @@ def foreign_use(side: Side, used: UsedFiles, run_folder: Path) -> str | None:
             "repository with 'pip install -e'"
         )
     for path in checked.values():
-        if path.is_relative_to(side.root):
-            original = side.repository / path.relative_to(side.root)
-            was_wanted = not path.exists() and str(path) not in used.written
-            if was_wanted and original.is_file() and side.is_ignored(original):
-                return f"it looked for a file, and had to do {side.sharing_advice([original])}"
-        elif paths.is_of_working_tree(str(path)) and path.is_file() and ".git" not in path.parts:
+        if paths.is_of_working_tree(str(path)) and path.is_file() and ".git" not in path.parts:
             if side.is_ignored(path):
                 return (
                     f"it read {path}, which git ignores, from the working tree; if both sides may "
@@ -51,6 +51,35 @@ def foreign_use(side: Side, used: UsedFiles, run_folder: Path) -> str | None:
                     "reach it by a relative path, or pass its path in 'args' or 'env'"
                 )
     return None
+
+
+def missed_file(side: Side, used: UsedFiles) -> str | None:
+    """A trial that goes on without an ignored file may not run the code that has changed."""
+    for path in map(Path, sorted(used.read - used.written)):
+        if path.is_relative_to(side.root) and not path.exists():
+            original = side.repository / path.relative_to(side.root)
+            if original.is_file() and side.is_ignored(original):
+                return f"it looked for a file, and had to do {side.sharing_advice([original])}"
+    return None
+
+
+class Writers:
+    """The side that first wrote each file, since another side must not live on that file."""
+
+    def __init__(self) -> None:
+        self._sides: dict[Path, Side] = {}
+
+    def add(self, side: Side, used: UsedFiles) -> None:
+        self._sides = dict.fromkeys(map(_resolved, used.written), side) | self._sides
+
+    def crossing(self, side: Side, used: UsedFiles) -> str | None:
+        for path in map(_resolved, sorted(used.read - used.written)):
+            if self._sides.get(path, side) is not side and path.is_file():
+                return (
+                    f"it read {path}, which another side had written; delete that file, and keep "
+                    "what the code builds in an ignored folder that is not under 'gate.shared'"
+                )
+        return None
 
 
 def _resolved(name: str) -> Path:

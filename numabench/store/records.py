@@ -108,6 +108,8 @@ class Effect:
     openmp: bool
     tensorflow: TensorFlowEffect | None
     gpus: tuple[GpuEffect, ...] = ()
+    strays: tuple[str, ...] = ()
+    """The working tree's modules that a trial of a revision loaded. Only older runs have any."""
     runtime: RuntimeEffect | None = None
     pytorch: RuntimeEffect | None = None
     """This is there if a user's code has imported PyTorch."""

@@ -34,6 +34,8 @@ class Run:
         """The groups of all finished rounds."""
         self.failures: dict[str, Failure] = {}
         self.load_tests: dict[str, records.LoadTest] = {}
+        self.last_rates_tried: dict[str, float] = {}
+        """Where each load test that ran out of time had got to, before `--more` reopened it."""
         self.stopped: set[str] = set()
         self.notices: list[Notice] = []
         self.search = SearchLog()
@@ -92,10 +94,23 @@ class Run:
         if record.budget_s:
             self.measure = self.measure.with_budget(record.budget_s)
             self.extensions += 1
-            self.load_tests = {name: one for name, one in self.load_tests.items() if one.passed}
+            self._reopen_load_tests()
             self.ended, self.stopped = False, set()
             self.notices = [notice for notice in self.notices if notice.code != "short-budget"]
         self.confirms = self.measure.confirms
+
+    def _reopen_load_tests(self) -> None:
+        """More time may change those that have neither failed nor confirmed enough."""
+        for name, test in list(self.load_tests.items()):
+            if not test.failure and (not test.passed or self.holds_too_little(name)):
+                if test.attempts:
+                    self.last_rates_tried[name] = test.attempts[-1].rate_per_s
+                del self.load_tests[name]
+
+    def holds_too_little(self, name: str) -> bool:
+        """Whether its load test has confirmed only a rate below its fixed one."""
+        held, wanted = self.load_tests[name].confirmed_per_s, self.variants[name].settings.rate
+        return bool(held and isinstance(wanted, int | float) and held < wanted)
 
     def budget_with(self, more_s: float) -> float:
         """What is left of an unfinished run's budget is still spent, and `more_s` after it."""

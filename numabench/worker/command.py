@@ -16,14 +16,15 @@ from numabench.worker import hook, script
 from numabench.worker.messages import Channel, Exited, Fields, Ready, TrialSetup
 from numabench.worker.turns import Turns
 
-_SITE = Path(__file__).with_name("site")
+SITE = Path(__file__).with_name("site")
+"""On the PYTHONPATH, this folder makes an interpreter run `hook.install` as it starts."""
 _NOTE = "timed as a whole process, start-up included; numabench.steps would time its loop"
 
 
 def hooked_env(setup: TrialSetup) -> dict[str, str]:
     """The environment in which a command's interpreters apply the settings and report back."""
     return os.environ | {
-        "PYTHONPATH": os.pathsep.join(filter(None, [str(_SITE), os.environ.get("PYTHONPATH")])),
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(SITE), os.environ.get("PYTHONPATH")])),
         **{hook.SETUP + module: code for module, code in setup.setup_code.items()},
         hook.EFFECT_FILE: str(Path(setup.trial_dir, ".effect.json")),
     }

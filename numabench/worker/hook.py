@@ -27,9 +27,11 @@ _variables_at_start: dict[str, str] = {}
 
 
 def install() -> None:
-    if EFFECT_FILE not in os.environ:
-        return
     revision.install()
+    if EFFECT_FILE not in os.environ:
+        if used_files.LOG in os.environ:  # This is the build of one side of a gate.
+            used_files.watch()
+        return
     prepare_script()
     if REPORTS_ON_SIGNAL in os.environ:
         import signal

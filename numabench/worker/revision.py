@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-_PATHS = "NUMABENCH_SIDE"
+PATHS = "NUMABENCH_SIDE"
 """It holds the fields of `Paths`, one on each line."""
 
 
@@ -66,14 +66,14 @@ def enter(spelt_paths: str) -> Paths:
     """Use the copy in this process, and in the interpreters that a command starts."""
     paths = _parsed(spelt_paths)
     os.chdir(paths.moved(os.getcwd()))
-    os.environ.update(paths.moved_within(dict(os.environ)), **{_PATHS: spelt_paths})
+    os.environ.update(paths.moved_within(dict(os.environ)), **{PATHS: spelt_paths})
     install()
     return paths
 
 
 def install() -> None:
-    if _PATHS in os.environ:
-        paths = _parsed(os.environ[_PATHS])
+    if PATHS in os.environ:
+        paths = _parsed(os.environ[PATHS])
         sys.path[:] = map(paths.moved, sys.path)
         sys.meta_path.insert(0, _Redirect(paths))
 

@@ -104,7 +104,7 @@ def test_a_winner_that_there_was_no_time_to_confirm_is_called_unconfirmed():
     runner = follow({"v1": Truth(2)}, rounds=3, min_time=5, budget=34, confirm=True)
     summary = runner.run.summary()
     assert (summary.winner, summary.variants[1].confirmed) == ("v1", False)
-    assert last_sentence(runner).endswith("before v1 could be measured alone and without pauses.")
+    assert last_sentence(runner).endswith("of v1 could be measured alone and without pauses.")
     assert summary.more_s > 10
 
 

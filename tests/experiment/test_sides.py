@@ -1,5 +1,6 @@
 """Each side of a check is the commit that it claims to be, however its files reach it."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -108,12 +109,12 @@ def test_an_ignored_extension_is_missed_even_if_the_code_does_without_and_then_b
     assert "'gate.build' failed with status 1" in project.bench.cli("check", "s.yaml").stderr
 
 
-def test_each_side_fills_a_cache_of_its_own(project):
-    source = """
-        import pathlib, plain
+def caching_in(project, folder):
+    source = f"""
+        import os, pathlib, plain
         from library import costs
         def build():
-            cached = pathlib.Path(".cache/ms")
+            cached = pathlib.Path(os.path.expandvars("{folder}"), "ms")
             if not cached.exists():
                 cached.parent.mkdir(exist_ok=True)
                 cached.write_text(str(costs.MS))
@@ -121,10 +122,34 @@ def test_each_side_fills_a_cache_of_its_own(project):
     """
     project.bench.write("work.py", source)
     project.commit()
-    stale = project.bench.write(".cache/ms", "10")
     project.costs(ms=30)
+
+
+@pytest.mark.parametrize("folder", [".cache", "$XDG_CACHE_HOME"])
+def test_each_side_fills_a_cache_of_its_own(project, folder, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("caches")))
+    caching_in(project, folder)
+    stale = project.bench.write(os.path.expandvars(f"{folder}/ms"), "10")
     assert_three_times_as_slow(project)
     assert stale.read_text() == "10"
+
+
+def test_a_cache_in_a_shared_folder_is_found_out(project):
+    project.bench.write("data/rows.txt", "")
+    project.scenario(gate={"shared": ["data"]})
+    caching_in(project, "data")
+    assert "data/ms, which another side had written" in refusal_of(project)
+
+
+def test_a_build_imports_its_own_sides_modules(project, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(project.src))
+    project.bench.write(
+        "work.py", "import plain\nbuild = lambda: plain.fixed(int(open('data').read()))"
+    )
+    project.scenario(gate={"build": "python -c 'from library import costs; print(costs.MS)' >data"})
+    project.commit()
+    project.costs(ms=30)
+    assert_three_times_as_slow(project)
 
 
 def test_every_export_says_when_the_sides_cannot_be_verified(project):
@@ -194,10 +219,11 @@ def test_a_partial_clone_fetches_the_old_sides_files_at_once(project, tmp_path_f
     assert len(list(clone.glob(".git/objects/pack/*.pack"))) == before + 1
 
 
-def test_the_ignored_external_weights_of_a_model_reach_both_sides(project):
-    save_with_external_weights(project.bench.folder / "models/model.onnx")
-    project.bench.write("models/.gitignore", "*.data")
-    project.bench.scenario(base={"model": "models/model.onnx"}, measure=BRIEF | {"rounds": 1})
+@pytest.mark.parametrize("folder", ["models", "../models-beside-the-repository"])
+def test_the_ignored_external_weights_of_a_model_reach_both_sides(project, folder):
+    save_with_external_weights(project.bench.folder / folder / "model.onnx")
+    project.bench.write(f"{folder}/.gitignore", "*.data")
+    project.bench.scenario(base={"model": f"{folder}/model.onnx"}, measure=BRIEF | {"rounds": 1})
     project.commit()
     assert set(project.check()[2]) == {"throughput", "memory"}
 

@@ -138,10 +138,9 @@ def test_gpus_are_hidden_from_trials():
 
 def test_the_recipe_launches_every_instance_with_its_own_threads():
     recipe = recipe_for(planned(CPUSET, instances=2, intra_op="cores", env={"A": "x y"}))
-    assert recipe.shell.splitlines() == [
+    assert [line for line in recipe.shell.splitlines() if line.endswith("&")] == [
         "A='x y' TF_NUM_INTRAOP_THREADS=2 numactl --physcpubind=0-1 python your_script.py &",
         "A='x y' TF_NUM_INTRAOP_THREADS=1 numactl --physcpubind=2 python your_script.py &",
-        "wait",
     ]
     assert recipe.python == ""
 

@@ -117,7 +117,7 @@ def test_serving_gets_its_threads_and_a_batching_file_that_counts_items(bench, c
     said = json.loads(output_of(*start))
     assert {TEXT, "--tensorflow_intra_op_parallelism=3", "--enable_batching=true"} <= set(said)
     server.write_text("#!/bin/sh\nexit 7\n")
-    assert subprocess.run(start).returncode == 7
+    assert subprocess.run(start).returncode == 1
 
 
 @pytest.mark.parametrize("form", ["compose", "kubernetes"])

@@ -46,18 +46,18 @@ def test_finds_known_limits_and_measures_them(bench):
     assert "needs a function that takes 'batch'" in found["deaf"]["reason"]
 
 
-def test_a_resumed_run_keeps_the_batch_that_it_began_with(bench):
+def test_a_resumed_run_keeps_the_batch_that_it_began_with(bench, monkeypatch):
     bench.write(
         "moody.py",
         """
-        import pathlib, plain
+        import os, plain
         def build(batch):
-            return plain.hungry(batch, 0, int(pathlib.Path("most").read_text()))
+            return plain.hungry(batch, 0, int(os.environ["MOST"]))
         """,
     )
     scenario = bench.scenario(base=HUNGRY | {"model": "moody.py:build"})
     for most, resume in [("2", False), ("3", True)]:
-        bench.write("most", most)
+        monkeypatch.setenv("MOST", most)
         numabench.run(scenario, output=bench.out, resume=resume)
     assert bench.summary()["variants"][0]["settings"]["batch"] == 2
 

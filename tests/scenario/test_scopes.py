@@ -33,6 +33,7 @@ def test_a_compiled_model_is_shared_only_by_variants_that_build_the_same(
 ):
     compiled = []
     monkeypatch.setattr("numabench.scenario.checks.commit_of", lambda _, revision: revision)
+    monkeypatch.setattr(prepare, "side_of", lambda *_: None)
     monkeypatch.setattr(
         prepare, "_convert", lambda variant, *_: compiled.append(variant) or variant
     )

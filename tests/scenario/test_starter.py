@@ -67,7 +67,7 @@ def test_arguments_after_two_dashes_reach_the_script_as_they_are(tmp_path, capsy
 def test_a_switch_adds_or_leaves_out_a_flag():
     base = {"command": "run {args.cache?--cache} {args.cache?-a:-b} x", "args.cache": True}
     plan = plan_of({"base": base, "vary": {"args.cache": [False]}})
-    lines = [command_line(variant, 0, "")[1:] for variant in plan.values()]
+    lines = [command_line(variant, 0, "", 0)[1:] for variant in plan.values()]
     assert lines == [("--cache", "-a", "x"), ("-b", "x")]
     with pytest.raises(NumabenchError, match=r"uses 'args\.cache' as a switch"):
         plan_of({"base": base | {"args.cache": "often"}})

@@ -1,5 +1,7 @@
 """The statistics of a loaded queue, against long simulations of that queue."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,14 +53,14 @@ def test_the_interval_of_a_p99_at_high_load_is_rarely_wholly_too_low(scatter):
     assert queued_share <= 0.025
 
 
-@pytest.mark.parametrize("load", [0.5, 0.8])
+@pytest.mark.parametrize("load", [0.5, 0.8, 0.9])
 def test_a_rate_that_just_misses_its_limit_rarely_passes_and_one_with_room_mostly_does(load):
-    random = np.random.default_rng(2)
+    random, shortest = np.random.default_rng(2), math.ceil(fewest_requests({P99: 1}, load))
     long_run = queue(random, 600_000, load, 0.3)[1]
-    attempts = long_run.reshape(-1, 4000)
     just_missed, with_room = np.quantile(long_run, [0.988, 0.9999])
-    assert np.mean([holds(one, {P99: just_missed}) for one in attempts]) <= 0.15
-    assert np.mean([holds(one, {P99: with_room}) for one in attempts]) > 0.5
+    from_empty = (queue(random, max(shortest, 690), load, 0.3)[1] for _ in range(150))
+    assert np.mean([holds(one, {P99: just_missed}) for one in from_empty]) <= 0.15
+    assert np.mean([holds(one, {P99: with_room}) for one in long_run.reshape(-1, 20_000)]) > 0.5
 
 
 @given(st.lists(st.floats(0.01, 2), min_size=2, max_size=400), st.sampled_from([0.5, P99]))
@@ -87,10 +89,28 @@ def test_a_step_function_is_confirmed_behind_the_queue_a_little_under_its_capaci
     assert "a step function cannot be served" in " ".join(done.stdout.split())
 
 
-def test_a_fixed_rate_without_room_for_drift_is_unconfirmed(bench):
+def test_a_winner_that_does_not_hold_its_rate_gives_way_to_the_next_best(bench):
+    source = """
+        import itertools, os, plain
+        def build(ms=10, lasts=None):
+            step, count = plain.serving(ms), itertools.count()
+            return lambda: os._exit(3) if next(count) == lasts else step()
+    """
+    bench.write("work.py", source)
+    measure = {"rounds": 3, "min_time": 5, "confirm": True, "long_trial": 100, "seed": 1}
+    variants = {"brittle": {"args": {"ms": 5, "lasts": 4000}}}
+    base, goal = {"model": "work.py:build", "rate": "max"}, {"limits": {"p99_ms": 50}}
+    summary = bench.run(base=base, variants=variants, goal=goal, measure=measure)
+    [fault] = by_name(summary)["brittle"]["faults"]
+    assert (fault["code"], "status 3" in fault["message"]) == ("failed-load-test", True)
+    assert summary["winner"] == "baseline"
+    assert by_name(summary)["baseline"]["requests"]["confirmed"]
+
+
+def test_a_fixed_rate_without_room_for_drift_has_no_winner(bench):
     measure = {"rounds": 6, "min_time": 300, "confirm": True, "seed": 1}
     rate = round(0.96 * queue_theory.capacity(0.01, 0.05))
     base = {"model": "plain.py:serving", "rate": rate}
-    bench.scenario(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
-    done = bench.cli("run", "s.yaml", "-o", "out", "--strict")
-    assert (done.returncode, "it held only" in " ".join(done.stdout.split())) == (1, True)
+    summary = bench.run(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
+    assert "it held only" in summary["variants"][0]["faults"][0]["message"]
+    assert summary["winner"] is None

@@ -127,10 +127,11 @@ def test_merged_requests_get_their_own_rows_and_a_bad_one_fails_alone(port):
         (INFER, body_of([1], shape=[1]), 400, "the model takes [-1, -1]"),
         (INFER, body_of([1], shape=[1, 2]), 400, "do not fill [1, 2]"),
         (INFER, body_of([1], parameters={"binary_data_size": 8}), 400, "has 0 values"),
+        (INFER, body_of([], shape=[0, 10**30]), 400, "cannot be read"),
         (INFER, body_of([1] * 40_000), 413, "larger than 0.1 MiB"),
         ("/v2/models/other/infer", body_of([1]), 404, "this server has 'embed'"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_request_gets_its_cause(port, path, body, status, cause):
     found, reply = ask(port, path, body)
@@ -220,26 +221,28 @@ def test_a_model_that_has_changed_since_its_run_is_not_exported(bench, capsys):
 
 
 @pytest.mark.parametrize(
-    ("model", "merges_lengths", "merges_at_all"),
+    ("model", "mask", "kinds"),
     [
-        (lambda x: 2 * x, True, True),
-        (lambda x: x.sum(axis=1), True, True),
-        (lambda x: x.mean(axis=1), False, True),
-        (lambda x: x / x.sum(), False, False),
-        (lambda x: x - x.mean(axis=0), False, False),
-        (lambda x: x.sum(), False, False),
+        (lambda x, mask: 2 * x, "mask", 1),
+        (lambda x, mask: x.sum(axis=1) / mask.sum(axis=1), "mask", 1),
+        (lambda x, mask: x.max(axis=1), "weights", 2),
+        (lambda x, mask: x.mean(axis=1), "mask", 2),
+        (lambda x, mask: x[:, : x.shape[1] // 8 * 8].mean(axis=1), "mask", 2),
+        (lambda x, mask: x / x.max(), "mask", 3),
+        (lambda x, mask: x - x.mean(axis=0), "mask", 3),
+        (lambda x, mask: x.sum(), "mask", 3),
     ],
-    ids=["each value", "masked", "unmasked", "scaled by the batch", "centred", "one for all"],
+    ids=["each", "masked", "no mask", "ignored mask", "strided", "scaled", "centred", "summed"],
 )
-def test_requests_are_merged_only_where_that_keeps_their_answers(
-    model, merges_lengths, merges_at_all
-):
-    config = Config(
-        "m", "", [Input("x", "float64", [-1, -1], 0, "x")], {"y": 0}, [1, 2, 4], 0, False
-    )
-    first, second, longer = ({"x": np.array([row], float)} for row in ([1, 2], [5, 7], [3, 4, 8]))
-    batcher = Batcher(config, lambda arrays, _: {"y": np.asarray(model(arrays["x"]))}, first)
-    alike = [one for one in (second, longer) if batcher.kind_of(one) == batcher.kind_of(first)]
-    assert len(alike) == merges_at_all + merges_lengths
-    for request, result in zip([first, *alike], batcher.run([first, *alike]), strict=True):
-        assert result["y"].tolist() == np.asarray(model(request["x"])).tolist()
+def test_requests_are_merged_only_where_that_keeps_their_answers(model, mask, kinds):
+    def step(arrays, _=1):
+        return {"y": np.asarray(model(*arrays.values()))}
+
+    inputs = [Input(name, "int64", [-1, -1], 0, name) for name in ("x", mask)]
+    rows = [np.arange(start, end)[None] for start, end in ((2, 10), (30, 38), (-20, -1))]
+    requests = [{"x": row, mask: np.ones_like(row)} for row in rows]
+    batcher = Batcher(Config("m", "", inputs, {"y": 0}, [1, 2, 4], 0, False), step, requests[0])
+    assert len(set(map(batcher.kind_of, requests))) == kinds
+    alike = [one for one in requests if batcher.kind_of(one) == batcher.kind_of(requests[0])]
+    for request, result in zip(alike, batcher.run(alike), strict=True):
+        assert result["y"].tolist() == step(request)["y"].tolist()

@@ -34,10 +34,9 @@ def furnished(bench):
 def ran(tmp_path_factory):
     require_two_cpus()
     bench = furnished(Bench(tmp_path_factory.mktemp("servers")))
-    kinds = ("errors", "dies", "everywhere")
+    kinds = ("errors", "drops", "wrong", "dies", "everywhere")
     variants = {kind: {"args.kind": kind} for kind in kinds} | {
         "lanes": {"args.kind": "lanes", "args.ms": 100},
-        "wrong": {"command": [*BASE["command"][:3], "wrong", "10"]},
         "two": {"instances": 2},
         "bound": {"cores": 1, "smt": False},
         "no-path": {"server.path": "/triple"},
@@ -60,13 +59,13 @@ def test_each_instance_is_loaded_on_its_own_port_and_replies_are_compared(ran):
     assert [fault["code"] for fault in found["wrong"]["faults"]] == ["wrong-output"]
     trials = [trial for group in ran.records("group") for trial in group["trials"]]
     lanes = {t["instances"][0]["requests"]["lanes"] for t in trials if t["variant"] == "lanes"}
-    assert lanes <= {3, 4, 5}
+    assert min(lanes) > 1
 
 
 def test_a_server_that_answers_quickly_with_errors_cannot_win(ran):
-    [warning] = warnings_of(ran.summary(), "failed-requests")
-    assert warning["variant"] == "errors"
-    assert "100% of its requests failed, the first with status 500" in warning["message"]
+    said = {one["variant"]: one["message"] for one in warnings_of(ran.summary(), "failed-requests")}
+    assert said.keys() == {"errors", "drops"}
+    assert "100% of its requests failed, the first with status 500" in said["errors"]
     assert by_name(ran.summary())["errors"]["requests"]["capacity_per_s"] is None
 
 

@@ -27,12 +27,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if kind == "dies" and number > 30:
             print("out of luck", file=sys.stderr, flush=True)
             os._exit(3)
+        if kind == "drops" and number > 8 and number % 3 == 0:
+            self.close_connection = True
+            return None
         if self.path != "/double" or (kind == "errors" and number > 8):
             return self.reply(500, {"error": "not today"})
         with one_at_a_time:
             time.sleep(ms / 1e3)
         factor = 3 if kind == "wrong" else 2
-        return self.reply(200, {"id": uuid.uuid4().hex, "doubled": [factor * x for x in values]})
+        changing = {"id": uuid.uuid4().hex, "usage": [{"created": int(time.time())}]}
+        return self.reply(200, changing | {"doubled": [factor * x for x in values]})
 
     def reply(self, status, content):
         body = json.dumps(content).encode()

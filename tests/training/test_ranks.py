@@ -104,7 +104,7 @@ def test_the_recipe_that_plan_prints_ends_all_ranks_when_one_fails(bench):
     command = ["sh", "-c", 'test {instance} = 1 && exit 3; exec sleep "$0"', "100000"]
     scenario = bench.scenario(base=TWO | {"command": command, "network": "host"})
     printed = bench.cli("plan", scenario).stdout
-    launch = printed[printed.index("bash <<") : printed.rindex("RANKS")] + "RANKS"
+    launch = printed[printed.index("bash <<") : printed.rindex("LAUNCH")] + "LAUNCH"
     done = subprocess.run(["sh", "-c", launch], capture_output=True, timeout=600)
     assert (done.returncode, b"not found" in done.stderr) == (1, False)
 

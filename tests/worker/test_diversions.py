@@ -17,6 +17,13 @@ SAVING = """
     shutil.copyfile("last.pth", "best.pth.tar")
     assert pathlib.Path("best.pth.tar").read_text() == "trial"
     assert pathlib.Path("previous.pth").read_text() == "real"
+    os.rename("safe.pt", "safe.bak")
+    pathlib.Path("safe.pt").write_text("trial")
+    os.remove("safe.bak")
+    with open("grown.h5", "a") as file:
+        file.write(" and more")
+    assert open("grown.h5").read() == "real and more"
+    shutil.rmtree("pickled")
     pathlib.Path("old/epoch-1.pt").unlink()
     shutil.rmtree("old")
     os.makedirs("old")
@@ -44,6 +51,8 @@ def contents(folder):
 def test_a_script_sees_what_it_saves_and_the_users_checkpoints_stay(bench):
     work = bench.write("work/train.py", SAVING).parent
     for name in ("last.pth", "previous.pth", "best.pth.tar", "old/epoch-1.pt", "state.pkl"):
+        bench.write(f"work/{name}", "real")
+    for name in ("safe.pt", "grown.h5", "pickled/params.pkl"):
         bench.write(f"work/{name}", "real")
     before = contents(work)
     bench.scenario(directory="work", base={"command": [sys.executable, "train.py", "{trial_dir}"]})

@@ -113,6 +113,8 @@ def _result_of(match: Match) -> OutputCheck:
 def _why_answers_may_differ(evidence: Evidence, variant: Planned, baseline: Planned) -> str | None:
     ours, theirs = variant.settings, baseline.settings
     keys = () if evidence.run.header.check else Settings.names_in(Scope.ANSWER)
+    if ours.is_users_server:  # Its arguments are how it is launched, such as its number of workers.
+        keys = tuple(key for key in keys if key != "args")
     if differing := [key for key in keys if ours.at(key) != theirs.at(key)]:
         return f"another '{differing[0]}' may give another output"
     if any(check.random for check in _checks(evidence, baseline)):

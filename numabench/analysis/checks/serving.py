@@ -8,6 +8,7 @@ import numpy as np
 from numabench.analysis.capacity import is_far_overloaded, is_overloaded, load_of, misses_limits
 from numabench.analysis.evidence import Evidence
 from numabench.plan.records import Notice
+from numabench.store.run import Run
 
 _LATE_SHARE, _GENERATOR_CPUS = 0.1, 0.05
 _FAILED_SHARE = 0.01
@@ -36,6 +37,15 @@ def errors_message(evidence: Evidence, name: str) -> str | None:
     records = (series.requests for sample in samples for series in sample.trial.instances)
     first = next(one.error for one in records if one and one.error)
     return f"{fmean(shares):.0%} of its requests failed, the first with {first}"
+
+
+def load_test_message(run: Run, name: str) -> str | None:
+    """What kept it from holding real arrivals, unless that was only a lack of time."""
+    if not (test := run.load_tests.get(name)):
+        return None
+    if run.holds_too_little(name):
+        return f"with room for drift, it held only {test.confirmed_per_s:.3g} requests a second"
+    return test.failure
 
 
 def over_limit_message(evidence: Evidence, name: str) -> str | None:

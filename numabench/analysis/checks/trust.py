@@ -4,7 +4,12 @@ from dataclasses import dataclass
 
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.placement import judge_placement
-from numabench.analysis.checks.serving import errors_message, over_limit_message, overload_message
+from numabench.analysis.checks.serving import (
+    errors_message,
+    load_test_message,
+    over_limit_message,
+    overload_message,
+)
 from numabench.analysis.checks.surprises import implausible_gain_message
 from numabench.analysis.checks.trends import (
     growth_message,
@@ -48,6 +53,7 @@ def find_faults(evidence: Evidence, name: str) -> tuple[Fault, ...]:
         ("memory-growth", "leaking", growth_message(evidence, name)),
         ("implausible-gain", "implausible", implausible_gain_message(evidence, name, output)),
         ("failed-requests", "errors", errors_message(evidence, name)),
+        ("failed-load-test", "did not hold", load_test_message(evidence.run, name)),
         ("overloaded", "overloaded", overload_message(evidence, name)),
         ("over-limit", "over limit", over_limit_message(evidence, name)),
     ]
@@ -81,7 +87,7 @@ def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
             f"alone and without pauses, {name} did not bear out its short trials (its speed-up was "
             f"{found.speedup.value:.2f}), in too few rounds to tell that from the machine's drift"
         )
-    return f"the run ended before {name} could be measured alone and without pauses"
+    return f"the run ended before the speed-up of {name} could be measured alone and without pauses"
 
 
 def needs_load_test(run: Run, name: str) -> bool:
@@ -93,12 +99,7 @@ def needs_load_test(run: Run, name: str) -> bool:
 
 def unheld_reason(run: Run, name: str) -> str | None:
     """Why a winner has no rate that it was seen to hold, if it should have one."""
-    if not needs_load_test(run, name):
+    found = run.load_tests.get(name)
+    if not needs_load_test(run, name) or (found and found.passed):
         return None
-    found, wanted = run.load_tests.get(name), run.variants[name].settings.rate
-    if not found or not found.confirmed_per_s:
-        why = found and found.failure
-        return why or f"the run ended before {name} had held a rate under real arrivals"
-    if isinstance(wanted, int | float) and found.confirmed_per_s < wanted:
-        return f"with room for drift, it held only {found.confirmed_per_s:.3g} requests a second"
-    return None
+    return f"the run ended before {name} had held a rate under real arrivals"

@@ -120,7 +120,7 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
     assert check
     findings = (
         *(finding for variant in news for finding in _findings(evidence, variant, count, looking)),
-        *(finding for name in check.added for finding in _of_added(evidence, name)),
+        *(one for name in run.variants if name in check.added for one in _of_added(evidence, name)),
     )
     compared = [side for v in news if evidence.pairs.get(v.name) for side in (v.name, v.baseline)]
     longest = min(map(evidence.longest_trial, compared), default=None)

@@ -82,8 +82,7 @@ def _more_s(evidence: Evidence, decision: Decision) -> float | None:
     if evidence.run.header.check:
         return seconds_to_judge(evidence, judge_check(evidence))
     run, winners = evidence.run, filter(None, decision.winners.values())
-    tests = [run.load_tests.get(name) for name in winners if unheld_reason(run, name)]
-    lacks_time = any(not test or not (test.passed or test.failure) for test in tests)
+    lacks_time = any(unheld_reason(run, name) for name in winners)
     return max(seconds_to_decide(evidence, decision) or 0, lacks_time * run.elapsed_s) or None
 
 

@@ -19,9 +19,9 @@ from numabench.machine.files import ROOT
 from numabench.machine.sysfs import read_topology
 from numabench.machine.tools import LocalTools, Tools
 from numabench.plan.planner import make_plan
-from numabench.plan.ranks import END_OF_RANKS
 from numabench.plan.recipe import needs_special_launch, recipe_for
 from numabench.plan.records import Planned
+from numabench.plan.supervision import END_OF_LAUNCH
 from numabench.scenario.starter import read_source, with_arguments, with_p99
 
 
@@ -71,7 +71,7 @@ def _show(variants: tuple[Planned, ...]) -> None:
 
 
 def _indent(text: str, prefix: str) -> str:
-    return indent(text, prefix, lambda line: line.strip() not in ("", END_OF_RANKS))
+    return indent(text, prefix, lambda line: line.strip() not in ("", END_OF_LAUNCH))
 
 
 def _launch_lines(variant: Planned) -> list[str]:

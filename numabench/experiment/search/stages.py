@@ -19,6 +19,8 @@ from numabench.store.records import Choice, Proposal, Stage
 
 _ENDS: dict[Stage, float] = {"exploring": 0.5, "racing": 0.6, "trimming": 0.75}
 """The share of the budget after the first round that is spent when each stage ends."""
+_BEFORE_LOAD_TEST = 0.6
+"""Those are shares of only this part of the budget, if the winner has to hold a rate as well."""
 _SCREENED = 0.3
 """Until this share is spent, each change is tried alone before any are combined."""
 PROOF_SHARE = 0.15
@@ -44,6 +46,9 @@ class Search:
         self._evidence = loop.evidence
         self._run = run = loop.writer.run
         self._measure = run.header.measure
+        has_load_test = self._measure.confirms and space.baseline.settings.rate
+        share = _BEFORE_LOAD_TEST if has_load_test and run.header.goal.latency_limits else 1
+        self._searching_s = share * self._measure.budget_s
         self._repeats = self._measure.rounds or _REPEATS
         choices = {BASELINE: space.origin} | run.search.choices
         self._launches = {space.launch(choice): name for name, choice in choices.items()}
@@ -203,7 +208,7 @@ class Search:
 
     def _at_s(self, share: float) -> float:
         first_s = self._evidence.groups[0].wall_s
-        return first_s + share * (self._measure.budget_s - first_s)
+        return first_s + share * (self._searching_s - first_s)
 
     def _has_room(self, stage: Stage, names: Sequence[str]) -> bool:
         return bool(trial_seconds(self._evidence, [BASELINE, *names], self._left_s(stage), 1))

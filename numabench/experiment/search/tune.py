@@ -23,7 +23,7 @@ from numabench.experiment.search.space import Space, default_space, precisions
 from numabench.machine.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
-from numabench.report.text.decision import lack_of_confirmation
+from numabench.report.text.decision import confirmed_rate, lack_of_confirmation
 from numabench.report.text.names import plain
 from numabench.report.text.recipe import as_text, recipe_steps
 from numabench.scenario.expand import BASELINE
@@ -136,6 +136,8 @@ class Tuner:
         leaves = {key: leaf for key, leaf in best.leaves.items() if key[0] not in _SPACE}
         doubt = lack_of_confirmation(winner, result.summary)
         remark = f"# {plain(doubt)}\n" if winner.confirmed is False else ""
+        if winner.confirmed_per_s:
+            remark += f"# {plain(confirmed_rate(winner, result.summary))}\n"
         scenario = replace(best, leaves=leaves).as_yaml(folder)
         write_whole(folder / BEST_FILE, (scenario + remark).encode())
         recipe = as_text(recipe_steps(winner, result.summary))

@@ -40,7 +40,8 @@ def export(deployment: Deployment) -> Files:
         notes.append(f"Build the image, and load or push it to the cluster:\n  {build}")
     if deployment.listens and len(containers) > 1:
         notes.append(
-            "Each pod has a queue of its own, so clients have to spread their connections."
+            "A rate holds only if requests go to the next free pod, or to each in turn. A Service "
+            "deals out connections, so put a load balancer for requests before it."
         )
     if deployment.secrets:
         keys = ", ".join(deployment.secrets)

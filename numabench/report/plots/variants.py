@@ -40,6 +40,7 @@ _LOOKS = {
     "wrong": ("#CC79A7", "X"),
     "overloaded": ("#CC79A7", "^"),
     "errors": ("#CC79A7", "P"),
+    "did not hold": ("#CC79A7", "X"),
     "over limit": ("#CC79A7", "v"),
 }
 

@@ -142,7 +142,9 @@ def confirmed_rate(variant: VariantSummary, summary: Summary) -> str:
     """The sentence on the rate that a variant has held, or one that says that it has none."""
     if not variant.requests or not (held := variant.requests.confirmed):
         return "No rate is confirmed for it, since it has not passed a load test."
-    where = "through its server" if variant.settings.command else "through numabench's server"
+    where = "through numabench's server with binary tensors"
+    if variant.settings.command:
+        where = "through its server"
     if held.through == "queue":
         why = held.unservable or "a step function cannot be served"
         where = f"behind a queue and without a server's overhead ({why})"

@@ -11,6 +11,7 @@ TONES: dict[str, Tone] = {
     "failed": "bad",
     "overloaded": "bad",
     "errors": "bad",
+    "did not hold": "bad",
     "over limit": "bad",
     "misplaced": "doubtful",
     "not synced": "doubtful",

@@ -11,7 +11,8 @@ _NOTICEABLE_SHARE = 0.01
 def changes_to_the_job(variant: VariantSummary, baseline: VariantSummary) -> str:
     """What must not be overlooked in a speed-up of training."""
     jobs = 1 if variant.ranks else len(variant.instances)
-    if jobs > len(baseline.instances) and (variant.global_batch or variant.settings.command):
+    is_job = variant.global_batch or (variant.settings.command and not variant.settings.server)
+    if jobs > len(baseline.instances) and is_job:
         aim = "train one model" if variant.global_batch else "finish one job"
         return f"That is the sum of {jobs} independent jobs, and no faster way to {aim}."
     if variant.ranks and variant.ranks.exchange_share is None:
@@ -29,7 +30,8 @@ def remarks(summary: Summary) -> Iterator[str]:
     for variant in summary.measured:
         if variant.ranks:
             yield " ".join(_about_ranks(variant))
-        if variant.settings.command and len(variant.instances) > 1 and not variant.ranks:
+        is_job = variant.settings.command and not variant.settings.server
+        if is_job and len(variant.instances) > 1 and not variant.ranks:
             yield (
                 f"{variant.name} runs {len(variant.instances)} independent jobs, and its "
                 "throughput is their sum."

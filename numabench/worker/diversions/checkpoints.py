@@ -1,6 +1,6 @@
 """The calls through which scripts save checkpoints, wrapped so that the user's own are spared.
 
-An audit hook would see more of them, but it would also run inside every timed step.
+An audit hook sees more of them, but it cannot change the path that a call is given.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import builtins
 import io
 import os
 import sys
+import time
 
 from numabench.worker.diversions.copies import Copies
 from numabench.worker.diversions.journal import Journal
@@ -25,6 +26,8 @@ _WEIGHTS_OR_DATA = {"pkl", "pickle", "npz", "bin"}
 _SHARDS = (".index", ".data-*-of-*")
 _NUMBERED_SHARDS = tuple(f"-*{ending}" for ending in _SHARDS)
 _STATE_FILE = "checkpoint"
+_CLOCK_STEP_S = 0.02
+"""A file's time can lag behind the clock by a tick of the kernel."""
 
 
 def divert(journal: Journal) -> None:
@@ -91,6 +94,7 @@ class _Files:
         self._copies = copies
         self._home = os.path.join(os.getcwd(), "")
         self._spared_folders: set[str] = set()
+        self._began = time.time() - _CLOCK_STEP_S
 
     def open(self, plain: Any, file: Any, mode: str = "r", *rest: Any, **keywords: Any) -> Any:
         return plain(self._place(file, mode), mode, *rest, **keywords)
@@ -106,10 +110,13 @@ class _Files:
     def move(self, plain: Any, src: Any, dst: Any, **folders: Any) -> None:
         copies = self._copies
         is_own = not folders and copies.is_own(src)
-        if folders or not os.path.isfile(src) or not (is_own or _is_checkpoint(dst)):
+        is_users = not folders and _is_checkpoint(src) and copies.is_users(src)
+        is_saved = not folders and _is_checkpoint(dst) and not self._is_older_than_trial(src)
+        is_spared = not folders and _is_checkpoint(dst) and copies.is_users(dst)
+        if not os.path.isfile(src) or not (is_own or is_users or is_saved or is_spared):
             plain(src, dst, **folders)
             return
-        source, is_users = copies.to_read(src), _is_checkpoint(src) and copies.is_users(src)
+        source = copies.to_read(src)
         target = copies.to_write(dst) if is_own else self._place(dst, "w")
         if source is src and target is dst and not is_users:
             plain(src, dst)
@@ -117,7 +124,11 @@ class _Files:
         import shutil
 
         shutil.copyfile(source, target)  # The trial's folder may be on another disk.
-        os.remove(src)
+        if is_own or is_users or is_saved:  # Any other file is the user's, and has no other copy.
+            os.remove(src)
+
+    def _is_older_than_trial(self, path: Any) -> bool:
+        return os.path.exists(path) and os.path.getmtime(path) < self._began
 
     def remove(self, plain: Any, path: Any, **folder: Any) -> None:
         copies = self._copies
@@ -132,7 +143,8 @@ class _Files:
     def remove_tree(self, plain: Any, path: Any, *rest: Any, **keywords: Any) -> None:
         tree = [] if "dir_fd" in keywords else list(os.walk(os.fsdecode(path)))
         files = (os.path.join(folder, name) for folder, _, names in tree for name in names)
-        if not any(_suffixes(f) & {*_WEIGHTS, "index"} and self._copies.is_users(f) for f in files):
+        saved = (file for file in files if _is_checkpoint(file) or file.endswith(".index"))
+        if not any(self._copies.is_users(f) and self._is_older_than_trial(f) for f in saved):
             plain(path, *rest, **keywords)
             return
         plain(self._copies.divert(path), ignore_errors=True)
@@ -149,8 +161,10 @@ class _Files:
     def _place(self, path: Any, mode: str) -> Any:
         if not _is_checkpoint(path):
             return path
-        if "w" not in mode and "x" not in mode:
+        if not {*"wxa+"} & {*mode}:
             return self._copies.to_read(path)
+        if not {*"wx"} & {*mode} and self._copies.is_users(path):
+            return self._copies.to_update(path)
         # Elsewhere, a new file may be pretrained weights that a library has downloaded.
         is_near = os.path.realpath(os.fsdecode(path)).startswith(self._home)
         return self._copies.to_write(path, removes_new=is_near and bool(_suffixes(path) & _WEIGHTS))

@@ -32,6 +32,14 @@ class Copies:
             self._claim(real, ("",) if removes_new and not os.path.lexists(real) else ())
         return path
 
+    def to_update(self, path: Any) -> Any:
+        """The trial's copy of a file of the user's, which starts as the original."""
+        import shutil
+
+        if not os.path.exists(copy := self.divert(path)):
+            shutil.copyfile(path, copy)
+        return copy
+
     def to_write_series(self, prefix: Any, endings: tuple[str, ...], state: str = "") -> Any:
         """Where to save files whose names are a prefix and these patterns, and a `state` file."""
         import glob

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import http.client
+import select
+import socket
 import threading
+import time
 from typing import NamedTuple
 
 _ADDRESS = "127.0.0.1"
 _QUOTED_BYTES = 300
+_LONGEST_IDLE_S = 1.5
+"""Gunicorn, the most impatient of the usual servers, closes a connection after 2 s."""
 
 
 class Post(NamedTuple):
@@ -40,13 +45,20 @@ class Client:
         if not hasattr(self._own, "connection"):
             self._own.connection = http.client.HTTPConnection(_ADDRESS, self._port, self._timeout_s)
         connection = self._own.connection
-        was_open = connection.sock is not None
+        if connection.sock and self._is_stale(connection.sock):
+            connection.close()
         try:
             connection.request("POST" if post else "GET", path, *(post or ()))
             reply = connection.getresponse()
             return Response(reply.status, reply.read(), dict(reply.getheaders()))
         except (OSError, http.client.HTTPException) as error:
             connection.close()
-            if was_open and isinstance(error, ConnectionError):  # A server closes an idle one.
-                return self.send(path, post)
             return Response(0, f"no reply ({error or type(error).__name__})".encode(), {})
+        finally:
+            self._own.idle_since = time.monotonic()
+
+    def _is_stale(self, connection: socket.socket) -> bool:
+        """Whether the server has closed it, or may be about to. No request is ever sent twice."""
+        closed = select.poll()
+        closed.register(connection, select.POLLIN)
+        return time.monotonic() - self._own.idle_since > _LONGEST_IDLE_S or bool(closed.poll(0))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import pickle
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,10 @@ from numabench.workloads.answers.recorder import Recorder
 from numabench.workloads.inputs.lines import Lines
 
 _LEAST_SAMPLE = 4
+_TIMESTAMP_S = 1
+"""After this long, a time in whole seconds has changed."""
+Keys = tuple[str, ...]
+"""The keys that lead to a field of a reply, through any lists."""
 
 
 def read_posts(path: Path) -> list[Post]:
@@ -31,15 +36,19 @@ class Replies:
     def __init__(self, send: Callable[[Post], Response], posts: Sequence[Post]) -> None:
         """It posts the first request twice, to find the fields that differ in every reply."""
         self._send, self._posts = send, posts
-        responses = [send(posts[0]), send(posts[0])]
+        is_own, began = JSON_LENGTH in posts[0].headers, time.perf_counter()
+        responses = [send(posts[0])]
+        self.first_s = time.perf_counter() - began
+        time.sleep(0 if is_own else _TIMESTAMP_S)
+        responses.append(send(posts[0]))
         if all(response.error for response in responses):
             raise NumabenchError(
                 f"the server refused the first request of 'inputs' with {responses[0].error}; "
                 "correct 'server.path', or that request"
             )
         good = [_content(response) for response in responses if not response.error]
-        self._changing = _differing_keys(good[0], good[-1])
-        self._about = About(len(posts), named=JSON_LENGTH not in posts[0].headers)
+        self._changing = set() if is_own else set(_differing(good[0], good[-1]))
+        self._about = About(len(posts), named=not is_own)
 
     def record(self, recorder: Recorder) -> None:
         recorder.sample_replies(self._about, _LEAST_SAMPLE, self._reply_to)
@@ -81,20 +90,23 @@ def _with_one_number_type(value: Any) -> Any:
     return list(map(_with_one_number_type, value))
 
 
-def _differing_keys(one: Any, other: Any) -> dict[str, Any]:
-    """The keys of single values that differ, such as an id or a time, nested as in the reply."""
-    if not isinstance(one, dict) or not isinstance(other, dict):
-        return {}
-    differing = (key for key in one if one[key] != other.get(key))
-    return {
-        key: _differing_keys(one[key], other.get(key)) if isinstance(one[key], dict) else None
-        for key in differing
-        if not isinstance(one[key], list)
-    }
+def _differing(one: Any, other: Any, keys: Keys = ()) -> Iterator[Keys]:
+    """The fields with a single value that differs, such as an id or a time."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key, item in one.items():
+            if isinstance(item, (dict, list)):
+                yield from _differing(item, other.get(key), (*keys, key))
+            elif item != other.get(key):
+                yield (*keys, key)
+    elif isinstance(one, list) and isinstance(other, list):
+        for items in zip(one, other):
+            yield from _differing(*items, keys)
 
 
-def _without(value: Any, keys: dict[str, Any]) -> Any:
+def _without(value: Any, fields: set[Keys], keys: Keys = ()) -> Any:
+    if fields and isinstance(value, list):
+        return [_without(item, fields, keys) for item in value]
     if not isinstance(value, dict):
         return value
-    kept = (key for key in value if keys.get(key, {}) is not None)
-    return {key: _without(value[key], keys.get(key, {})) for key in kept}
+    kept = (key for key in value if (*keys, key) not in fields)
+    return {key: _without(value[key], fields, (*keys, key)) for key in kept}

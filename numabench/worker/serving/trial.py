@@ -76,6 +76,7 @@ class _Server:
                 sys.stderr.write(f"numabench: the server is not ready: {lack}\n")
             said = lack
             time.sleep(_POLL_S)
+        sys.stderr.write("numabench: the server is ready\n")
 
     def _lack(self, client: Client) -> str | None:
         """Nothing is sent until a process that numabench has started listens on the port."""
@@ -143,9 +144,9 @@ def run_server(setup: TrialSetup, server: ServerSetup, channel: Channel) -> None
         finally:
             processes.end_trial_if_gone()
 
-    began = time.perf_counter()  # The first request may load the model, so it has no time limit.
+    # The first request may load the model, so it has no time limit.
     replies = checked(lambda: Replies(partial(Client(server.port, None).send, server.path), posts))
-    ready = Ready(time.monotonic(), (time.perf_counter() - began) / 2)
+    ready = Ready(time.monotonic(), replies.first_s)
     if setup.sample_s is not None:
         replies.record(Recorder(Path(setup.answer_file), setup.sample_s))
         ready.answered_at = time.monotonic()
