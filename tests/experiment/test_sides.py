@@ -142,7 +142,7 @@ def test_a_cache_in_a_shared_folder_is_found_out(project):
 
 
 def test_a_build_imports_its_own_sides_modules(project, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(project.src))
+    monkeypatch.setenv("PYTHONPATH", str(project.src), prepend=os.pathsep)
     project.bench.write(
         "work.py", "import plain\nbuild = lambda: plain.fixed(int(open('data').read()))"
     )

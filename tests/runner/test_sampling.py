@@ -44,8 +44,18 @@ def test_reading_back_what_took_effect_is_not_the_workloads_cpu_use(bench):
         ([(CROWDED, 1)] * 9 + [(IDLE, 10)], None),
         ([(CROWDED, 1)] * 2, None),
         ([(PINNED, 1)] * 9, None),
+        ([(CROWDED, 1)] * 3 + [([*CROWDED[:3], (ALL, True)], 1)] * 6, Confinement(HALF, 3)),
+        ([([(ALL, True), *CROWDED[1:]], 1)] * 9, None),
     ],
-    ids=["crowded", "mostly serial", "only at first", "too few samples", "pinned apart"],
+    ids=[
+        "crowded",
+        "mostly serial",
+        "only at first",
+        "too few samples",
+        "pinned apart",
+        "one between tasks",
+        "one is free",
+    ],
 )
 def test_threads_are_confined_if_those_that_run_mostly_are(monkeypatch, samples, found):
     threads = list(IDLE)

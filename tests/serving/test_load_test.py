@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from numabench.analysis.stats.intervals import QueuedEstimate, pooled_figure
 from numabench.queueing.capacity import replayed_quantiles
-from numabench.queueing.load_test import cannot_hold, fewest_requests, holds
+from numabench.queueing.load_test import CONFIDENCE, cannot_hold, fewest_requests, holds
 from numabench.queueing.replay import Service
 from numabench.scenario.values.requests import Batching
 from tests.support import queue_theory
@@ -67,7 +67,7 @@ def test_a_rate_that_just_misses_its_limit_rarely_passes_and_one_with_room_mostl
 def test_no_attempt_passes_with_too_few_requests_or_too_many_misses(latencies, quantile):
     limits = {quantile: 1}
     if holds(latencies, limits):
-        assert len(latencies) >= fewest_requests(limits)
+        assert quantile ** len(latencies) <= 1 - CONFIDENCE
         assert np.mean(np.array(latencies) > 1) < 1 - quantile
         assert not cannot_hold(latencies, len(latencies), limits)
 

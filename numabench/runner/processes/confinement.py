@@ -37,8 +37,8 @@ class ThreadWatch:
         self._may_be_crowded = len(masks) > 1 and len(self._cpus) > 1
         self._cpu_at_start_s = procfs.read_cpu_s(processes)
         self._samples, self._watched_s = 0, 0.0
-        self._confined_s: dict[Ids, float] = defaultdict(float)
-        self._counts: dict[Ids, list[int]] = defaultdict(list)
+        self._narrowed: list[tuple[dict[int, Ids], float]] = []
+        """The running threads' masks in each sample in which any was narrow, and its weight."""
 
     def sample(self, stands_for_s: float) -> None:
         if len(self._cpus) < 2:
@@ -48,11 +48,9 @@ class ThreadWatch:
         masks = procfs.read_affinities(self._processes)
         if all(mask == self._cpus for mask in masks.values()):
             return  # This is the usual case, and states cost far more to read than masks.
-        running = [mask for thread, mask in masks.items() if procfs.is_running(thread)]
-        cpus: Ids = frozenset().union(*running)
-        if cpus and cpus < self._cpus:
-            self._confined_s[cpus] += stands_for_s
-            self._counts[cpus].append(len(running))
+        running = {thread: mask for thread, mask in masks.items() if procfs.is_running(thread)}
+        if any(mask < self._cpus for mask in running.values()):
+            self._narrowed.append((running, stands_for_s))
 
     def needs_more_steps(self) -> bool:
         """Whether several threads have been at work, and too few samples were taken of them."""
@@ -61,9 +59,20 @@ class ThreadWatch:
         return procfs.read_cpu_s(self._processes) - self._cpu_at_start_s > _BUSY_S
 
     def confinement(self) -> Confinement | None:
-        for cpus, counts in self._counts.items():
-            if self._samples >= _FEWEST_SAMPLES and self._confined_s[cpus] > self._watched_s / 2:
-                return Confinement(cpus, median_low(counts))
+        """A thread of the pool may be caught between two tasks, and counts as it does in them."""
+        samples = (masks.items() for masks, _ in self._narrowed)
+        in_tasks = {
+            thread: mask for masks in samples for thread, mask in masks if mask < self._cpus
+        }
+        confined_s: dict[Ids, float] = defaultdict(float)
+        counts: dict[Ids, list[int]] = defaultdict(list)
+        for masks, seconds in self._narrowed:
+            cpus: Ids = frozenset().union(*(in_tasks.get(one, masks[one]) for one in masks))
+            confined_s[cpus] += seconds
+            counts[cpus].append(len(masks))
+        for cpus in counts if self._samples >= _FEWEST_SAMPLES else ():
+            if cpus < self._cpus and confined_s[cpus] > self._watched_s / 2:
+                return Confinement(cpus, median_low(counts[cpus]))
         return None
 
 
