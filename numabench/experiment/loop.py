@@ -1,6 +1,7 @@
 """Measuring round after round, and keeping the user informed."""
 
 import math
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -22,14 +23,15 @@ from numabench.experiment.servers import ServerFolders, UnservableError, has_mod
 from numabench.plan.records import Notice, Planned
 from numabench.queueing.load_test import LoadTestPlan
 from numabench.runner.group import RoundPlan
+from numabench.runner.load_test import ServerStartError
 from numabench.runner.processes.failures import OutOfTimeError
 from numabench.runner.round import Runner
 from numabench.runner.trials.trial import LiveTrial
 from numabench.runner.turns import TrialLength
 from numabench.scenario.settings import Measure
 from numabench.scenario.values.kinds import duration
-from numabench.store.folder import Writer
-from numabench.store.records import Added, Choice, End, Failure, RoundEnd, Warned
+from numabench.store.folder import Writer, server_folder
+from numabench.store.records import Added, Choice, End, Failure, LoadTest, RoundEnd, Warned
 
 FEWEST_SEARCH_TRIALS = 30
 """A search needs this many trials to find anything, so no one of them may take a larger share."""
@@ -145,21 +147,30 @@ class RoundLoop:
 
     def _test_load(self, runner: Runner, plan: LoadTestPlan) -> None:
         """A model goes through numabench's server if that can run it, and else behind the queue."""
-        run, began, unservable = self.writer.run, time.monotonic(), None
-        variant = run.variants[plan.variant]
-        if has_model_to_serve(run, variant):
-            try:
+        run, end = self.writer.run, time.monotonic() + plan.wall_s
+
+        def test(*, through_server: bool) -> LoadTest:
+            variant = run.variants[plan.variant]
+            server = through_server or (
+                variant.settings.is_users_server and variant.settings.server
+            )
+            variant = replace(
+                variant, settings=variant.settings.model_copy(update={"server": server})
+            )
+            if through_server:
                 self._servers.make(variant)
-                settings = variant.settings.model_copy(update={"server": True})
-                variant = replace(variant, settings=settings)
-            except UnservableError as error:
-                unservable = str(error)
-        if self._round_plan:
-            self._round_plan = replace(self._round_plan, variants=[variant], confirming=True)
-        plan = replace(plan, wall_s=plan.wall_s - (time.monotonic() - began))
-        found = runner.test_load(variant, plan, self.clock.timeouts(1))
+            if self._round_plan:
+                self._round_plan = replace(self._round_plan, variants=[variant], confirming=True)
+            in_time = replace(plan, wall_s=end - time.monotonic())
+            return runner.test_load(variant, in_time, self.clock.timeouts(1))
+
+        try:
+            found = test(through_server=has_model_to_serve(run, run.variants[plan.variant]))
+        except (UnservableError, ServerStartError) as error:
+            shutil.rmtree(server_folder(run.folder, plan.variant), ignore_errors=True)
+            found = replace(test(through_server=False), unservable=str(error))
         refuse_edited_files(run, self._directory)
-        self.writer.append(replace(found, unservable=unservable))
+        self.writer.append(found)
 
     def _plan_of(self, scheduled: Round) -> RoundPlan:
         run, clock, confirming = self.writer.run, self.clock, scheduled.confirming

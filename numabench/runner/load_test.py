@@ -31,6 +31,10 @@ _AMPLE_S, _AMPLE_REQUESTS = 30, 5000
 _LOWEST_LOAD = 0.02
 
 
+class ServerStartError(Exception):
+    """numabench's own server has not got ready, which says nothing against the variant."""
+
+
 def run_load_test(
     launcher: Launcher,
     variant: Planned,
@@ -43,14 +47,18 @@ def run_load_test(
     through: Literal["server", "queue"] = "server" if variant.settings.server else "queue"
     # A machine that is slower by the headroom stretches each latency by as much.
     limits = {quantile: limit_s / plan.headroom for quantile, limit_s in traffic.limits.items()}
+    has_started = False
     try:
         with closing(launcher.start(variant, timeouts, alone=True)) as trial:
             trial.await_ready(math.inf)
+            has_started = True
             trial.traffic = traffic
             with trial.awake("load test", then_pause=False):
                 failure = _Ladder(trial, limits, end, tick).descend(plan, attempts)
     except TrialError as error:
-        failure = f"under load, it {error}"
+        if not has_started and variant.settings.server and variant.settings.model:
+            raise ServerStartError(f"the server {error}") from None
+        failure = f"in its load test, it {error}"
     except OutOfTimeError:
         failure = None
     return LoadTest(variant.name, through, plan.headroom, tuple(attempts), failure)

@@ -212,6 +212,21 @@ def test_every_runtime_is_measured_behind_the_server_and_exported_from_there(ben
         assert outputs == {"scores": [8, 11], "also": [2, 0, 4]}
 
 
+def test_a_frozen_saved_model_is_served_with_an_open_batch(bench):
+    import tensorflow as tf
+
+    module = tf.Module()
+    module.factor = tf.Variable(3.0)
+    triple = tf.function(lambda x: module.factor * x, input_signature=[tf.TensorSpec([None, 2])])
+    tf.saved_model.save(module, "saved", triple)
+    base = {"model": "saved", "freeze": True, "rate": 50, "batching": {"size": 2}}
+    bench.run(name="m", base=base, measure=BRIEF | {"rounds": 1})
+    given = {"name": "x", "shape": [2, 2], "datatype": "FP32", "data": [[1, 2], [3, 4]]}
+    with started([export("out", "server", Path("server"), "baseline") / "run.sh"]) as (_, port):
+        reply = ask(port, "/v2/models/m/infer", json.dumps({"inputs": [given]}).encode())[1]
+    assert json.loads(reply)["outputs"][0]["data"] == [3, 6, 9, 12]
+
+
 def test_a_model_that_has_changed_since_its_run_is_not_exported(bench, capsys):
     save_onnx("m.onnx", {"x": ("float32", ["batch", 2])})
     bench.run(base={"model": "m.onnx"}, measure=BRIEF | {"rounds": 1})

@@ -40,8 +40,8 @@ def as_arrays(pool: Pool) -> Pool:
     return pool.converted(lambda _, tensor: np.asarray(tensor))
 
 
-def save_step(step: Any, pool: Pool, resources: Any, folder: Path, *, merges: bool) -> Exported:
-    """Save a compiled step as a SavedModel. `resources` holds any tables that it looks up."""
+def save_step(step: Any, pool: Pool, folder: Path, *, merges: bool) -> Exported:
+    """Save a compiled step as a SavedModel."""
     first = pool.batch(0)
     refuse_unless_dense({name: tf.type_spec_from_value(value) for name, value in first.items()})
     results = step(first)
@@ -59,8 +59,12 @@ def save_step(step: Any, pool: Pool, resources: Any, folder: Path, *, merges: bo
         for one in inputs
     ]
     signature = tf.function(flat, autograph=False).get_concrete_function(*specs)
+    if sum(one.dtype == tf.resource for one in signature.captured_inputs) > len(
+        signature.variables
+    ):
+        raise NumabenchError("it looks values up in a table, which cannot be saved with its step")
     root = tf.Module()
-    root.weights, root.resources = list(signature.variables), resources
+    root.weights = list(signature.variables)
     tf.saved_model.save(root, str(folder / MODEL_FOLDER), signature)
     positions = {name: position for position, name in enumerate(output_names(results))}
     return Exported(folder / MODEL_FOLDER, inputs, positions, pool, "tensorflow")

@@ -124,8 +124,7 @@ class TensorFlowModel(TensorFlowStep):
     def export(self, folder: Path, *, merges: bool) -> Exported:
         if self._spec.replicas > 1:
             raise NumabenchError("it spreads each step over several devices")
-        resources = self._network.owner if self._network.saved else None
-        return exporting.save_step(self._compiled, self.pool, resources, folder, merges=merges)
+        return exporting.save_step(self._compiled, self.pool, folder, merges=merges)
 
     def _step_on(self, arguments: Arguments) -> Any:
         return self.function(*self._devices.feed([arguments])())
