@@ -23,7 +23,7 @@ from benchmarks.loadgen import under_loadgen
 from tests.support.exported_server import started
 from tests.support.own_files import save_onnx
 
-RUNS, RUN_S, BUDGET = 10, 15, "4m"
+RUNS, RUN_S, BUDGET = 10, 12, "5m"
 FILL = {"instances": "fill", "cores": 1}
 INFER = "/v2/models/model/infer"
 
@@ -127,7 +127,7 @@ def kserve(python):
             "smt": False,
         }
         scenario = {"directory": folder, "base": base, "variants": {"two": {"instances": 2}}}
-        summary = run(scenario | {"goal": {"limits": {"p99_ms": 50}}, "measure": {"budget": "3m"}})
+        summary = run(scenario | {"goal": {"limits": {"p99_ms": 250}}, "measure": {"budget": "4m"}})
     for one in summary["variants"]:
         print(one["name"], one["placement"], one["output"], one["speedup"], one["requests"])
     print(summary["winner"], summary["warnings"])

@@ -22,8 +22,10 @@ _WARM_UP_S, _TURN_S, _SCOUTING_TURNS = 0.5, 0.5, 4
 _FIRST_LOAD = 0.9
 """The share of saturation at which the rates begin."""
 _SKIPPING_STEP, _SMALL_STEP, _LARGE_STEP = 0.97, 0.9, 0.8
-_CLOSE_TRIES = 6
-"""The small step follows an attempt that lasted for a while, but only so often."""
+_CLOSE_MEDIAN, _CLOSE_TRIES = 0.5, 6
+"""The small step follows an attempt whose median is under this share of the limit, so often."""
+_LONGEST_ATTEMPT = 2.25
+"""One stall can outweigh the planned requests, so an attempt may go on to this many times those."""
 _ATTEMPTS_LEFT = 3
 """An attempt takes this part of the time that is left, so that there is room for lower rates."""
 _AMPLE_S, _AMPLE_REQUESTS = 30, 5000
@@ -89,10 +91,8 @@ class _Ladder:
             attempts.append(last := self._attempt(rate_per_s))
             if last.passed:
                 return None
-            is_close = (
-                last.requests > self._planned(rate_per_s) / 8 and len(attempts) < _CLOSE_TRIES
-            )
-            rate_per_s *= _SMALL_STEP if is_close else _LARGE_STEP
+            is_close = 1e-3 * last.p50_ms < _CLOSE_MEDIAN * max(self._limits.values())
+            rate_per_s *= _SMALL_STEP if is_close and len(attempts) < _CLOSE_TRIES else _LARGE_STEP
             if rate_per_s < _LOWEST_LOAD * saturation_per_s or self._is_hopeless(last):
                 return f"no rate kept to the limits, down to {last.rate_per_s:.3g} a second"
         return None
@@ -121,7 +121,8 @@ class _Ladder:
         return max(1, round(min(wanted, affordable)))
 
     def _attempt(self, rate_per_s: float) -> Attempt:
-        planned, may_go_on = self._planned(rate_per_s), True
+        planned = self._planned(rate_per_s)
+        most = round(min(_LONGEST_ATTEMPT * planned, max(planned, self._affordable(rate_per_s))))
         first_turn = len(self._instances[0].counted)
         self._kind.offer(rate_per_s)
         while True:
@@ -133,9 +134,9 @@ class _Ladder:
             is_over = len(latencies) >= planned
             passed = is_over and holds(latencies, self._limits)
             passed = passed and len(latencies) >= self._fewest(rate_per_s)
-            if is_over and not passed and may_go_on and self._lacks_only_requests(latencies):
-                planned, may_go_on = len(latencies) + self._planned(rate_per_s), False
-            if len(latencies) >= planned or cannot_hold(latencies, 2 * planned, self._limits):
+            if is_over and not passed and self._has_few_misses(latencies):
+                planned = min(most, round(1.5 * planned))
+            if len(latencies) >= planned or cannot_hold(latencies, most, self._limits):
                 break
         delays = np.concatenate([delay for log in logs for delay in log.delays[first_turn:]])
         quickest_ms, p50_ms, p99_ms = (1e3 * np.quantile(latencies, [0, 0.5, 0.99])).tolist()
@@ -149,10 +150,10 @@ class _Ladder:
             generator_delay_ms=1e3 * float(delays.mean()),
         )
 
-    def _lacks_only_requests(self, latencies: np.ndarray) -> bool:
+    def _has_few_misses(self, latencies: np.ndarray) -> bool:
         """With so few misses, going on is worth more than a lower rate and its fewer requests."""
         limits = self._limits.items()
-        return all(np.mean(latencies > limit_s) < (1 - share) / 3 for share, limit_s in limits)
+        return all(np.mean(latencies > limit_s) < (1 - share) / 2 for share, limit_s in limits)
 
     def _take_turn(self) -> None:
         self._kind.take_turn(lambda pace_s: (0, math.ceil(_TURN_S / pace_s)))
