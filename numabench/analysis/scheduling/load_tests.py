@@ -1,6 +1,7 @@
 """Which winners have to take real arrivals, for how long, and with how much room for drift."""
 
 import math
+from itertools import pairwise
 from statistics import fmean, variance
 
 from numabench.analysis.capacity import capacity
@@ -51,12 +52,16 @@ def _untested_winners(evidence: Evidence) -> list[str]:
 
 
 def headroom(evidence: Evidence) -> float:
-    """How many times as slow the machine may get, going by how each variant's trials varied."""
+    """How many times as slow the machine may get, going by how each variant's trials varied.
+
+    Neighbouring trials are averaged, since a load test meets the quicker swings by itself.
+    """
     speeds = [
         [math.log(sample.served.saturation_per_s) for sample in samples if sample.served]
         for samples in evidence.samples.values()
     ]
-    repeated = [logs for logs in speeds if len(logs) > 1]
+    smoothed = (list(map(fmean, pairwise(logs))) if len(logs) > 3 else logs for logs in speeds)
+    repeated = [logs for logs in smoothed if len(logs) > 1]
     if not repeated:
         return _MOST_HEADROOM
     pooled = fmean(map(variance, repeated), [len(logs) - 1 for logs in repeated])
