@@ -95,15 +95,20 @@ class RoundLoop:
     def with_load_tests(self, strategy: Strategy) -> Iterator[Round | LoadTestPlan]:
         """The rounds of a race, and then a load test of each winner that serves requests.
 
-        If a winner fails its test, the race goes on without it.
+        If a winner fails its test, the race goes on without it. The time that a pass leaves over
+        is only for confirming speed-ups, since more racing might change the winner again.
         """
-        evidence, is_open = self.evidence, True
-        while is_open:
-            yield from self.scheduled(strategy, kept_for_load_tests_s(evidence, self.clock.left_s))
-            is_open = False
-            while not is_open and (plan := next_load_test(evidence, self.clock.left_s)):
-                yield plan
-                is_open = bool(load_test_message(evidence.run, plan.variant))
+
+        def rounds_of(strategy: Strategy) -> Iterator[Round]:
+            return self.scheduled(strategy, kept_for_load_tests_s(self.evidence, self.clock.left_s))
+
+        yield from rounds_of(strategy)
+        while plan := next_load_test(self.evidence, self.clock.left_s):
+            yield plan
+            if load_test_message(self.writer.run, plan.variant):
+                yield from rounds_of(strategy)
+            else:
+                yield from rounds_of(lambda loop: Agenda(confirming=strategy(loop).confirming))
 
     def run(self, rounds: Iterable[Round | LoadTestPlan]) -> bool:
         """Measure each round before the next is asked for. Returns whether it was interrupted."""

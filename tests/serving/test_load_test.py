@@ -78,14 +78,15 @@ def test_the_replay_of_several_lanes_is_near_a_real_queue_of_them():
     assert replayed == pytest.approx(np.quantile(latencies, P99), rel=0.15)
 
 
-def test_a_step_function_is_confirmed_behind_the_queue_a_little_under_its_capacity(bench):
+def test_a_step_function_is_confirmed_near_what_a_slower_machine_holds(bench):
+    """Its clock does not drift, so the headroom is the least one, of 15%."""
     measure = {"rounds": 3, "min_time": 5, "confirm": True, "seed": 1}
     base = {"model": "plain.py:serving", "rate": "max"}
     bench.scenario(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
     done = bench.cli("run", "s.yaml", "-o", "out", "--strict")
     confirmed = by_name(bench.summary())["baseline"]["requests"]["confirmed"]
     assert (done.returncode, confirmed["through"]) == (0, "queue")
-    assert 0.75 < confirmed["rate_per_s"] / queue_theory.capacity(0.01, 0.05) < 1
+    assert 0.8 < confirmed["rate_per_s"] / queue_theory.capacity(0.0115, 0.05) < 1
     assert "a step function cannot be served" in " ".join(done.stdout.split())
 
 

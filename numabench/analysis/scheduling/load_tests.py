@@ -1,7 +1,6 @@
 """Which winners have to take real arrivals, for how long, and with how much room for drift."""
 
 import math
-from itertools import pairwise
 from statistics import fmean, variance
 
 from numabench.analysis.capacity import capacity
@@ -16,7 +15,8 @@ _OVER_PREDICTION = 1.15
 """Behind the one queue of a server, instances can do a little better than their replay."""
 _NINE_IN_TEN = 1.28
 """The standard deviations by which the machine is slower than usual once in ten times."""
-_LEAST_HEADROOM, _MOST_HEADROOM = 1.05, 1.3
+_LEAST_HEADROOM, _MOST_HEADROOM = 1.15, 1.3
+"""A few minutes show only part of a machine's drift. With 8%, a rate has failed 4 runs in 10."""
 
 
 def kept_for_load_tests_s(evidence: Evidence, left_s: float) -> float:
@@ -52,16 +52,12 @@ def _untested_winners(evidence: Evidence) -> list[str]:
 
 
 def headroom(evidence: Evidence) -> float:
-    """How many times as slow the machine may get, going by how each variant's trials varied.
-
-    Neighbouring trials are averaged, since a load test meets the quicker swings by itself.
-    """
+    """How many times as slow the machine may get, going by how each variant's trials varied."""
     speeds = [
         [math.log(sample.served.saturation_per_s) for sample in samples if sample.served]
         for samples in evidence.samples.values()
     ]
-    smoothed = (list(map(fmean, pairwise(logs))) if len(logs) > 3 else logs for logs in speeds)
-    repeated = [logs for logs in smoothed if len(logs) > 1]
+    repeated = [logs for logs in speeds if len(logs) > 1]
     if not repeated:
         return _MOST_HEADROOM
     pooled = fmean(map(variance, repeated), [len(logs) - 1 for logs in repeated])

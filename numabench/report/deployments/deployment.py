@@ -158,7 +158,9 @@ def is_passed_through(name: str, value: str) -> bool:
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:
     """All forms take `#` for a comment. No line may end in a backslash, which would join two."""
     faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]
-    if deployment.measured.confirmed is False:
+    if deployment.measured.confirmed is False and deployment.measured.confirmed_per_s:
+        faults.append("Warning: its lead over the other variants is unconfirmed.")
+    elif deployment.measured.confirmed is False:
         faults.append("Warning: this winner is unconfirmed; it has not held under sustained load.")
     lines = []
     for note in [f"{deployment.title}.", *faults, *notes]:
