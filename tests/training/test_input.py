@@ -200,8 +200,10 @@ def test_a_first_epoch_that_fills_a_cache_is_reported_apart(bench):
     figures = [(v["step_ms"]["mean"], v["first_epoch_ms"]) for v in bench.summary()["variants"]]
     assert figures == [pytest.approx((2, 42)), pytest.approx((2, 22)), (pytest.approx(42), None)]
     assert "The first epoch fills a cache()" in done.stdout
-    [advice] = [warning["message"] for warning in warnings_of(bench.summary(), "input-bound")]
-    assert "cache() the" not in advice
+    # On a busy machine, tf.data's real waits make the others input-bound too.
+    said = {one["variant"]: one["message"] for one in warnings_of(bench.summary(), "input-bound")}
+    assert "one-epoch" in said
+    assert not any("cache() the" in advice for advice in said.values())
 
 
 @pytest.mark.parametrize(
