@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
+    from _typeshed.importlib import MetaPathFinderProtocol
+
 
 def after_import(name: str, action: Callable[[], object]) -> None:
     """Do something as soon as a module has been imported, if it ever is."""
@@ -19,6 +21,18 @@ def after_import(name: str, action: Callable[[], object]) -> None:
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
     _FINDER.actions.setdefault(name, []).append(action)
+
+
+def spec_from_later_finders(
+    finder: MetaPathFinderProtocol,
+    name: str,
+    path: Sequence[str] | None,
+    target: ModuleType | None,
+) -> ModuleSpec | None:
+    """What the import would find if it went on past this finder."""
+    others = sys.meta_path[sys.meta_path.index(finder) + 1 :]
+    finders = (other.find_spec for other in others if hasattr(other, "find_spec"))
+    return next(filter(None, (find(name, path, target) for find in finders)), None)
 
 
 class _Finder:
@@ -31,9 +45,7 @@ class _Finder:
         if name not in self.actions:
             return None
         # A framework that was built from source may be found only by a finder of its own.
-        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        finders = (other.find_spec for other in others if hasattr(other, "find_spec"))
-        spec = next(filter(None, (find(name, path, target) for find in finders)), None)
+        spec = spec_from_later_finders(self, name, path, target)
         if spec and spec.loader:
             load = spec.loader.exec_module
 

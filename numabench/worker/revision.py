@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 
 from numabench.worker import used_files
+from numabench.worker.imports import spec_from_later_finders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -94,9 +95,7 @@ class _Redirect:
     ) -> ModuleSpec | None:
         if name.partition(".")[0] in ("numabench", "sitecustomize"):
             return None
-        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        finders = (other.find_spec for other in others if hasattr(other, "find_spec"))
-        spec = next(filter(None, (find(name, path, target) for find in finders)), None)
+        spec = spec_from_later_finders(self, name, path, target)
         spec = spec or self._in_working_tree(name, sys.path if path is None else path)
         if not spec or not spec.origin or (moved := self._paths.moved(spec.origin)) == spec.origin:
             return spec
