@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from itertools import pairwise
 from xml.etree import ElementTree
@@ -9,12 +10,14 @@ from rich.cells import cell_len
 
 from numabench.analysis.checks.trust import Fault
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.stats.intervals import Interval
 from numabench.report import plots
 from numabench.report.plots import devices, numa, over_time, sizes, variants
 from numabench.report.plots.plot import Plot, draw
-from numabench.report.plots.slices import Point, Slice, Slices
+from numabench.report.plots.slices import Slice, Slices
+from numabench.report.text import table, words
 from numabench.report.text.names import labels
-from tests.support.invented import AWKWARD, invent, with_gpus
+from tests.support.invented import AWKWARD, InventedRun, invent, with_gpus
 from tests.support.machines import machine
 
 USUAL = {"speedup", "step-times", "over-time", "trade-offs"}
@@ -77,11 +80,14 @@ def test_a_plot_holds_other_settings_still_and_says_at_what():
         settings = variant.settings
         return 10 if variant.is_baseline else 20 * settings.batch / settings.intra_op
 
-    sweep = {"inter_op": [1], "intra_op": [1, 2, 10], "batch": [2, 4]}
+    sweep = {"inter_op": [1, 2], "intra_op": [1, 2, 10], "batch": [2]}
     figure = sizes.threads(slices_of({"sweep": sweep}, step_ms))
-    [row] = figure.axes[0].images[0].get_array().tolist()
-    assert row == pytest.approx([50, 100, 500], rel=0.02)
+    [axes] = figure.axes
+    assert axes.images[0].get_array().ravel().tolist() == pytest.approx([50, 100, 500] * 2, 0.02)
     assert figure.get_label().endswith("All with batch=2.")
+    [outline] = axes.patches
+    assert outline.get_x() == 1.5
+    assert axes.texts[-1].get_text().startswith("Winner")
 
 
 def test_each_card_is_shown_from_its_near_and_its_far_socket():
@@ -90,19 +96,72 @@ def test_each_card_is_shown_from_its_near_and_its_far_socket():
 
     slices = slices_of(FEEDING, step_ms, with_gpus((1, 0, None)))
     [axes] = devices.near_and_far(slices).axes
-    assert rows_of(axes) == ["GPU 0, on node 1", "GPU 1, on node 0"]
-    assert widths(axes) == pytest.approx([50, 100, 50, 100], rel=0.02)
-    sides = [text.get_text().partition(", ")[2] for text in axes.texts]
-    assert sides == [f"cpus=socket:{socket}" for socket in (0, 1, 1, 0)]
+    assert rows_of(axes) == [
+        "baseline",
+        "GPU 0 (node 1) from cpus=socket:1",
+        "GPU 0 (node 1) from cpus=socket:0",
+        "GPU 1 (node 0) from cpus=socket:0",
+        "GPU 1 (node 0) from cpus=socket:1",
+    ]
+    assert widths(axes) == pytest.approx([50, 100, 50, 100, 50], rel=0.02)
 
 
 def test_sockets_and_gpus_share_one_figure():
     scenario = {"vary": {"cpus": "socket:0", "device": "gpu:0"}}
     slices = slices_of(scenario, lambda variant: 2 if variant.gpus else 10, with_gpus())
     rates, memory = devices.side_by_side(slices).axes
-    assert rows_of(rates)[1:] == ["device=cpu, cpus=socket:0", "device=gpu:0, cpus=all"]
+    assert rows_of(rates) == ["baseline", "cpus=socket:0", "device=gpu:0"]
     assert widths(rates) == pytest.approx([100, 100, 500], rel=0.02)
     assert widths(memory) == pytest.approx([100, 100, 100, 90])
+
+
+@pytest.fixture(scope="module")
+def drifting():
+    """The machine's speed changes threefold between rounds, and the winner is in no sweep."""
+    scenario = {
+        "sweep": {"cpus": ["all", "socket:0"], "memory": ["default", "remote"]},
+        "vary": {"intra_op": [1, 2], "inter_op": [1]},
+        "variants": {"best": {"instances": 2, "env.A": "1"}},
+    }
+    run = InventedRun(scenario)
+    for drift in (1, 3, 2, 1, 3, 2):
+        run.add_rounds(lambda v, ms=10 * drift: ms if v.is_baseline or v.env else 2 * ms, 1)
+    return Slices(run.summary())
+
+
+@pytest.mark.parametrize("make", [devices.side_by_side, numa.placements, sizes.threads])
+def test_bars_have_paired_intervals_and_include_the_winner_and_no_duplicate(drifting, make):
+    axes = make(drifting).axes[0]
+    rows, [baseline, *_, best] = rows_of(axes), widths(axes)
+    assert (rows[0], rows[-1].split()[0]) == ("baseline", "best")
+    assert "cpus=all, memory=default" not in rows
+    assert best / baseline == pytest.approx(2, rel=0.02)
+    assert re.fullmatch(r"(2\.0|1\.9)\d+× \(.*\), winner.*", axes.texts[-1].get_text())
+    [lines] = axes.containers[-1].errorbar.lines[2]
+    assert all(high / low < 1.1 for (low, _), (high, _) in lines.get_segments())
+    unpaired = drifting.summary.variants[-1].intervals["items_per_s"]
+    assert unpaired.high / unpaired.low > 2
+
+
+def test_each_speed_up_is_over_its_own_baseline():
+    def step_ms(variant):
+        return (10 if variant.settings.device == "gpu:0" else 40) / (2 - variant.is_baseline)
+
+    sweep = {"cpus": ["socket:0"], "device": "gpu:*"}
+    scenario = {"base": {"device": "gpu:0"}, "sweep": sweep, "measure": {"by": ["device"]}}
+    figure = devices.side_by_side(slices_of(scenario, step_ms, with_gpus()))
+    assert widths(figure.axes[0]) == pytest.approx([100, 200, 25, 50], rel=0.02)
+    assert "not paired with each other" in figure.get_label()
+
+
+def test_bounds_that_say_nothing_are_not_printed():
+    summary = invent({"vary": {"inter_op": [1]}}).summary()
+    vague = Interval(1.02, 0.0016, 656.1)
+    rival = replace(summary.variants[1], speedup=vague, could_beat_winner_by=655.064)
+    cells = {column.title: column.cell(rival) for column in table.columns(summary)}
+    assert (cells["speed-up"], cells["over winner"]) == ("1.02 (too few rounds)", "unknown")
+    assert words.figure(Interval(118, 0.2, 65000)) == "118 (too few rounds)"
+    assert words.ratio(Interval(40, 8, 200)) == "40.00 (8.00–200.00)"
 
 
 def test_batches_have_a_line_with_swapping_and_one_without(monkeypatch):
@@ -110,8 +169,8 @@ def test_batches_have_a_line_with_swapping_and_one_without(monkeypatch):
         {"base": {"device": "gpu:0"}, "vary": {"batch": [2, 8]}}, topology=with_gpus()
     )
     found = slices.over("batch").points
-    points = [Point(p.settings | {"swap": "false"}, p.figures) for p in found[:2]]
-    points += [Point(p.settings | {"swap": "true"}, p.figures) for p in found]
+    points = [replace(p, settings=p.settings | {"swap": "false"}) for p in found[:2]]
+    points += [replace(p, settings=p.settings | {"swap": "true"}) for p in found]
     monkeypatch.setattr(slices, "over", lambda *_: Slice(points, ""))
     figure = sizes.batches(slices)
     [legend], (rates, memory) = figure.legends, figure.axes
@@ -125,7 +184,7 @@ def test_a_misplaced_variant_is_not_drawn_as_its_binding():
     *rest, last = summary.variants
     last = replace(last, faults=(Fault("misplaced", "misplaced", ""),))
     figure = devices.side_by_side(Slices(replace(summary, variants=(*rest, last))))
-    assert rows_of(figure.axes[0]) == ["cpus=all", "cpus=socket:0"]
+    assert rows_of(figure.axes[0]) == ["baseline", "cpus=socket:0"]
 
 
 def test_a_leak_shows_over_time():

@@ -48,7 +48,7 @@ def draw(
         figure.savefig(png, format="png", metadata={"Software": None})
         figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Type")))
     caption = str(figure.get_label())
-    return Plot(name, figure.get_suptitle(), caption, png.getvalue(), svg.getvalue())
+    return Plot(name, figure.get_suptitle().strip(), caption, png.getvalue(), svg.getvalue())
 
 
 def save_plots(plots: Iterable[Plot], folder: Path) -> None:

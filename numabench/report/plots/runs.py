@@ -24,7 +24,7 @@ def side_by_side(runs: Mapping[str, Summary], names: Sequence[str]) -> Figure | 
     caption += f" {len(shown)} of {len(names)} variants." if len(shown) < len(names) else ""
     pitch = 0.12 * len(runs) + 0.14
     figure, (left, right) = row_figure(
-        "The runs side by side", shown, caption, panels=2, pitch=pitch
+        "The runs side by side", shown, caption, widths=(1, 1), pitch=pitch
     )
     handles = []
     for index, one in enumerate(found):

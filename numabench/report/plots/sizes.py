@@ -1,6 +1,7 @@
 """The plots of throughput against a size: of the thread pools, the cores and the batch."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.container import ErrorbarContainer
@@ -8,34 +9,84 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from numabench.analysis.stats.intervals import Interval
-from numabench.report.plots.heat_map import heat_map
+from numabench.report.plots.bars import (
+    MOST_BARS,
+    Bar,
+    bar_figure,
+    caption_of,
+    label_of,
+    with_references,
+)
+from numabench.report.plots.heat_map import Cell, heat_map
 from numabench.report.plots.slices import Point, Slice, Slices
-from numabench.report.plots.style import MARKERS, PALETTE, errors, fit, legend_below, new_figure
+from numabench.report.plots.style import (
+    MARKERS,
+    PALETTE,
+    WINNER,
+    errors,
+    fit,
+    legend_below,
+    new_figure,
+    winner_line,
+)
+from numabench.report.text import words
 
 _MOST_TICKS = 9
+_POOLS = ("inter_op", "intra_op")
 _LINES = ("model", "device", "swap")
+_STAR: Any = {"marker": "*", "ms": 15, "color": WINNER, "mec": "white", "ls": "", "zorder": 4}
 _SWAP = {"swap=false": "without swapping", "swap=true": "with swapping"}
 
 
 def threads(slices: Slices) -> Figure | None:
-    found = slices.over("inter_op", "intra_op", led_by=2)
-    if found.launches < 3:
+    """A heat map of the two pools' sizes, or bars where those were not swept as a grid."""
+    found = slices.over(*_POOLS, led_by=2)
+    if len(found.points) < 3:
         return None
-    rows, columns = (
-        sorted(found.values(key), key=lambda size: (not size.isdigit(), size.zfill(9)))
-        for key in ("inter_op", "intra_op")
-    )
-    caption = f"± is the interval, and a blank cell was not measured.{found.caption}"
-    height = min(6, 1.5 + 0.5 * len(rows))
-    figure = new_figure(f"Thread pools: {found.rate_label}", height, caption)
+    # A sweep's baseline mostly has neither size set, and would add a row and a column of blanks.
+    swept = [p for p in (*found.points, *found.duplicates) if not _stands_apart(p, found)]
+    rows, columns = (sorted({p.settings[key] for p in swept}, key=_by_size) for key in _POOLS)
+    is_grid = min(len(rows), len(columns)) > 1 and len(swept) > 0.75 * len(rows) * len(columns)
+    if not is_grid and len(found.points) <= MOST_BARS:
+        points = sorted(found.points, key=lambda p: [_by_size(p.settings[key]) for key in _POOLS])
+        bars = [
+            Bar(p, label_of(p, _POOLS)) for p in sorted(points, key=lambda p: not p.is_baseline)
+        ]
+        bars = with_references(bars, slices, _POOLS)
+        caption = caption_of(found, [bar.point for bar in bars])
+        return bar_figure("Throughput by the size of the thread pools", bars, caption)[0]
+    caption = "A cell gives the speed-up and its 95% interval, and a darker one is faster. "
+    caption += f"A blank cell was not measured. {caption_of(found, found.points)}"
+    height = min(6.5, 1.8 + 0.55 * len(rows))
+    figure = new_figure("Speed-up by the size of the thread pools", height, caption)
     axes = figure.subplots()
-    rates = {(p.settings["inter_op"], p.settings["intra_op"]): p.rate for p in found.points}
-    heat_map(axes, rates, rows, columns)
+    cells = {(p.settings["inter_op"], p.settings["intra_op"]): _speedup_cell(p) for p in swept}
+    heat_map(axes, cells, rows, columns, unit=found.rate_label)
     axes.set(xlabel="intra_op", ylabel="inter_op")
+    winner_line(figure, [point.figures for point in slices.winners_of(found.points)])
     return figure
 
 
+def _speedup_cell(point: Point) -> Cell:
+    text = words.times(point.speedup).replace(" (", "\n(") if point.speedup else "not paired"
+    if point.is_baseline:
+        text = "as baseline" if point.is_duplicate else "baseline"
+    return Cell(point.rate.value, text, point.is_winner and not point.is_duplicate)
+
+
+def _by_size(size: str) -> tuple[bool, str]:
+    return not size.isdigit(), size.zfill(9)
+
+
+def _stands_apart(point: Point, found: Slice) -> bool:
+    """Whether this is a baseline that shares neither pool's size with another variant."""
+    others = [other for other in (*found.points, *found.duplicates) if other is not point]
+    shared = (point.settings[key] == other.settings[key] for other in others for key in _POOLS)
+    return point.is_baseline and not point.is_duplicate and not any(shared)
+
+
 def scaling(slices: Slices) -> Figure | None:
+    """Throughput against the number of physical cores."""
     found = slices.over("cores", "smt")
     cores = slices.summary.machine["topology"]["cores"]
 
@@ -45,8 +96,10 @@ def scaling(slices: Slices) -> Figure | None:
     points = sorted(found.points, key=count)
     if len(set(map(count, points))) < 2:
         return None
-    figure = new_figure("Scaling with cores", 3.6, f"Bars are the intervals.{found.caption}")
-    axes, lines = figure.subplots(), {}
+    caption = f"Bars are the 95% intervals. {caption_of(found, points)}"
+    figure = new_figure("Scaling with cores", 3.8, caption)
+    axes = figure.subplots()
+    lines: dict[str, object] = {}
     for index, smt in enumerate(found.values("smt")):
         line = [point for point in points if point.settings["smt"] == smt]
         name = "measured" if smt == "true" else "one thread a core"
@@ -54,7 +107,12 @@ def scaling(slices: Slices) -> Figure | None:
     most = count(points[-1])
     ideal = points[0].rate.value / count(points[0]) * most
     [proportion] = axes.plot([0, most], [0, ideal], "--", color="#888888")
-    axes.set_ylim(0, 1.5 * max(point.rate.value for point in points))
+    winners = slices.winners_of(points)
+    for winner in winners:
+        [lines["winner"]] = axes.plot(count(winner), winner.rate.value, **_STAR)
+    winner_line(figure, [winner.figures for winner in winners])
+    axes.set_xlim(left=0)
+    axes.set_ylim(0, 1.3 * max(point.rate.value for point in (*points, *winners)))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set(xlabel="physical cores", ylabel=found.rate_label)
     axes.grid()
@@ -63,13 +121,15 @@ def scaling(slices: Slices) -> Figure | None:
 
 
 def batches(slices: Slices) -> Figure | None:
+    """Throughput and peak memory against the batch."""
     found = slices.over("batch", "memory_cap_mib", *_LINES)
     series = _batch_series(found)
     points = [point for line in series.values() for point in line]
     if not points:
         return None
-    caption = f"Bars are the intervals. A line ends at the largest batch that ran.{found.caption}"
-    figure = new_figure("Throughput and memory against batch", 3.6, caption)
+    caption = "Bars are the 95% intervals, and a line ends at the largest batch that ran. "
+    caption += caption_of(found, points)
+    figure = new_figure("Throughput and memory against batch", 3.8, caption)
     (left, right), lines = figure.subplots(1, 2), {}
     on_gpu = all(point.figures.peak_gpu_mib for point in points)
 
@@ -80,6 +140,12 @@ def batches(slices: Slices) -> Figure | None:
     for index, (name, line) in enumerate(series.items()):
         lines[name] = _line(left, index, list(map(_batch, line)), [point.rate for point in line])
         _line(right, index, list(map(_batch, line)), list(map(memory, line)))
+    winners = slices.winners_of(points)
+    winner_line(figure, [winner.figures for winner in winners])
+    for winner in winners:
+        left.plot(_batch(winner), winner.rate.value, **_STAR)
+        right.plot(_batch(winner), memory(winner).value, **_STAR)
+    points += winners
     ticks = _spaced(sorted(set(map(_batch, points))))
     left.set(ylabel=found.rate_label)
     right.set(ylabel=f"peak {'GPU' if on_gpu else 'resident'} memory (MiB)")

@@ -3,15 +3,25 @@
 from matplotlib.figure import Figure
 
 from numabench.analysis.summary.fields import Summary
-from numabench.report.plots.slices import rate_label
-from numabench.report.plots.style import MARKERS, PALETTE, errors, fit, legend_below, new_figure
+from numabench.report.plots.bars import PAIRING
+from numabench.report.plots.slices import Slices, rate_label
+from numabench.report.plots.style import (
+    MARKERS,
+    PALETTE,
+    errors,
+    fit,
+    legend_below,
+    new_figure,
+    winner_line,
+)
 from numabench.report.text.table import leading
 
 _MOST_NAMED = 10
 
 
 def throughput_against_costs(summary: Summary) -> Figure | None:
-    ranked = [variant for variant in leading(summary, len(summary.variants)) if not variant.faults]
+    points = {point.name: point for point in Slices(summary).launches()}
+    ranked = [one for one in leading(summary, len(summary.variants)) if one.name in points]
     variants = [variant for variant in ranked if variant.unit == ranked[0].unit]
     if len(variants) < 2:
         return None
@@ -21,8 +31,9 @@ def throughput_against_costs(summary: Summary) -> Figure | None:
     costs = [cost for cost in latencies if all(cost[0] in v.intervals for v in variants)][:1]
     costs.append(("peak_rss_mib", "peak resident memory (MiB)"))
     title = f"Throughput against {'latency and memory' if len(costs) > 1 else 'memory'}"
-    figure = new_figure(title, 3.6, "Up and to the left is better. Lines are the intervals.")
-    rates = [variant.intervals["items_per_s"] for variant in variants]
+    caption = f"Up and to the left is better. Lines are the intervals. {PAIRING}"
+    figure = new_figure(title, 3.8, caption)
+    rates = [points[variant.name].rate for variant in variants]
     panels = figure.subplots(1, len(costs), squeeze=False)[0]
     for axes, (key, cost_label) in zip(panels, costs, strict=True):
         figures, handles = [variant.intervals[key] for variant in variants], []
@@ -40,5 +51,6 @@ def throughput_against_costs(summary: Summary) -> Figure | None:
         axes.set(xlabel=cost_label, ylabel=rate_label(variants[0]))
         axes.grid()
     names = [variant.name for variant in variants[:_MOST_NAMED]]
+    winner_line(figure, [one for one in variants if points[one.name].is_winner])
     legend_below(figure, handles, [*names, "the others"][: len(handles)])
     return figure

@@ -8,15 +8,19 @@ from matplotlib.figure import Figure
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
+from numabench.report.plots.slices import contested_winners
 from numabench.report.plots.style import (
     VERDICT_COLOURS,
     errors,
+    figure_column,
     fit,
     legend_below,
     new_figure,
     row_figure,
+    winner_word,
 )
 from numabench.report.text import words
+from numabench.report.text.names import labels
 from numabench.report.text.table import rows
 
 _ROWS_IN_PART = 40
@@ -47,6 +51,8 @@ _LOOKS = {
 
 @dataclass(frozen=True)
 class Part:
+    """The variants that share one figure."""
+
     variants: list[VariantSummary]
     whole: list[VariantSummary]
     suffix: str
@@ -73,7 +79,12 @@ def speedups(part: Part, summary: Summary) -> Figure | None:
         "The intervals hold together at 95%. One that runs off the plot, or is missing, "
         "comes from too few rounds."
     )
-    figure, [axes] = row_figure(f"Speed-up over the baseline{part.suffix}", names, caption)
+    winners = contested_winners(summary)
+    bold = [row for row, name in enumerate(names) if name in winners]
+    title = f"Speed-up over the baseline{part.suffix}"
+    figure, [axes] = row_figure(title, names, caption, bold=bold)
+    texts = [_speedup_text(variant, variant.name in winners) for variant in part.variants]
+    figure_column(axes, "speed-up", texts, bold)
     margin, handles = summary.threshold, {}
     band = axes.axvspan(1 - margin, 1 + margin, color="#ececec", zorder=0)
     axes.axvline(1, color="#555555", linewidth=0.8)
@@ -81,7 +92,7 @@ def speedups(part: Part, summary: Summary) -> Figure | None:
         found = {
             row: variant.speedup
             for row, variant in enumerate(part.variants)
-            if variant.speedup and words.label(variant, margin) == verdict
+            if variant.speedup and not variant.same_as and words.label(variant, margin) == verdict
         }
         if found:
             values, bars = [one.value for one in found.values()], errors(list(found.values()))
@@ -96,6 +107,13 @@ def speedups(part: Part, summary: Summary) -> Figure | None:
     axes.set_xlabel("throughput over the baseline's")
     legend_below(figure, [*handles.values(), band], [*handles, f"within {100 * margin:g}%"])
     return figure
+
+
+def _speedup_text(variant: VariantSummary, is_winner: bool) -> str:
+    if variant.same_as:
+        return f"as {labels([variant.same_as], 20, 1)[0]}"
+    text = words.times(variant.speedup) if variant.speedup and variant.verdict else "baseline"
+    return f"{text}, {winner_word(variant)}" if is_winner else text
 
 
 def step_times(part: Part, evidence: Evidence) -> Figure | None:

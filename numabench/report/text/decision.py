@@ -18,7 +18,6 @@ MORE_ADVICE = "To settle that, measure for longer:"
 _LEAST_MORE_S = 30
 _STARTING_S = 10
 """A resumed run spends about this long on imports and on its report."""
-_WIDEST_USEFUL_BOUND = 1
 _MOST_BUDGETS = 3
 """Advice goes no further than this many times the run so far, since its estimate is rough."""
 
@@ -163,7 +162,7 @@ def _limits(summary: Summary) -> str:
 def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:
     """How much could be lost by using the winner."""
     rivals = [v for v in family if v is not winner and not v.faults and v.meets_limits is not False]
-    if unbounded := [rival.name for rival in rivals if not _has_useful_bound(rival)]:
+    if unbounded := [rival.name for rival in rivals if not words.has_useful_bound(rival)]:
         return f"Too little was measured to say how much better {listed(unbounded)} could be."
     closest = max(rivals, key=lambda rival: rival.could_beat_winner_by or 0, default=None)
     if closest is None:
@@ -172,11 +171,6 @@ def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:
         return "Nothing else measured can be better."
     bound = words.percent_up(closest.could_beat_winner_by)
     return f"Nothing else measured can be more than {bound} better."
-
-
-def _has_useful_bound(rival: VariantSummary) -> bool:
-    bound = rival.could_beat_winner_by
-    return bound is not None and bound < _WIDEST_USEFUL_BOUND
 
 
 def cost_of_winning(winner: VariantSummary, summary: Summary) -> str | None:

@@ -120,6 +120,8 @@ def _over_winner(variant: VariantSummary) -> str:
     bound = variant.could_beat_winner_by
     if bound is None:
         return UNKNOWN
+    if not words.has_useful_bound(variant):
+        return "unknown"
     return f"≤ {words.percent_up(bound)}" if bound > 0 else "no better"
 
 

@@ -16,6 +16,8 @@ from numabench.report.text.names import listed, plain
 
 UNKNOWN = "–"
 _MOST_EXPLAINED = 4
+_VAGUE_SPAN = 10
+_WIDEST_USEFUL_BOUND = 1
 _IN_CONCLUSION = ("limits-unmet", "bisection", "unconfirmed")
 
 
@@ -41,15 +43,24 @@ def rate(per_s: float) -> str:
     return f"{math.floor(per_s)}" if per_s >= 10 else f"{math.floor(100 * per_s) / 100:g}"
 
 
+def _is_vague(interval: Interval) -> bool:
+    """Whether its bounds are too far apart to be worth reading, as those of two rounds can be."""
+    return (interval.high or 0) > _VAGUE_SPAN * (interval.low or 0)
+
+
 def figure(interval: Interval) -> str:
     if interval.low is None or interval.high is None:
         return number(interval.value)
+    if _is_vague(interval):
+        return f"{number(interval.value)} (too few rounds)"
     return f"{number(interval.value)} ({number(interval.low)}–{number(interval.high)})"
 
 
 def ratio(interval: Interval) -> str:
     if interval.low is None or interval.high is None:
         return f"{interval.value:.2f} (no interval)"
+    if interval.low < 1 < interval.high and _is_vague(interval):
+        return f"{interval.value:.2f} (too few rounds)"
     digits = 3 if interval.high - interval.low < 0.02 else 2
     return f"{interval.value:.{digits}f} ({interval.low:.{digits}f}–{interval.high:.{digits}f})"
 
@@ -74,6 +85,12 @@ def label(variant: VariantSummary, threshold: float) -> str:
         return "no gain"
     ruled_out = variant.could_beat_winner_by is not None and variant.could_beat_winner_by <= 0
     return "ruled out" if ruled_out else found
+
+
+def has_useful_bound(rival: VariantSummary) -> bool:
+    """Whether the most by which it could beat the winner is small enough to be worth saying."""
+    bound = rival.could_beat_winner_by
+    return bound is not None and bound < _WIDEST_USEFUL_BOUND
 
 
 def percent_up(share: float) -> str:
