@@ -18,8 +18,8 @@ import numabench
 from benchmarks.harness import NUMABENCH, run, timed
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.summarise import summarise
+from numabench.readback import procfs
 from numabench.runner.group import LiveGroup
-from numabench.runner.processes import procfs
 from tests.support.machines import machine, write_sysroot
 from tests.support.synthetic import SyntheticRun
 

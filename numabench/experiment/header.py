@@ -15,7 +15,7 @@ from numabench.machine.host import describe_host
 from numabench.machine.topology import Topology
 from numabench.plan.files import named_files
 from numabench.plan.planner import Plan
-from numabench.runner.processes.procfs import own_memory_policy
+from numabench.readback.procfs import own_memory_policy
 from numabench.scenario.reading import Scenario
 from numabench.store.records import FORMAT, Header
 from numabench.store.run import Run

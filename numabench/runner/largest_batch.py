@@ -12,10 +12,10 @@ import psutil
 from numabench.machine.free_resources import FreeResources, read_free_resources
 from numabench.machine.topology import Topology
 from numabench.plan.records import Largest, Planned
-from numabench.runner.gpus.telemetry import repeating
+from numabench.readback.background import repeating
+from numabench.readback.procfs import MIB, descendants, each
 from numabench.runner.launcher import Launcher
 from numabench.runner.processes.failures import GpuMemoryError, TrialError
-from numabench.runner.processes.procfs import MIB, descendants, each
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import MOST_BATCH

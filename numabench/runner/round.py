@@ -9,6 +9,7 @@ from numabench.machine.free_resources import FreeResources, read_free_gpu_mib, r
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
 from numabench.queueing.load_test import LoadTestPlan
+from numabench.readback import procfs
 from numabench.runner import group_size
 from numabench.runner.answers import Answers
 from numabench.runner.gpus import usage_checks
@@ -16,7 +17,6 @@ from numabench.runner.group import BaselineFailedError, CrowdedError, LiveGroup,
 from numabench.runner.group_size import ResourceNeed
 from numabench.runner.launcher import Launcher
 from numabench.runner.load_test import run_load_test
-from numabench.runner.processes import procfs
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.requests import Traffic
 from numabench.runner.trials.trial import LiveTrial

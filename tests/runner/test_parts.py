@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from numabench.machine.free_resources import FreeResources
 from numabench.plan.records import Memory
+from numabench.readback.procfs import parse_numa_maps
 from numabench.runner.group_size import MOST_TRIALS, ResourceNeed, even_size, fits
-from numabench.runner.processes.procfs import parse_numa_maps
 from numabench.runner.trials.steady_state import steady_from
 from numabench.runner.turns import step_counts, turn_seconds
 from numabench.store.records import Pages

@@ -2,8 +2,8 @@
 
 import pytest
 
-from numabench.runner.processes import procfs
-from numabench.runner.processes.confinement import ThreadWatch
+from numabench.readback import procfs
+from numabench.readback.confinement import ThreadWatch
 from numabench.store.records import Confinement
 from tests.support.bench import BRIEF
 

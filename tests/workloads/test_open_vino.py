@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from numabench.machine.sysfs import read_topology
-from numabench.runner.processes import confinement
+from numabench.readback import confinement
 from numabench.workloads.runtimes.open_vino import OpenVino
 from numabench.workloads.runtimes.runtime import Controls
 from tests.support.bench import BRIEF, by_name, warnings_of

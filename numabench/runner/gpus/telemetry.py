@@ -4,7 +4,6 @@ The driver averages utilisation and power over up to a second, and a turn is far
 are read in a stretch of their own, in which the trial keeps its cards busy and nothing is timed.
 """
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from statistics import fmean
 
 from numabench.machine.gpus.nvml import Card, Reading, mean_of_known
 from numabench.machine.topology import Gpu
+from numabench.readback.background import repeating
 from numabench.store.records import GpuLoad, GpuUse
 
 STRETCH_S = 2.0
@@ -62,24 +62,6 @@ class GpuMeter:
             throttled_share=fmean(map(bool, self._throttles or [frozenset()])),
             load=self.load,
         )
-
-
-@contextmanager
-def repeating(action: Callable[[], None], every_s: float) -> Iterator[None]:
-    """Do something over and over in a thread, until the block ends."""
-    done = threading.Event()
-
-    def repeat() -> None:
-        while not done.wait(every_s):
-            action()
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 @contextmanager

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import psutil
 
-from numabench.runner.processes import procfs
-from numabench.runner.processes.confinement import ThreadWatch
-from numabench.runner.processes.procfs import MIB, Footprint
+from numabench.readback import procfs
+from numabench.readback.confinement import ThreadWatch
+from numabench.readback.procfs import MIB, Footprint
 from numabench.runner.processes.trial_process import TrialProcess
 from numabench.store.records import Placement
 

@@ -15,6 +15,7 @@ import psutil
 
 from numabench.machine.noise import read_oom_kills
 from numabench.machine.secrets import SECRETS
+from numabench.readback.procfs import descendants, each
 from numabench.runner.processes import failures
 from numabench.runner.processes.failures import (
     HangError,
@@ -23,7 +24,6 @@ from numabench.runner.processes.failures import (
     UnavailableError,
 )
 from numabench.runner.processes.parents import Parent
-from numabench.runner.processes.procfs import descendants, each
 from numabench.worker import used_files
 from numabench.worker.diversions.journal import Journal
 from numabench.worker.messages import (

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import TypeAdapter
 
-from numabench.runner.processes import procfs
+from numabench.readback import procfs
 from numabench.runner.processes.failures import TooSlowError
 from numabench.runner.processes.sampling import Sampler
 from numabench.runner.processes.trial_process import Reply, TrialProcess

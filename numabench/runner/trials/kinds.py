@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
-from numabench.runner.processes import confinement
+from numabench.readback import confinement
 from numabench.runner.trials.instance import LiveInstance
 from numabench.store.steps import Seconds
 from numabench.worker.messages import StepsDone

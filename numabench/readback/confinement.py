@@ -5,7 +5,6 @@ of that shows between steps. The CPU that a thread last ran on would show it, bu
 scheduler that merely chose to keep some threads together.
 """
 
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +14,8 @@ from statistics import median_low
 import psutil
 
 from numabench.machine.ids import Ids
-from numabench.runner.processes import procfs
+from numabench.readback import procfs
+from numabench.readback.background import repeating
 from numabench.store.records import Confinement
 
 _FEWEST_SAMPLES = 8
@@ -79,19 +79,13 @@ class ThreadWatch:
 @contextmanager
 def sampling(watches: list[ThreadWatch]) -> Iterator[None]:
     """Sample in the background. That takes CPU time, so it is only for steps that do not count."""
-    done, began = threading.Event(), time.monotonic()
+    began, pause_s = time.monotonic(), _SHORTEST_PAUSE_S
 
     def sample() -> None:
-        pause_s = _SHORTEST_PAUSE_S
-        while not done.wait(pause_s):
-            for watch in watches:
-                watch.sample(pause_s)
-            pause_s = max(_SHORTEST_PAUSE_S, _PAUSE_SHARE * (time.monotonic() - began))
+        nonlocal pause_s
+        for watch in watches:
+            watch.sample(pause_s)
+        pause_s = max(_SHORTEST_PAUSE_S, _PAUSE_SHARE * (time.monotonic() - began))
 
-    thread = threading.Thread(target=sample, daemon=True)
-    thread.start()
-    try:
+    with repeating(sample, lambda: pause_s):
         yield
-    finally:
-        done.set()
-        thread.join()

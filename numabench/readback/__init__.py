@@ -1,0 +1,1 @@
+"""Where running processes have their threads and pages, read from outside through `/proc`."""
