@@ -1,7 +1,8 @@
 """The limits that control groups (v1 or v2) put on this job."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from numabench.machine.files import ROOT, read_counters, read_int, read_text
 
@@ -11,20 +12,41 @@ _MEMORY_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
 @dataclass(frozen=True)
+class Quota:
+    """One group's limit on CPU time, and how often the kernel has enforced it."""
+
+    folder: Path
+    cpus: float
+    periods: int
+    throttled_periods: int
+
+    def since(self, earlier: "Quota") -> "Quota":
+        periods = self.periods - earlier.periods
+        throttled = self.throttled_periods - earlier.throttled_periods
+        return replace(self, periods=periods, throttled_periods=throttled)
+
+
+@dataclass(frozen=True)
 class Cgroup:
-    """A limit on any ancestor binds too, so each figure is taken over the whole chain."""
+    """The control group of a process. Each figure also covers its ancestors, whose limits bind."""
 
     root: Path = ROOT
+    pid: int | Literal["self"] = "self"
 
-    def cpu_quota(self) -> float | None:
-        """How many CPUs' worth of time this job may use."""
+    def quotas(self) -> list[Quota]:
         quotas = []
         for folder in self._chain("cpu"):
             v1 = [read_text(folder / f"cpu.cfs_{name}_us") or "" for name in ("quota", "period")]
             quota, period = (read_text(folder / "cpu.max") or "").split() or v1
             if quota.isdigit():
-                quotas.append(int(quota) / int(period))
-        return min(quotas, default=None)
+                stat = read_counters(folder / "cpu.stat")
+                counts = stat.get("nr_periods", 0), stat.get("nr_throttled", 0)
+                quotas.append(Quota(folder, int(quota) / int(period), *counts))
+        return quotas
+
+    def cpu_quota(self) -> float | None:
+        """How many CPUs' worth of time this job may use."""
+        return min((quota.cpus for quota in self.quotas()), default=None)
 
     def throttled_periods(self) -> tuple[int, int]:
         """How many scheduling periods were cut short by the quota, and how many there were."""
@@ -57,10 +79,12 @@ class Cgroup:
         return min(free, default=None)
 
     def _chain(self, controller: str) -> list[Path]:
-        lines = (read_text(self.root / "proc/self/cgroup") or "").splitlines()
+        lines = (read_text(self.root / f"proc/{self.pid}/cgroup") or "").splitlines()
         paths = {name: path for line in lines for name, path in _memberships(line)}
         hierarchy = controller if controller in paths else ""
         own = Path(paths.get(hierarchy, "/").lstrip("/"))
+        if ".." in own.parts and self.pid != "self":  # It lies outside what this container sees.
+            return []
         # In a container the mount starts at its own group, so the deeper folders may not exist.
         return [self.root / "sys/fs/cgroup" / hierarchy / part for part in (own, *own.parents)]
 

@@ -33,11 +33,12 @@ def _instance(
         named = {"auto": None, "cores": topology.within_quota(len(cores), instances)}
         return named[setting] if isinstance(setting, str) else setting
 
-    command = _numactl(cpus if bound else None, memory)
+    command = numactl_line(cpus if bound else None, memory)
     return Instance(cpus, memory, command, threads(settings.intra_op), threads(settings.inter_op))
 
 
-def _numactl(cpus: Ids | None, memory: Memory) -> tuple[str, ...]:
+def numactl_line(cpus: Ids | None, memory: Memory) -> tuple[str, ...]:
+    """The words that bind a program to these CPUs and this memory; none if nothing is bound."""
     # --cpunodebind is never used: it fails on a node without memory, and narrows silently.
     options = [f"--physcpubind={format_list(cpus)}"] if cpus else []
     if memory.nodes:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
-from numabench.machine.ids import Ids
+from numabench.machine.ids import Ids, format_list
 from numabench.machine.topology import Gpu
 from numabench.scenario.settings import Settings
 from numabench.workloads.frameworks import TENSORFLOW
@@ -31,6 +31,9 @@ class Notice:
 class Memory:
     policy: Literal["default", "bind", "interleave", "preferred"] = "default"
     nodes: Ids = frozenset()
+
+    def __str__(self) -> str:
+        return f"{self.policy}:{format_list(self.nodes)}" if self.nodes else self.policy
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Looking at a trial's processes from outside, so that it costs the workload nothing."""
+"""Reading the memory, CPU time and placement of processes from `/proc`."""
 
 import os
 import re
@@ -20,6 +20,8 @@ from numabench.worker.process_tree import descendants_of
 MIB = 2**20
 T = TypeVar("T")
 P = TypeVar("P", psutil.Process, int)
+_CPU_FIELD = 36
+"""Of the fields of `stat` that follow the name; proc(5) has it as the 39th of all."""
 _POLICY = re.compile(r"(bind|interleave|prefer)[^:]*:([\d,-]+)")
 _MAPPING = re.compile(r"\S+ (.+?)((?: file=.*| heap| stack)?(?: huge)?) anon=(\d+) (.*)=(\d+)")
 _NODE_PAGES = re.compile(r"N(\d+)=(\d+)")
@@ -33,7 +35,7 @@ class Footprint:
 
 
 def each(processes: Iterable[P], read: Callable[[P], T]) -> Iterator[T]:
-    """Any process may end at any moment."""
+    """Read each process, and pass over those that have ended meanwhile."""
     for process in processes:
         try:
             yield read(process)
@@ -42,13 +44,13 @@ def each(processes: Iterable[P], read: Callable[[P], T]) -> Iterator[T]:
 
 
 def descendants(process: psutil.Process) -> list[psutil.Process]:
-    """psutil's own `children` reads all of /proc, which hundreds of instances cannot afford."""
+    """Its children and theirs. psutil's `children` reads all of /proc, which is far slower."""
     found = list(each(descendants_of(process.pid), psutil.Process))
     return found if process.is_running() else []  # Or else its id may have passed to a stranger.
 
 
 def read_footprint(processes: list[psutil.Process]) -> Footprint:
-    """The largest process whole, and of the others only what they do not share."""
+    """Their memory together: all of the largest's, and what each other does not share."""
     sizes = dict(each(processes, lambda process: (process, process.memory_info())))
     if not sizes:
         return Footprint()
@@ -83,6 +85,15 @@ def read_placement(processes: list[psutil.Process]) -> Placement | None:
     )
 
 
+def pages_by_policy(placement: Placement) -> list[Pages]:
+    others = placement.other_pages
+    rest = {
+        node: mib - sum(part.mib.get(node, 0) for part in others)
+        for node, mib in placement.anonymous_mib.items()
+    }
+    return [Pages(placement.memory or Memory(), rest), *others]
+
+
 def read_affinities(processes: list[psutil.Process]) -> dict[int, Ids]:
     """The CPUs that each thread of these processes may run on, by the thread's id."""
     threads = [thread for own in each(processes, _threads_of) for thread in own]
@@ -93,10 +104,15 @@ def _threads_of(process: psutil.Process) -> list[int]:
     return [int(thread.name) for thread in Path(f"/proc/{process.pid}/task").iterdir()]
 
 
-def is_running(thread: int) -> bool:
-    """Whether a thread is on a CPU, or waiting for one."""
+def running_on(thread: int) -> int | None:
+    """The CPU that a thread is on or is waiting for, or `None` if it sleeps or has ended."""
     stat = read_text(Path(f"/proc/{thread}/task/{thread}/stat")) or ""
-    return stat.rpartition(") ")[2].startswith("R")
+    fields = stat.rpartition(") ")[2].split()
+    return int(fields[_CPU_FIELD]) if fields[:1] == ["R"] else None
+
+
+def is_running(thread: int) -> bool:
+    return running_on(thread) is not None
 
 
 def own_memory_policy() -> Memory:

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.bench import by_name, require, warnings_of
+from tests.support.bench import NUMABENCH, REPOSITORY, by_name, require, warnings_of
 from tests.support.invented import invent
 from tests.support.machines import machine
 from tests.support.own_files import save_onnx
-from tests.support.stored import command
 
 pytestmark = pytest.mark.rig
 MEASURE = {"rounds": 1, "min_time": 0.1, "confirm": False, "timeout": "10m"}
@@ -151,18 +150,48 @@ def test_a_narrowed_cpuset(bench, guest):
     assert bench.summary()["machine"]["tuning"]["cpu_quota"] == 2.5
 
 
-def test_each_instance_of_an_exported_server_is_on_its_own_node(bench, capsys):
-    """The run is an invented one, on a machine of the guest's shape."""
+@pytest.fixture
+def served(tmp_path):
+    """What served_in_guest.py found. The run is invented, on a machine of the guest's shape."""
     require(shutil.which("qemu-system-x86_64"), "needs QEMU: make rigs")
-    model = save_onnx(str(bench.folder / "m.onnx"), {"x": ("float32", ["batch", 4])})
+    folder = tmp_path
+    model = save_onnx(str(folder / "m.onnx"), {"x": ("float32", ["batch", 4])})
     base = {"model": model, "instances": "per-node", "memory": "local"}
     run = invent({"name": "model", "base": base}, topology=machine(cores=2, adjacent=True))
-    command(capsys, "export", run.stored(bench.out).folder, "--format=server", "-o", "server")
+    export = ["export", run.stored(folder / "out").folder, "--format=server", "-o", "server"]
+    subprocess.run([*NUMABENCH, *export], cwd=folder, check=True)
     path = f"PATH={Path(sys.executable).parent}:/usr/sbin:/usr/bin:/sbin:/bin"
     rig, script = (Path(__file__).with_name(name) for name in ("numa-guest", "served_in_guest.py"))
-    places = json.loads(subprocess.check_output([rig, "--", "env", path, "python", script]))
-    assert places == {
+    inside = ["env", path, f"PYTHONPATH={REPOSITORY}", "python", script]
+    return json.loads(subprocess.check_output([rig, "--write", folder, "--", *inside], cwd=folder))
+
+
+def test_an_exported_server_is_placed_as_planned_and_inspect_tells_good_from_bad(served):
+    assert_inspected(served["inspected"])
+    assert served["places"] == {
         "model_server.front 2": {"cpus": [0, 1, 2, 3], "nodes": ["0"]},
         "model_server.instance 0": {"cpus": [0, 1, 2, 3], "nodes": ["0"]},
         "model_server.instance 1": {"cpus": [4, 5, 6, 7], "nodes": ["1"]},
     }
+
+
+def assert_inspected(jobs):
+    codes = {name: [one["code"] for one in job["findings"]] for name, job in jobs.items()}
+    assert codes == {
+        "far": ["remote-memory"],
+        "near": [],
+        "interleaved": [],
+        "far-file": [],
+        "idle-thread-near": ["remote-memory"],
+        "idle-thread-far": [],
+        "quota": ["throttled"],
+        "server": [],
+    }
+    far, server = jobs["far"], jobs["server"]
+    assert (far["threads"], far["cpus"]) == (1, "0-3")
+    assert 64 < far["memory_mib"]["1"] < 80
+    assert far["findings"][0]["message"].endswith("numactl --physcpubind=0-3 --membind=0 COMMAND")
+    shares = [jobs[name]["local_share"] for name in ("far", "near", "interleaved", "server")]
+    assert shares == pytest.approx([0, 1, 0.5, 1], abs=0.06)
+    assert sorted(one["cpus"] for one in server["processes"]) == ["0-3", "0-3", "0-7", "4-7"]
+    assert jobs["quota"]["cpu_quota"] == 0.1

@@ -8,6 +8,7 @@ from numabench.machine.ids import format_list
 from numabench.machine.topology import Topology
 from numabench.plan.memory import local_nodes
 from numabench.plan.records import Instance, Memory, Planned
+from numabench.readback.procfs import pages_by_policy
 from numabench.store.records import Header, Pages, Placement, Trial
 
 # The loader places a few pages before the policy is set, and huge pages interleave coarsely.
@@ -86,30 +87,21 @@ def _fault(instance: Instance, placement: Placement, header: Header) -> str | No
     asked = instance.memory if instance.memory.nodes else header.inherited_memory
     allowance = max(_STRAY_MIB, _STRAY_SHARE * sum(placement.anonymous_mib.values()))
     # A policy of the workload's own is no fault, as long as its pages lie where they should.
-    own = [part for part in _by_policy(placement) if part.memory != asked]
+    own = [part for part in pages_by_policy(placement) if part.memory != asked]
     excess = _excess_mib(own, asked, instance, header.host.topology)
     if sum(excess.values()) > allowance:
         policy = max(own, key=lambda part: sum(part.mib.get(node, 0) for node in excess)).memory
         return (
-            f"part of its memory was under the policy {_words(policy)}, not {_words(asked)}, "
+            f"part of its memory was under the policy {policy}, not {asked}, "
             f"which put {sum(excess.values()):.0f} MiB too much on node {format_list(excess)}"
         )
     stray = {n: mib for n, mib in placement.anonymous_mib.items() if n not in asked.nodes}
     if asked.policy in ("bind", "interleave") and sum(stray.values()) > allowance:
         return (
             f"{sum(stray.values()):.0f} MiB of its memory lay on node {format_list(stray)}, "
-            f"outside {_words(asked)}"
+            f"outside {asked}"
         )
     return None
-
-
-def _by_policy(placement: Placement) -> list[Pages]:
-    others = placement.other_pages
-    rest = {
-        node: mib - sum(part.mib.get(node, 0) for part in others)
-        for node, mib in placement.anonymous_mib.items()
-    }
-    return [Pages(placement.memory or Memory(), rest), *others]
 
 
 def _excess_mib(
@@ -128,7 +120,3 @@ def _excess_mib(
     most_mib = held.total() / (len(nodes) if asked.policy == "interleave" else 1)
     excess = {node: mib - most_mib if node in nodes else mib for node, mib in held.items()}
     return {node: mib for node, mib in excess.items() if mib > 0}
-
-
-def _words(memory: Memory) -> str:
-    return f"{memory.policy}:{format_list(memory.nodes)}" if memory.nodes else memory.policy
