@@ -104,7 +104,7 @@ class GraphSource:
         return self._capture(weights=False)
 
     def _capture(self, weights: bool) -> list[Graph]:
-        with temporary_folder() as folder, _live([self]) as (trial,):
+        with temporary_folder() as folder, _live([self], Can.SHOW_GRAPH) as (trial,):
             files = graph_files(Path(folder), "graph")
             if not trial.capture_graph(files, weights=weights):
                 raise NumabenchError(f"{self}: it runs no TensorFlow graph; use a tf.function")
@@ -152,18 +152,18 @@ def _without_stderr() -> Iterator[None]:
 
 
 @contextmanager
-def _live(sources: Sequence[GraphSource]) -> Iterator[list[LiveTrial]]:
+def _live(sources: Sequence[GraphSource], wanted: Can) -> Iterator[list[LiveTrial]]:
     topology = read_topology()
     try:
         with ExitStack() as stack:
             trials = []
             for one in sources:
                 planned, directory = one.planned()
+                if not planned.settings.can(wanted):
+                    raise NumabenchError(_refusal(one, planned, wanted))
                 [variant] = Preparer(directory, topology, lambda *_: None).prepare([planned])
                 if variant.status != "ok":
                     raise NumabenchError(f"{one} cannot run here: {variant.reason}")
-                if not variant.settings.can(Can.PROFILE):
-                    raise NumabenchError(_without_graph(one, variant))
                 trials += stack.enter_context(
                     resident(
                         [replace(variant, settings=variant.settings.reset("server"))],
@@ -176,17 +176,22 @@ def _live(sources: Sequence[GraphSource]) -> Iterator[list[LiveTrial]]:
         raise NumabenchError(f"{' and '.join(map(str, sources))}: {error}") from None
 
 
-def _without_graph(source: GraphSource, variant: Planned) -> str:
+def _refusal(source: GraphSource, variant: Planned, wanted: Can) -> str:
     if variant.settings.command:
         return f"{source} is a command; give 'file.py:function' instead"
-    what = variant.settings.ruled_out_by(Can.PROFILE)
+    what = variant.settings.ruled_out_by(wanted)
+    if wanted is Can.PROFILE:
+        return (
+            f"{source}: the ops of {what} cannot be timed; give a variant that TensorFlow, ONNX "
+            "Runtime or OpenVINO runs"
+        )
     return f"{source}: {what} runs no TensorFlow graph; give a variant that TensorFlow runs"
 
 
 def profile(sources: Sequence[GraphSource]) -> list[list[OpTime]]:
     """The sources take turns, so that drift touches them alike. A run keeps what was found."""
     samples: list[dict[tuple[str, str], list[float]]] = [defaultdict(list) for _ in sources]
-    with _live(sources) as trials:
+    with _live(sources, Can.PROFILE) as trials:
         for _ in range(_PROFILES):
             for trial, own in zip(trials, samples, strict=True):
                 for name, op, ms in trial.inspect(Profile(_STEPS)):

@@ -10,6 +10,7 @@ from pathlib import Path
 from numabench.analysis.capacity import predicted_capacities
 from numabench.analysis.checks.serving import load_test_message
 from numabench.analysis.evidence import Evidence
+from numabench.analysis.ranking.decision import decide
 from numabench.analysis.scheduling.agenda import Agenda
 from numabench.analysis.scheduling.costs import round_cost
 from numabench.analysis.scheduling.load_tests import kept_for_load_tests_s, next_load_test
@@ -197,7 +198,21 @@ class RoundLoop:
             confirming=confirming,
             stage=scheduled.stage,
             capacities=predicted_capacities(self.evidence.samples),
+            deciding=self._deciding(scheduled),
         )
+
+    def _deciding(self, scheduled: Round) -> set[str]:
+        """The variants to explain. Checks, searches and bisections spend no time on that."""
+        run = self.writer.run
+        if scheduled.stage or run.header.check or run.search.proposals:
+            return set()
+        if scheduled.confirming or run.measure.rounds == 1:
+            return set(scheduled.names)
+        standings = decide(self.evidence).standings.values() if run.rounds else ()
+        eligible = [one for one in standings if one.eligible]
+        eligible.sort(key=lambda one: one.gain.value if one.gain else 1)
+        leaders = {one.baseline: one.name for one in eligible}
+        return {*leaders.values(), *(run.variants[name].baseline for name in scheduled.names)}
 
     def _end_round(self) -> None:
         refuse_edited_files(self.writer.run, self._directory)

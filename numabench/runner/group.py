@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,6 +15,7 @@ from typing import Protocol
 
 from numabench.machine.noise import Noise, read_clock_mhz, read_noise
 from numabench.plan.records import Planned
+from numabench.runner.explainer import Explainer
 from numabench.runner.launcher import Launcher
 from numabench.runner.own_files import OwnFiles
 from numabench.runner.processes.failures import (
@@ -65,6 +66,8 @@ class RoundPlan:
     """The stage of a search, whose rounds choose what to prove and prove nothing themselves."""
     capacities: Mapping[str, float] = field(default_factory=dict)
     """The requests a second that earlier rounds predict for each variant of `rate: max`."""
+    deciding: Collection[str] = ()
+    """The baselines and likely winners, if the run is to explain their speed."""
 
 
 class BaselineFailedError(Exception):
@@ -86,6 +89,7 @@ class LiveGroup:
         launcher: Launcher,
         writer: Writer,
         observer: Observer,
+        explainer: Explainer,
         seed: float,
     ) -> None:
         self.live: list[LiveTrial] = []
@@ -93,6 +97,7 @@ class LiveGroup:
         self._launcher = launcher
         self._writer = writer
         self._observer = observer
+        self._explainer = explainer
         self._random = Random(seed)
         self._own_files = OwnFiles(writer.run, launcher.directory)
         self._cpus = writer.run.header.host.topology.allowed_cpus
@@ -205,6 +210,7 @@ class LiveGroup:
         self._each(LiveTrial.read_answers)
         self._each(self._load_cards)
         self._each(self._capture_graph)
+        self._each(self._explain)
         self._each(self._note_written)
         self._each(self._check_files)
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
@@ -272,6 +278,10 @@ class LiveGroup:
             with suppress(InspectionError):
                 trial.capture_graph(graph_files(self._writer.run.folder, variant.name))
 
+    def _explain(self, trial: LiveTrial) -> None:
+        if self._round_plan.deciding and self._in_time:
+            self._explainer.inspect(trial, self._round_plan.deciding)
+
     def _note_written(self, trial: LiveTrial) -> None:
         if side := side_of(trial.variant, self._launcher.directory):
             self._launcher.writers.add(side, trial.used_files())
@@ -332,6 +342,8 @@ class LiveGroup:
 
     def record(self, schedule: str) -> Group:
         trials = self._launcher.answers.checked(self._records, self._writer.run)
+        deciding, deadline = self._round_plan.deciding, self._round_plan.length.deadline
+        peaks = self._explainer.peaks(trials, deciding, deadline)
         return Group(
             round=self._round_plan.number,
             schedule="exclusive" if self._ran_unbroken else schedule,
@@ -344,6 +356,7 @@ class LiveGroup:
             began_at=time.time() - (time.monotonic() - self._began),
             modules=self._own_files.modules,
             data_files=self._own_files.data,
+            peaks=peaks,
         )
 
     def close(self) -> None:

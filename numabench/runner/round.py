@@ -12,6 +12,7 @@ from numabench.queueing.load_test import LoadTestPlan
 from numabench.readback import procfs
 from numabench.runner import group_size
 from numabench.runner.answers import Answers
+from numabench.runner.explainer import Explainer
 from numabench.runner.gpus import usage_checks
 from numabench.runner.group import BaselineFailedError, CrowdedError, LiveGroup, Observer, RoundPlan
 from numabench.runner.group_size import ResourceNeed
@@ -38,6 +39,7 @@ class Runner:
         self._launcher = Launcher(
             directory, writer.run.folder, topology, Answers(writer.run), limit_s
         )
+        self._explainer = Explainer(writer.run)
         self._needs: dict[str, ResourceNeed] = {}
         self._step_s: dict[str, float] = {}
         self._solitary: set[str] = set()
@@ -88,7 +90,9 @@ class Runner:
         self._warn_of_other_processes([baseline, *dealt])
         self._launcher.parents.begin_group([baseline, *dealt[:size]], round_plan.length.deadline)
         seed = self._random.random()
-        group = LiveGroup(round_plan, self._launcher, self._writer, self._observer, seed)
+        group = LiveGroup(
+            round_plan, self._launcher, self._writer, self._observer, self._explainer, seed
+        )
         try:
             if round_plan.schedule == "interleaved" and self._admit(
                 group, baseline, waiting, size, round_plan

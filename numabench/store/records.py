@@ -1,5 +1,6 @@
 """The raw records of a run. A change here must keep every stored run readable."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -338,6 +339,32 @@ class GraphFacts:
 
 
 @dataclass(frozen=True)
+class Work:
+    """What one step of one instance must compute and read, as `workloads.work` counts it."""
+
+    flop: float
+    read_bytes: float
+    types: tuple[str, ...]
+
+    def read_mib(self, instances: int) -> float:
+        """What so many instances read, rounded down so that like amounts can share a `Peak`."""
+        mib = max(instances * self.read_bytes / 2**20, 1)
+        return float(round(2 ** (math.floor(4 * math.log2(mib)) / 4), 1))
+
+
+@dataclass(frozen=True)
+class Peak:
+    """The most that a binding's CPUs computed in float32, and read of this much data."""
+
+    binding: str
+    read_mib: float
+    gflop_per_s: float
+    gb_per_s: float
+    seconds: float
+    """The time that measuring it took."""
+
+
+@dataclass(frozen=True)
 class GpuLoad:
     """A card while one trial kept it busy."""
 
@@ -411,6 +438,10 @@ class Trial:
     """The CPUs that one instance kept busy, leaving out the time between requests and epochs."""
     files_listed: bool = True
     """Whether the files that it used are known. Only Python processes list theirs."""
+    work: Work | str | None = None
+    """In place of a count, this may be the reason why there is none."""
+    op_ms: dict[str, float] | None = None
+    """The time of each type of op in a step, from a profile of a variant that decides the run."""
 
     @property
     def has_own_step(self) -> bool:
@@ -440,6 +471,8 @@ class Group:
     """A digest of each of the user's modules that its trials were the first to import."""
     data_files: dict[str, str] = field(default_factory=dict)
     """The same for the other files that they read."""
+    peaks: tuple[Peak, ...] = ()
+    """They were measured after its trials had ended."""
     kind: Literal["group"] = "group"
 
 

@@ -43,6 +43,7 @@ class Run:
         """A digest of each of the user's modules that a trial has imported."""
         self.data_files: dict[str, str] = {}
         """The same for the other files that a trial has read."""
+        self.peaks: list[records.Peak] = []
         self.rounds = 0
         """The number of finished rounds, without the confirming ones."""
         self.elapsed_s = 0.0
@@ -60,6 +61,7 @@ class Run:
                 self._pending.append(record)
                 self.modules |= record.modules
                 self.data_files |= record.data_files
+                self.peaks += record.peaks
             case records.RoundEnd():
                 racing = [group for group in self._pending if not group.confirming]
                 self.rounds += bool(racing)

@@ -57,6 +57,8 @@ class RecordChecker:
             yield f"it is of round {group.round}, where round {run.next_round} should come"
         if not 0 < group.trial_s < math.inf or not 0 < group.wall_s < math.inf:
             yield "its lengths of time are not positive"
+        if not all(0 < x < math.inf for p in group.peaks for x in (p.gflop_per_s, p.gb_per_s)):
+            yield "it has a peak that is not positive"
         self._may_skip = False
 
     def _step_faults(self, series: Series) -> Iterator[str]:

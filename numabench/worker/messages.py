@@ -192,6 +192,11 @@ class CaptureGraph(Message):
 
 
 @dataclass
+class CountWork(Message):
+    """The result is a `workloads.work.Work`."""
+
+
+@dataclass
 class Profile(Message):
     steps: int
 
@@ -224,7 +229,7 @@ class Export(Message):
 
 @dataclass
 class Inspected(Message):
-    """The reply to `CaptureGraph`, `Convert`, `Export` and the orders about profiles."""
+    """The reply to an order that is not about timed steps, such as `CaptureGraph`."""
 
     result: Any = None
     error: str | None = None

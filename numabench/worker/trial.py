@@ -25,6 +25,7 @@ from numabench.worker.messages import (
     CaptureGraph,
     Channel,
     Convert,
+    CountWork,
     Export,
     Failed,
     Inspected,
@@ -47,6 +48,7 @@ from numabench.workloads.kinds import KINDS
 from numabench.workloads.runtimes.registry import is_installed
 from numabench.workloads.spec import Spec, UnsupportedError, Workload
 from numabench.workloads.user_code import seed_pytorch
+from numabench.workloads.work import save_work
 
 _QUOTED_STACK = re.compile(r'^(  File ".*|Detected at node .*|<stack traces.*)$', re.MULTILINE)
 
@@ -235,6 +237,8 @@ def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -
     try:
         if isinstance(order, CaptureGraph):
             return Inspected(workload.capture_graph(order.paths, order.xla, order.weights))
+        if isinstance(order, CountWork):
+            return Inspected(workload.count_work())
         if isinstance(order, Profile):
             return Inspected(workload.profile(order.steps))
         if isinstance(order, Export):
@@ -247,7 +251,10 @@ def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -
         folder = backends.convert(
             workload, specs, Path(order.cache), lambda doing: channel.send(Progressed(doing))
         )
+        if not KINDS[Source(spec.source)].own_runtime:
+            save_work(folder, workload.count_work)
         return Inspected(str(folder))
     except Exception as error:
-        traceback.print_exc()
+        if not isinstance(error, NumabenchError):
+            traceback.print_exc()
         return Inspected(error=" ".join(str(error).split())[:600] or type(error).__name__)

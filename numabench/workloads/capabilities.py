@@ -37,8 +37,12 @@ class Can(Flag):
     """Its training step shows each op, so that tensors can be swapped out between them."""
     CONVERT = auto()
     """It can be converted for a runtime that does not read it as it is."""
+    SHOW_GRAPH = auto()
+    """numabench can capture its TensorFlow graph."""
     PROFILE = auto()
-    """numabench can capture its graph, and time its ops."""
+    """numabench can time its ops."""
+    COUNT_WORK = auto()
+    """numabench can count the arithmetic of its step, and the bytes that the step reads."""
     SHOW_ANSWER = auto()
     """numabench sees what it computes."""
     TAKE_ARGS = auto()

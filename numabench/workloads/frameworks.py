@@ -25,7 +25,8 @@ class Framework(Capabilities):
 ANY_PROGRAM = (
     EVERYTHING
     & ~TAKE_THREADS
-    & ~(Can.OVERLAP_OPS | Can.TAKE_TENSORFLOW_OPTIONS | Can.READ_DATASETS | Can.PROFILE)
+    & ~(Can.OVERLAP_OPS | Can.TAKE_TENSORFLOW_OPTIONS | Can.READ_DATASETS)
+    & ~(Can.SHOW_GRAPH | Can.PROFILE | Can.COUNT_WORK)
     & ~(Can.COMPILE_STEP | Can.FREEZE | Can.RETYPE | Can.SWAP | Can.CONVERT | Can.REPLICATE)
 )
 """What needs no help from a framework."""

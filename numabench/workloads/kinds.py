@@ -28,7 +28,7 @@ class Kind(Capabilities):
 
 
 _STEPPED = Can.SERVE | Can.SHARE_WORK | Can.SHOW_ANSWER
-_MODEL = _STEPPED | TAKE_THREADS | Can.TAKE_BATCH | Can.RESIZE | Can.TAKE_INPUTS
+_MODEL = _STEPPED | TAKE_THREADS | Can.TAKE_BATCH | Can.RESIZE | Can.TAKE_INPUTS | Can.PROFILE
 _IN_TENSORFLOW = (
     TAKE_THREADS
     | Can.OVERLAP_OPS
@@ -36,7 +36,8 @@ _IN_TENSORFLOW = (
     | Can.USE_GPU
     | Can.FIND_LARGEST_BATCH
 )
-_GRAPH = _MODEL | _IN_TENSORFLOW | Can.COMPILE_STEP | Can.REPLICATE | Can.CONVERT | Can.PROFILE
+_COUNTED = _MODEL | Can.COUNT_WORK
+_GRAPH = _COUNTED | _IN_TENSORFLOW | Can.COMPILE_STEP | Can.REPLICATE | Can.CONVERT | Can.SHOW_GRAPH
 _VARIABLES = Can.TRAIN | Can.FREEZE
 _KERAS_MODEL = _GRAPH | _VARIABLES | Can.RETYPE | Can.SWAP
 _PROGRAM = _IN_TENSORFLOW | Can.TRAIN | Can.TAKE_BATCH | Can.TAKE_ARGS | Can.READ_DATASETS
@@ -62,7 +63,7 @@ KINDS = {
         has_versions=True,
     ),
     Source.ONNX: Kind(
-        "an ONNX file", _MODEL, is_saved=True, lists_inputs=True, own_runtime="onnxruntime"
+        "an ONNX file", _COUNTED, is_saved=True, lists_inputs=True, own_runtime="onnxruntime"
     ),
     Source.TFLITE: Kind(
         "a LiteRT file",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numabench.errors import NumabenchError
 from numabench.workloads.answers.cases import About
+from numabench.workloads.work import UncountedError, Work
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -20,6 +21,8 @@ SEED = 0
 LogProgress = Callable[[str], None]
 Fields = dict[str, Any]
 """The fields of one of the records in `store.records`, which a trial cannot import."""
+OpTimes = list[tuple[str, str, float]]
+"""The name, type and milliseconds of each op."""
 
 
 class UnsupportedError(Exception):
@@ -113,9 +116,13 @@ class Workload:
         """Save the graph before and after optimisation, if there is one, and describe it."""
         return None
 
-    def profile(self, steps: int) -> list[tuple[str, str, float]]:
-        """The name, type and milliseconds per step of each op."""
+    def profile(self, steps: int) -> OpTimes:
+        """The time that each op takes in a step, over this many."""
         raise NumabenchError("it runs no op in TensorFlow's runtime, so there is none to profile")
+
+    def count_work(self) -> Work:
+        """Count what one step computes and reads."""
+        raise UncountedError("its step is not a model's graph, so its ops are not counted")
 
 
 class Backend(Protocol):

@@ -10,7 +10,7 @@ from typing import Any
 
 from numabench.errors import NumabenchError, unknown
 from numabench.workloads.answers.recorder import Recorder
-from numabench.workloads.spec import Fields, Spec, Workload
+from numabench.workloads.spec import Fields, OpTimes, Spec, Workload
 from numabench.workloads.tensorflow import internals
 from numabench.workloads.user_code import import_file, seed
 
@@ -50,7 +50,7 @@ class OwnStep(Workload):
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         return self._as_inspected().capture_graph(paths, xla, weights)
 
-    def profile(self, steps: int) -> list[tuple[str, str, float]]:
+    def profile(self, steps: int) -> OpTimes:
         return self._as_inspected().profile(steps)
 
     def _as_inspected(self) -> Workload:

@@ -12,7 +12,7 @@ from numabench.store.records import WAITING_SHARE
 
 _STARTING = ("build", "trace", "compile")
 _IN_EVERY_TRIAL = ("warm-up", "probe", "profile")
-_IN_A_FIRST_TRIAL = ("answer", "graph", "telemetry", "watch")
+_IN_A_FIRST_TRIAL = ("answer", "graph", "count", "telemetry", "watch")
 _HANDLING_S = 0.15
 """Forking a trial, reading its pages from outside and ending it, which no span covers."""
 _MOST_STRETCH = 2

@@ -10,6 +10,7 @@ from numabench.analysis.checks.gpu_usage import GpuSummary
 from numabench.analysis.checks.graph_changes import GraphSummary
 from numabench.analysis.checks.placement import PlacementSummary
 from numabench.analysis.checks.trust import Fault
+from numabench.analysis.roofline import Roofline
 from numabench.analysis.stats.intervals import Interval, Verdict
 from numabench.analysis.training.input_wait import InputSummary
 from numabench.analysis.training.ranks import RankSummary
@@ -108,6 +109,10 @@ class ResourceUse:
     peak_gpu_mib: float | None = None
     gpus: list[GpuSummary] = field(default_factory=list)
     instances: tuple[InstanceSummary, ...] = ()
+    items_per_cpu_s: Interval | None = None
+    roofline: Roofline | None = None
+    no_roofline: str | None = None
+    """Why a variant that was measured has none."""
 
 
 @dataclass(frozen=True)

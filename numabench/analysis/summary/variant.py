@@ -12,10 +12,11 @@ from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
 from numabench.analysis.ranking.decision import Decision, deciding_variants
 from numabench.analysis.ranking.standings import Standing
+from numabench.analysis.roofline import roofline_of
 from numabench.analysis.samples import Sample
 from numabench.analysis.scheduling.scheduler import seconds_for
 from numabench.analysis.settings_applied import with_frameworks_seen, without_effect
-from numabench.analysis.stats.intervals import Interval, rounds_to_clear, steps_needed
+from numabench.analysis.stats.intervals import Interval, mean_of, rounds_to_clear, steps_needed
 from numabench.analysis.summary.fields import (
     Comparison,
     ConfirmedRate,
@@ -50,7 +51,7 @@ def summarise_variant(variant: Planned, evidence: Evidence, decision: Decision) 
     return VariantSummary(
         **vars(identity),
         **vars(_timing(variant.name, evidence, intervals, standing.risk)),
-        **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value)),
+        **vars(_resource_use(variant, evidence, intervals["peak_rss_mib"].value, standing.risk)),
         **vars(_training(variant, evidence)),
         **vars(_comparison(standing, evidence, decision)),
         **vars(_verification(variant, evidence, standing)),
@@ -148,9 +149,12 @@ def _confirmed_rate(test: LoadTest | None) -> ConfirmedRate | None:
     )
 
 
-def _resource_use(variant: Planned, evidence: Evidence, peak_rss_mib: float) -> ResourceUse:
+def _resource_use(
+    variant: Planned, evidence: Evidence, peak_rss_mib: float, risk: float
+) -> ResourceUse:
     samples, run = evidence.representative(variant.name), evidence.run
     gpus = summarise_gpus(variant, evidence.samples[variant.name])
+    roofline = roofline_of(variant, evidence)
     return ResourceUse(
         cpu_use=fmean(sample.trial.cpu_use for sample in samples),
         peak_rss_mib=peak_rss_mib,
@@ -158,7 +162,16 @@ def _resource_use(variant: Planned, evidence: Evidence, peak_rss_mib: float) -> 
         peak_gpu_mib=max(filter(None, (gpu.peak_mib for gpu in gpus)), default=None),
         gpus=gpus,
         instances=tuple(_instance(variant, samples, n, run) for n in range(len(variant.instances))),
+        items_per_cpu_s=_items_per_cpu_s(samples, risk),
+        roofline=None if isinstance(roofline, str) else roofline,
+        no_roofline=roofline if isinstance(roofline, str) else None,
     )
+
+
+def _items_per_cpu_s(samples: list[Sample], risk: float) -> Interval | None:
+    """`None` if a trial used less CPU time than the kernel's clock can count."""
+    cpu_s = [one.item_s * one.trial.cpus_in_step * len(one.step_s) for one in samples]
+    return mean_of(cpu_s).inverse().interval(risk) if all(cpu_s) else None
 
 
 def _training(variant: Planned, evidence: Evidence) -> Training:

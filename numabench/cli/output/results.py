@@ -8,7 +8,7 @@ from rich.text import Text
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.cli.output.console import err, out, print_line, print_prose, print_table, warn
 from numabench.plan.records import Notice
-from numabench.report.text import decision, table, words
+from numabench.report.text import decision, roofline, table, words
 from numabench.report.text.names import plain
 from numabench.report.text.recipe import recipe_steps
 from numabench.report.text.tones import TONES
@@ -37,6 +37,8 @@ def show_results(
             _show_recipe(winner, summary)
         if winner and (cost := decision.cost_of_winning(winner, summary)):
             print_prose(plain(cost))
+        if winner and (limit := roofline.limit_of(winner)):
+            print_prose(plain(limit))
         print_prose(plain(sentence), "bold")
     if command := decision.more_command(summary, run):
         print_line(f"{decision.MORE_ADVICE}\n  {command}")

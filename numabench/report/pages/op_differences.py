@@ -1,4 +1,4 @@
-"""Why a variant differs from its baseline: the ops in its graph, and the time that they take."""
+"""Where a variant's time goes, and how its ops and their times differ from its baseline's."""
 
 import shlex
 from collections import defaultdict
@@ -13,9 +13,11 @@ from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError
 from numabench.report.html import Cell
 from numabench.report.text.table import rows
-from numabench.store.folder import file_name
+from numabench.store.folder import profile_file
+from numabench.workloads.capabilities import Can
 
 _MOST_OPS = 12
+_LEAST_SHARE = 0.005
 
 Rows = list[list[str | Cell]]
 
@@ -40,6 +42,39 @@ class Why:
     """What profiles them."""
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    variant: VariantSummary
+    rows: Rows
+    """An op type, its ms in a step, and its share of all ops' time. Empty without a profile."""
+    command: str
+    """What profiles it."""
+
+
+def breakdowns(summary: Summary, evidence: Evidence) -> Iterator[Breakdown]:
+    """The time by op of each winner and baseline, from `graph profile` or else from the run."""
+    folder, by_name = evidence.run.folder, {variant.name: variant for variant in summary.measured}
+    names = (name for baseline, winner in summary.winners.items() for name in (winner, baseline))
+    for variant in (by_name[name] for name in dict.fromkeys(names) if name in by_name):
+        in_run = filter(None, (sample.trial.op_ms for sample in evidence.samples[variant.name]))
+        op_ms = _ms_by_op(folder, variant.name) or next(in_run, {})
+        has_ops = variant.graph or not variant.settings.in_tensorflow
+        if op_ms or (has_ops and variant.settings.can(Can.PROFILE)):
+            command = f"numabench graph profile {shlex.quote(f'{folder}:{variant.name}')}"
+            yield Breakdown(variant, _shares(op_ms), command)
+
+
+def _shares(op_ms: Mapping[str, float]) -> Rows:
+    """The costliest first, and then the rest and the whole, so that the columns add up."""
+    if not (total := sum(op_ms.values())):
+        return []
+    ranked = sorted(op_ms.items(), key=lambda item: -item[1])
+    shown = [(op, ms) for op, ms in ranked[:_MOST_OPS] if ms >= _LEAST_SHARE * total]
+    if rest := ranked[len(shown) :]:
+        shown.append(("(other ops)", sum(ms for _, ms in rest)))
+    return [[op, f"{ms:.3f}", f"{ms / total:.1%}"] for op, ms in (*shown, ("(all ops)", total))]
+
+
 def reasons(summary: Summary, evidence: Evidence) -> Iterator[Why]:
     """Explain each variant whose graph differs from its baseline's, or that was profiled."""
     folder = evidence.run.folder
@@ -59,7 +94,7 @@ def reasons(summary: Summary, evidence: Evidence) -> Iterator[Why]:
 
 
 def _ms_by_op(folder: Path, variant: str) -> dict[str, float]:
-    path = folder / "graphs" / f"{file_name(variant)}.profile.json"
+    path = profile_file(folder, variant)
     try:
         nodes = _PROFILE.validate_json(path.read_bytes()) if path.exists() else []
     except ValidationError:

@@ -11,9 +11,9 @@ from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.report.html import Cell, render
 from numabench.report.pages import machine_diagram
-from numabench.report.pages.op_differences import reasons
+from numabench.report.pages.op_differences import breakdowns, reasons
 from numabench.report.plots.plot import Plot
-from numabench.report.text import decision, facts, gpu_table, table, words
+from numabench.report.text import decision, facts, gpu_table, roofline, table, words
 from numabench.report.text.recipe import RecipeStep
 from numabench.report.text.tones import TONES, Tone
 from numabench.report.timeline.sequence import sequence_of
@@ -71,6 +71,7 @@ def render_page(
             for variant in sorted(variants, key=lambda variant: variant.name not in winners)
         ],
         reasons=list(reasons(summary, evidence)),
+        breakdowns=list(breakdowns(summary, evidence)),
         timeline=as_svg(sequence_of(run)).encode(),
         schedules={group.schedule for group in evidence.groups},
         command=(headline and headline.command) or f"numabench run {shlex.quote(str(scenario))}",
@@ -80,6 +81,7 @@ def render_page(
         gpu_table=gpu_table,
         decision=decision,
         facts=facts,
+        roofline=roofline,
         words=words,
     )
 

@@ -7,7 +7,16 @@ from matplotlib.figure import Figure
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.fields import Summary
-from numabench.report.plots import devices, latency, numa, over_time, sizes, trade_offs, variants
+from numabench.report.plots import (
+    devices,
+    latency,
+    numa,
+    over_time,
+    roofline,
+    sizes,
+    trade_offs,
+    variants,
+)
 from numabench.report.plots.plot import Plot, draw
 from numabench.report.plots.slices import Slices
 
@@ -18,6 +27,7 @@ def draw_plots(summary: Summary, evidence: Evidence) -> list[Plot]:
         draw("latency", latency.against_load, summary, evidence),
         draw("waiting", latency.waiting_and_computing, summary),
         *_in_parts("speedup", parts, lambda part: variants.speedups(part, summary)),
+        draw("roofline", roofline.under_the_roofs, summary),
         draw("devices", devices.side_by_side, slices),
         draw("gpu-feeding", devices.near_and_far, slices),
         draw("placement", numa.placements, slices),

@@ -16,6 +16,8 @@ _RENAMED = {
     "answer": "output check",
     "probe": "read back",
     "graph": "keep graph",
+    "count": "count work",
+    "ops": "time ops",
     "watch": "watch for unfinished work",
 }
 

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -28,11 +29,21 @@ from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
 from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Scope, Settings
-from numabench.store.records import GraphFacts, Span, Trial
+from numabench.store.records import GraphFacts, Span, Trial, Work
 from numabench.store.steps import Seconds
-from numabench.worker.messages import Answer, Answered, CaptureGraph, Inspected, Message
+from numabench.worker.messages import (
+    Answer,
+    Answered,
+    CaptureGraph,
+    CountWork,
+    Inspected,
+    Message,
+    Profile,
+)
 from numabench.worker.used_files import UsedFiles
 from numabench.workloads.capabilities import Can
+
+_PROFILE_S, _MOST_PROFILED_STEPS = 0.15, 10
 
 
 class LiveTrial:
@@ -63,6 +74,8 @@ class LiveTrial:
         self._cpu_use = 0.0
         self._spans: list[Span] = []
         self._graph: GraphFacts | None = None
+        self.work: Work | str | None = None
+        self._op_ms: dict[str, float] | None = None
         self._busy_at_first_s: float | None = None
         self._backlog_s = 0.0
 
@@ -233,10 +246,12 @@ class LiveTrial:
             for meter, own in zip(self.meters, samples, strict=True):
                 meter.load = telemetry.load_of(own, steps_per_s, whole=self.instances[0].whole)
 
-    def inspect(self, order: Message, watch: Callable[[], None] | None = None) -> Any:
+    def inspect(
+        self, order: Message, watch: Callable[[], None] | None = None, doing: str = "graph"
+    ) -> Any:
         # Only the first rank's graph is kept.
         of_others = replace(order, paths=[]) if isinstance(order, CaptureGraph) else order
-        with self.awake("graph"):
+        with self.awake(doing):
             orders = [order, *[of_others] * (len(self._ranks) - 1)]
             reply = self._ask_ranks(orders, Inspected, watch)
         if reply.error:
@@ -248,6 +263,21 @@ class LiveTrial:
         facts = self.inspect(CaptureGraph(paths, xla, weights))
         self._graph = facts and TypeAdapter(GraphFacts).validate_python(facts)
         return self._graph
+
+    def count_work(self) -> None:
+        try:
+            flop, read_bytes, types = self.inspect(CountWork(), doing="count")
+            self.work = Work(flop, read_bytes, tuple(types))
+        except InspectionError as error:
+            self.work = str(error)
+
+    def time_ops(self) -> None:
+        """Profile its first instance, while any others that are no ranks stand idle."""
+        steps = min(math.ceil(_PROFILE_S / self.step_s), _MOST_PROFILED_STEPS)
+        total_ms: dict[str, float] = defaultdict(float)
+        for _, op, ms in self.inspect(Profile(steps), doing="ops"):
+            total_ms[op] += ms
+        self._op_ms = dict(total_ms)
 
     def record(self, store: Callable[[Seconds], int], began: float) -> Trial:
         """`began` is when its group did, on the monotonic clock."""
@@ -277,6 +307,8 @@ class LiveTrial:
             first_epoch=first.first_epoch(),
             files_listed=first.process.used_files_log() is not None,
             graph=self._graph,
+            work=self.work,
+            op_ms=self._op_ms,
             gpus=tuple(meter.record() for meter in self.meters),
             spans=tuple(
                 Span(doing, round(start - began, 4), round(end - began, 4))

@@ -15,6 +15,7 @@ import numpy as np
 from numabench.workloads.answers.cases import About
 from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.spec import Fields, Spec, Workload
+from numabench.workloads.work import Work, load_work
 
 LIBRARY = "model.so"
 TENSORS = "tensors.npz"
@@ -83,6 +84,9 @@ class CompiledModel(Workload):
     def _output(self, name: str, like: Any) -> Any:
         content = ctypes.string_at(self._library.output(name.encode()), like.nbytes)
         return np.frombuffer(content, like.dtype).reshape(like.shape)
+
+    def count_work(self) -> Work:
+        return load_work(self._folder)
 
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         for name, path in zip(("before.pb", "after.pb"), paths):

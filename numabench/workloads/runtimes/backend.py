@@ -7,6 +7,7 @@ import json
 import pickle
 import shutil
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import cycle
@@ -20,7 +21,8 @@ from numabench.workloads.exporting import MODEL_FOLDER, Exported, input_in
 from numabench.workloads.files.parts import parts_of
 from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
-from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
+from numabench.workloads.spec import Fields, OpTimes, Spec, UnsupportedError, Workload
+from numabench.workloads.work import Work, load_work, only_batch
 
 POOLS_FILE = "inputs.pickle"
 """It holds a `Pool` of arrays for each batch size, and never leaves the user's own cache."""
@@ -55,6 +57,7 @@ class RuntimeModel(Workload):
             if is_own_file and hasattr(self, "_run"):
                 cause = f"{cause.rstrip('.')}; {_advice_on_inputs(pools[spec.batch])}"
             raise fault(f"{self._runtime.title} cannot run {spec.model}: {cause}") from error
+        self._model = model
         self.add_note(pools[spec.batch].note)
         self.pool = pools[spec.batch]
         facts_file = Path(spec.converted or "", FACTS_FILE)
@@ -112,6 +115,26 @@ class RuntimeModel(Workload):
     def runtime_effect(self) -> Fields:
         version = sys.modules[self._runtime.module].__version__
         return {"name": self._spec.runtime, "version": version, **self._controls._asdict()}
+
+    def profile(self, steps: int) -> OpTimes:
+        pool = self._pools[self._spec.batch]
+        timed = [index % len(pool) for index in range(steps)]
+        # A runtime prepares for each shape that it meets, so each is run once beforehand.
+        indices = [*dict.fromkeys(pool.first_alike[index] for index in timed), *timed]
+        batches = [self._feed(pool.batch(index)) for index in indices]
+        total_ms: dict[tuple[str, str], float] = defaultdict(float)
+        for run in self._runtime.time_ops(self._model, self._path, batches)[-steps:]:
+            for name, op, ms in run:
+                total_ms[name, op] += ms
+        return [(*op, max(0, ms / steps)) for op, ms in total_ms.items()]
+
+    def count_work(self) -> Work:
+        if Source(self._spec.source) is not Source.ONNX:
+            return load_work(Path(self._spec.converted or ""))
+        from numabench.workloads.runtimes import onnx_counting
+
+        batch = self._feed(only_batch(self._pools[self._spec.batch]))
+        return onnx_counting.count_work(self._path, batch, self.about_answer.precision)
 
     def compute(self, batch: Batch) -> list[Any]:
         arrays = self._run(self._feed(batch))

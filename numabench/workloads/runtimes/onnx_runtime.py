@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
+import tempfile
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source
+from numabench.workloads.inputs.pool import Batch
 from numabench.workloads.runtimes.runtime import Controls, Runtime
+from numabench.workloads.spec import OpTimes
+from numabench.workloads.tensorflow.internals import SCRATCH
 
 _OPSET = 17
+_CALLS = ("Loop", "Scan", "If")
+"""These only run the ops inside them, which have events of their own."""
 _CODE = """\
 import os
 os.environ['ORT_DISABLE_TELEMETRY'] = '1'
@@ -30,7 +37,7 @@ def load_model(path):
 class OnnxRuntime(Runtime):
     title, extra, module, converter = "ONNX Runtime", "onnx", "onnxruntime", "tf2onnx"
     file_name, reads = "model.onnx", (Source.ONNX,)
-    has_inter_op = True
+    has_inter_op = has_profiler = True
 
     def code(self, controls: Controls) -> str:
         mode = "ORT_PARALLEL" if controls.inter_op > 1 else "ORT_SEQUENTIAL"
@@ -65,6 +72,43 @@ class OnnxRuntime(Runtime):
     def read_back(self, model: Any, threads_started: int) -> Controls:
         options = model.get_session_options()
         return Controls(options.intra_op_num_threads, options.inter_op_num_threads, None)
+
+    def time_ops(self, model: Any, path: Path, batches: list[Batch]) -> list[OpTimes]:
+        options, usual = import_onnx_runtime().SessionOptions(), model.get_session_options()
+        for name in ("intra_op_num_threads", "inter_op_num_threads", "execution_mode"):
+            setattr(options, name, getattr(usual, name))
+        return [
+            [
+                (node["name"].removesuffix("_kernel_time"), op, node["dur"] / 1e3)
+                for node in nodes
+                if (op := node["args"]["op_name"]) not in _CALLS
+            ]
+            for nodes in profiled_nodes(path, options, batches)
+        ]
+
+
+def import_onnx_runtime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    return onnxruntime
+
+
+def profiled_nodes(path: Path, options: Any, batches: list[Batch]) -> list[list[dict[str, Any]]]:
+    """Run each batch in a new session, and return the profiler's events of the ops in each run."""
+    with tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH)) as folder:
+        options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
+        session = import_onnx_runtime().InferenceSession(path, options, ["CPUExecutionProvider"])
+        for batch in batches:
+            session.run(None, batch)
+        events = json.loads(Path(session.end_profiling()).read_bytes())
+    runs: list[list[dict[str, Any]]] = [[]]
+    for event in events:  # Each is written when it ends.
+        if event["name"] == "model_run":
+            runs.append([])
+        elif event["name"].endswith("_kernel_time"):
+            runs[-1].append(event)
+    return runs[:-1]
 
 
 def _convert_erfc(graph: Any, node: Any, name: str, _: object) -> None:

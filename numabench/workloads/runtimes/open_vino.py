@@ -2,13 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Any
 
 from numabench.workloads.catalog import Source
+from numabench.workloads.inputs.pool import Batch
 from numabench.workloads.runtimes.runtime import Controls, Runtime
+from numabench.workloads.spec import OpTimes
 
 _TYPES = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+_PROPERTIES = (
+    "INFERENCE_NUM_THREADS",
+    "NUM_STREAMS",
+    "ENABLE_HYPER_THREADING",
+    "ENABLE_CPU_PINNING",
+    "INFERENCE_PRECISION_HINT",
+)
+"""Those that `_LOAD` sets."""
 _IMPORT = """\
 import sys
 sys.modules['openvino_telemetry'] = None  # OpenVINO then uses a stub, which sends nothing.
@@ -36,6 +47,7 @@ class OpenVino(Runtime):
     title, extra, module, converter = "OpenVINO", "openvino", "openvino", "openvino"
     file_name, reads = "model.xml", (Source.ONNX, Source.TFLITE)
     precisions = ("float32", "bfloat16")
+    has_profiler = True
 
     def code(self, controls: Controls) -> str:
         """Further streams would stay idle, since a step is one request."""
@@ -71,3 +83,18 @@ class OpenVino(Runtime):
         )
         names = {short: name for name, short in _TYPES.items()}
         return Controls(threads, int(streams), names[precision.get_type_name()])
+
+    def time_ops(self, model: Any, path: Path, batches: list[Batch]) -> list[OpTimes]:
+        """Its counters are means of all runs so far, so a run's time is the change in their sum."""
+        properties = {name: model.get_property(name) for name in _PROPERTIES} | {"PERF_COUNT": True}
+        profiled = sys.modules[self.module].Core().compile_model(path, "CPU", properties)
+        request, runs = profiled.create_infer_request(), []
+        totals_ms: dict[str, float] = {}
+        for count, batch in enumerate(batches, 1):
+            request.infer(batch, share_inputs=True)
+            nodes = [node for node in request.profiling_info if node.status == node.Status.EXECUTED]
+            before_ms = totals_ms
+            totals_ms = {n.node_name: 1e3 * count * n.real_time.total_seconds() for n in nodes}
+            types = {node.node_name: node.node_type for node in nodes}
+            runs.append([(n, types[n], ms - before_ms.get(n, 0)) for n, ms in totals_ms.items()])
+        return runs

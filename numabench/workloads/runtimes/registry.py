@@ -24,7 +24,13 @@ OWN_RUNTIME = {source: kind.own_runtime for source, kind in KINDS.items() if kin
 _READERS = {Source.ONNX: "onnx", Source.TFLITE: "ai_edge_litert"}
 """The module that reads the signature of each such file."""
 _INFERENCE = (
-    LOADING | Can.SERVE | Can.SHARE_WORK | Can.SHOW_ANSWER | Can.TAKE_BATCH | Can.TAKE_INTRA_OP
+    LOADING
+    | Can.SERVE
+    | Can.SHARE_WORK
+    | Can.SHOW_ANSWER
+    | Can.TAKE_BATCH
+    | Can.TAKE_INTRA_OP
+    | Can.COUNT_WORK
 )
 AHEAD_OF_TIME = Capabilities(
     "a model that is compiled ahead of time", _INFERENCE | Can.COMPILE_STEP | Can.RETYPE
@@ -37,7 +43,8 @@ def runtime_capabilities(name: str) -> Capabilities:
         return FRAMEWORKS[TENSORFLOW]
     runtime = RUNTIMES[name]
     inter_op = Can.TAKE_INTER_OP if runtime.has_inter_op else Can(0)
-    return Capabilities(runtime.title, _INFERENCE | Can.RESIZE | Can.CONVERT | inter_op)
+    profile = Can.PROFILE if runtime.has_profiler else Can(0)
+    return Capabilities(runtime.title, _INFERENCE | Can.RESIZE | Can.CONVERT | inter_op | profile)
 
 
 def runs(name: str, source: Source) -> bool:

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from numabench.workloads.catalog import Source
+from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.spec import OpTimes
 
 INTERFACE_FILE = "model.txt"
 """Beside a converted model, this lists its inputs and outputs."""
@@ -34,6 +36,7 @@ class Runtime(ABC):
     """The files that it runs as they are."""
     precisions: tuple[str, ...] = ("float32",)
     has_inter_op = False
+    has_profiler = False
 
     @abstractmethod
     def code(self, controls: Controls) -> str:
@@ -65,6 +68,13 @@ class Runtime(ABC):
     @abstractmethod
     def read_back(self, model: Any, threads_started: int) -> Controls:
         """`threads_started` is how many threads the process gained by loading the model."""
+
+    def time_ops(self, model: Any, path: Path, batches: list[Batch]) -> list[OpTimes]:
+        """Each op's time in a step on each batch, if the runtime `has_profiler`.
+
+        A profiler is switched on when a model is loaded, so this loads a copy like `model`.
+        """
+        raise NotImplementedError
 
     def serves_any_size(self) -> bool:
         """Whether one loaded model takes batches of changing size at no further cost."""

@@ -18,11 +18,12 @@ from numabench.workloads.inputs.pool import Batch, Pool
 from numabench.workloads.spec import Fields, Spec, UnsupportedError, Workload
 from numabench.workloads.tensorflow import exporting, freezing, state, swapping, training
 from numabench.workloads.tensorflow.devices import HOST, Devices
-from numabench.workloads.tensorflow.graphs import capture
+from numabench.workloads.tensorflow.graphs import capture, counting
 from numabench.workloads.tensorflow.inputs.tensors import make_pool, uses_in_function
 from numabench.workloads.tensorflow.models.network import Network
 from numabench.workloads.tensorflow.step import TensorFlowStep
 from numabench.workloads.tensorflow.training_answer import TrainingAnswer
+from numabench.workloads.work import Work, only_batch
 
 Arguments = tuple[Any, ...]
 
@@ -154,6 +155,10 @@ class TensorFlowModel(TensorFlowStep):
             self._training.record_late(recorder)
         else:
             super().record_late_answer(recorder)
+
+    def count_work(self) -> Work:
+        only_batch(self.pool)
+        return counting.count_work(self.function, self.arguments)
 
     def _graphs(self) -> tuple[list[Any], Graph]:
         if self._spec.xla != "jit":

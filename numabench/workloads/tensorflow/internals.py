@@ -145,6 +145,45 @@ def freeze(function: Any) -> Any:
     return convert_to_constants.convert_variables_to_constants_v2(function, False)
 
 
+def function_named(graph: Any, name: str) -> Any:
+    """The `FunctionDef` of a function that this graph, or one around it, has."""
+    while not graph._is_function(name) and hasattr(graph, "outer_graph"):
+        graph = graph.outer_graph
+    return graph._get_function(name).cached_definition
+
+
+def retraced(graph: Any, definition: Any, arguments: Any) -> Any:
+    """The graph of one of `graph`'s functions, with the shapes that follow from these arguments."""
+    import tensorflow as tf
+    from tensorflow.python.framework.func_graph import FuncGraph
+    from tensorflow.python.framework.function_def_to_graph import function_def_to_graph_def
+    from tensorflow.python.ops.handle_data_util import copy_handle_data
+
+    signature = definition.signature
+    with graph.as_default():
+        nodes, flat_names = function_def_to_graph_def(definition)
+        inner = FuncGraph(signature.name)
+    with inner.as_default():
+        inner.inputs = [
+            tf.compat.v1.placeholder(one.dtype, one.shape, "numabench_argument")
+            for one in arguments
+        ]
+        for argument, placeholder in zip(arguments, inner.inputs):
+            copy_handle_data(argument, placeholder)
+        given = dict(zip((flat_names[one.name] for one in signature.input_arg), inner.inputs))
+        results = [flat_names[definition.ret[result.name]] for result in signature.output_arg]
+        inner.outputs = tf.graph_util.import_graph_def(nodes, given, results, name="") or []
+    inner.control_outputs = list(map(inner.get_operation_by_name, definition.control_ret.values()))
+    return inner
+
+
+def constant_of(tensor: Any) -> Any:
+    """A tensor's value if constants alone give it. `tf.get_static_value` knows fewer ops."""
+    from tensorflow.python.framework.smart_cond import smart_constant_value
+
+    return smart_constant_value(tensor)
+
+
 def held_by(resource: Any) -> Any:
     """The shape and type of each tensor behind a resource handle."""
     from tensorflow.python.ops.handle_data_util import get_resource_handle_data

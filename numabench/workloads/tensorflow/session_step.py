@@ -20,6 +20,7 @@ from numabench.workloads.tensorflow.inputs.graph_uses import describe_uses
 from numabench.workloads.tensorflow.inputs.tensors import Inputs, make_pool
 from numabench.workloads.tensorflow.models.loaders import explaining_errors
 from numabench.workloads.tensorflow.step import TensorFlowStep
+from numabench.workloads.work import UncountedError, Work
 
 v1 = tf.compat.v1
 
@@ -74,6 +75,9 @@ class SessionModel(TensorFlowStep):
 
     def compute(self, batch: Batch) -> list[Any]:
         return [self._session.run(self._outputs, self._feed_dict(batch))]
+
+    def count_work(self) -> Work:
+        raise UncountedError("it runs in a TensorFlow 1 session, whose ops are not counted")
 
     def _graphs(self) -> tuple[list[Any], Graph]:
         options, metadata = v1.RunOptions(output_partition_graphs=True), v1.RunMetadata()

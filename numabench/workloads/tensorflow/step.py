@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from numabench.graph import Graph
-from numabench.workloads.spec import Fields, Workload
+from numabench.workloads.spec import Fields, OpTimes, Workload
 from numabench.workloads.tensorflow.graphs import capture
 from numabench.workloads.tensorflow.profiles import ops
 
@@ -26,6 +26,6 @@ class TensorFlowStep(Workload):
     def _further_facts(self, ran: Graph) -> Fields:
         return {}
 
-    def profile(self, steps: int) -> list[tuple[str, str, float]]:
+    def profile(self, steps: int) -> OpTimes:
         self.step()  # The first step after a pause has cold caches.
         return ops.time_ops(self.step, steps)
