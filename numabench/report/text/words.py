@@ -6,27 +6,22 @@ from dataclasses import replace
 
 from numabench.analysis.evidence import QUANTILES
 from numabench.analysis.ranking.limits import shortfall
-from numabench.analysis.stats.intervals import Interval, steps_needed
+from numabench.analysis.stats.intervals import steps_needed
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.plan.records import Notice
 from numabench.report.text import training
 from numabench.report.text.coverage import coverage_remarks
+from numabench.report.text.figures import UNKNOWN as UNKNOWN
+from numabench.report.text.figures import figure as figure
+from numabench.report.text.figures import number as number
+from numabench.report.text.figures import ratio as ratio
+from numabench.report.text.figures import times as times
 from numabench.report.text.names import listed, plain
 
-UNKNOWN = "–"
 _MOST_EXPLAINED = 4
-_VAGUE_SPAN = 10
 _WIDEST_USEFUL_BOUND = 1
 _IN_CONCLUSION = ("limits-unmet", "bisection", "unconfirmed")
-
-
-def number(value: float | None) -> str:
-    """Show three significant digits, or all those before the point."""
-    if value is None:
-        return UNKNOWN
-    magnitude = math.floor(math.log10(float(f"{value:.3g}"))) if value > 0 else 2
-    return f"{value:.{max(0, 2 - magnitude)}f}"
 
 
 def seconds(value: float) -> str:
@@ -41,33 +36,6 @@ def seconds(value: float) -> str:
 def rate(per_s: float) -> str:
     """Rounded down, since it is a promise."""
     return f"{math.floor(per_s)}" if per_s >= 10 else f"{math.floor(100 * per_s) / 100:g}"
-
-
-def _is_vague(interval: Interval) -> bool:
-    """Whether its bounds are too far apart to be worth reading, as those of two rounds can be."""
-    return (interval.high or 0) > _VAGUE_SPAN * (interval.low or 0)
-
-
-def figure(interval: Interval) -> str:
-    if interval.low is None or interval.high is None:
-        return number(interval.value)
-    if _is_vague(interval):
-        return f"{number(interval.value)} (too few rounds)"
-    return f"{number(interval.value)} ({number(interval.low)}–{number(interval.high)})"
-
-
-def ratio(interval: Interval) -> str:
-    if interval.low is None or interval.high is None:
-        return f"{interval.value:.2f} (no interval)"
-    if interval.low < 1 < interval.high and _is_vague(interval):
-        return f"{interval.value:.2f} (too few rounds)"
-    digits = 3 if interval.high - interval.low < 0.02 else 2
-    return f"{interval.value:.{digits}f} ({interval.low:.{digits}f}–{interval.high:.{digits}f})"
-
-
-def times(interval: Interval) -> str:
-    """A ratio for a sentence, as in 1.41× (1.36–1.46)."""
-    return ratio(interval).replace(" (", "× (")
 
 
 def verdict(variant: VariantSummary) -> str:
