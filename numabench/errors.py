@@ -3,7 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable, Sequence
+
+_VALUE = r"(?:[-+]?\d+(?:\.\d*)?(?:e[-+]?\d+)?|-?inf|nan|True|False|\.\.\.)"
+_GAP = r"[\s,\[\]]+"
+# Ten or more values in brackets, which is more than any shape has. The first three are kept.
+_TENSOR = re.compile(rf"(\[\s*{_VALUE}(?:{_GAP}{_VALUE}){{2}})(?:{_GAP}{_VALUE}){{7,}}(?![\w.])")
 
 
 class NumabenchError(Exception):
@@ -28,3 +34,20 @@ def counted(count: int, noun: str) -> str:
 def abridged(items: Sequence[str], most: int, separator: str = ", ") -> str:
     """The first `most` items, followed by an ellipsis if there are more."""
     return separator.join([*items[:most], "..."] if len(items) > most else items)
+
+
+def without_values(text: str) -> str:
+    """Another program's message, with each tensor that it prints cut down to a few values."""
+    return _TENSOR.sub(r"\1 ...", text)
+
+
+def quoted(text: object, most: int) -> str:
+    """Another program's message on one line of about `most` characters.
+
+    Frameworks give the cause first or last, so a long one loses its middle, between two words.
+    """
+    line = " ".join(without_values(str(text)).split())
+    if len(line) <= most:
+        return line
+    start, end = line[: most // 2 + 1], line[-(most // 2) - 1 :]
+    return f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2]}".rstrip()

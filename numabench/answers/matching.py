@@ -11,8 +11,10 @@ from numabench.answers.answer import Answer, Extent, Parts, Scale, array_of, is_
 from numabench.answers.ties import explained_flips
 from numabench.answers.tolerance import BLIND, Tolerance
 from numabench.store.records import Match
+from numabench.workloads.answers.cases import WEIGHTS
 from numabench.workloads.answers.parts import TEXT, UNREAD, Part
 
+_PLURALS = {"is": "are", "has": "have", "differs": "differ"}
 _ONE_VALUE = 5
 """One value may be off by this many times the tolerance, since rounding errors have a tail."""
 _DRIFTING = 0.01
@@ -48,9 +50,16 @@ def match_of(verdicts: Iterable[Verdict]) -> Match:
     return Match(worst.error, worst.tolerance, differing, sum(one.flips for one in ranked))
 
 
-def off_by(what: str, error: float, tolerance: float) -> str:
+def its(name: str, verb: str) -> str:
+    """The start of a sentence about an output, as in "its loss is" and "its weights are"."""
+    return f"its {name} {_PLURALS[verb] if name == WEIGHTS else verb}"
+
+
+def off_by(name: str, error: float, tolerance: float, *, one_value: bool = False) -> str:
+    subject = f"a value of its {name} is" if one_value else its(name, "is")
+    scale = "a step changes them" if name == WEIGHTS else "it varies with the input"
     return (
-        f"{what} is off by {100 * error:,.2f}% of how much it varies with the input, where "
+        f"{subject} off by {100 * error:,.2f}% of how much {scale}, where "
         f"{100 * tolerance:,.2f}% is allowed"
     )
 
@@ -96,13 +105,13 @@ def before_drift(pairs: list[Pair], reference: Answer, tolerance: Tolerance) -> 
 
 def _other_form(name: str, got: Part | None, wanted: Part | None) -> str | None:
     if got is None:
-        return f"its {name} is missing"
+        return f"{its(name, 'is')} missing"
     if wanted is None:
-        return f"it has an extra {name}"
+        return f"{its(name, 'is')} not in the baseline's answer"
     if _kind(got) != _kind(wanted):
-        return f"its {name} is {_kind(got)} in place of {_kind(wanted)}"
+        return f"{its(name, 'is')} {_kind(got)} in place of {_kind(wanted)}"
     if array_of(got).shape != array_of(wanted).shape:
-        return f"its {name} has the shape {list(got.shape)} in place of {list(wanted.shape)}"
+        return f"{its(name, 'has')} the shape {list(got.shape)} in place of {list(wanted.shape)}"
     return None
 
 
@@ -129,10 +138,10 @@ def _compare_floats(
     )
     shares = error.rms / unit, allowed / unit
     if error.rms > allowed and not spot_check:
-        yield Verdict(name, *shares, off_by(f"its {name}", *shares))
+        yield Verdict(name, *shares, off_by(name, *shares))
     elif error.peak > allowed_peak:
         shares = error.peak / peak_unit, allowed_peak / peak_unit
-        yield Verdict(name, *shares, off_by(f"a value of its {name}", *shares))
+        yield Verdict(name, *shares, off_by(name, *shares, one_value=True))
     elif allowed < BLIND * scale.signal.rms:
         yield Verdict(name, *shares)
 
@@ -163,7 +172,7 @@ def _compare_labels(
             unexplained += int((flipped & ~explained_flips(flipped.shape, scores)).sum())
     allowed = tolerance.flips(max(count, scale.values) if spot_check else count) * may_be_rounding
     if unexplained > allowed:
-        fault = f"its {name} differs in {flips:,} of {count:,} values"
+        fault = f"{its(name, 'differs')} in {flips:,} of {count:,} values"
         yield Verdict(name, flips / count, allowed / count, fault)
     elif scale.signal.peak or not reference.contrast:
         yield Verdict(name, flips=flips)

@@ -9,7 +9,7 @@ from itertools import zip_longest
 import numpy as np
 
 from numabench.answers.answer import Answer, Array, Parts, array_of, is_float, joined
-from numabench.answers.matching import Verdict, match_of, off_by
+from numabench.answers.matching import Verdict, its, match_of, off_by
 from numabench.answers.tolerance import BLIND, Tolerance, coarsest
 from numabench.store.records import Match, Output
 from numabench.workloads.answers.parts import TEXT, Part, parts_of
@@ -114,13 +114,13 @@ def _compare(
     tolerance = tolerance.at_least(got.precision, wanted.precision)
     distance = math.hypot(*(a - b for a, b in zip_longest(got.sketch, wanted.sketch, fillvalue=0)))
     if (got.form, got.labels) != (wanted.form, wanted.labels):
-        yield Verdict(name, 1, fault=f"its {name} has another shape or type")
+        yield Verdict(name, 1, fault=f"{its(name, 'has')} another shape or type")
     elif wanted.labels:
         flips, allowed = (
             min(math.ceil(distance**2 / 2), wanted.labels),
             tolerance.flips(wanted.labels),
         )
-        fault = f"its {name} differs in about {flips:,} of {wanted.labels:,} values"
+        fault = f"{its(name, 'differs')} in about {flips:,} of {wanted.labels:,} values"
         if flips > allowed:
             yield Verdict(name, flips / wanted.labels, allowed / wanted.labels, fault)
         elif wanted.signal:
@@ -130,6 +130,6 @@ def _compare(
         limit, unit = tolerance.distance(wanted.signal, size, jitter), wanted.signal or size or 1
         shares = distance / unit, limit / unit
         if distance > limit:
-            yield Verdict(name, *shares, off_by(f"its {name}", *shares))
+            yield Verdict(name, *shares, off_by(name, *shares))
         elif limit < BLIND * wanted.signal:
             yield Verdict(name, *shares)

@@ -5,6 +5,7 @@ Commands import the heavy libraries when they run, so that `--help` and `plan` s
 
 import sys
 import traceback
+from inspect import signature
 from typing import Annotated
 
 import typer
@@ -27,6 +28,7 @@ from numabench.cli.commands import (
     tune,
 )
 from numabench.cli.output.console import BAD_INPUT, print_error
+from numabench.cli.script_options import CommandWithScript
 from numabench.errors import NumabenchError
 from numabench.machine.secrets import SECRETS
 
@@ -52,7 +54,8 @@ _COMMANDS = (
     schema.schema,
 )
 for command in _COMMANDS:
-    app.command()(command)
+    takes_script = "arguments" in signature(command).parameters
+    app.command(cls=CommandWithScript if takes_script else None)(command)
 app.add_typer(graph.app, name="graph")
 
 

@@ -19,7 +19,7 @@ from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.errors import counted
 from numabench.experiment.clock import Clock
 from numabench.experiment.header import refuse_edited_files
-from numabench.experiment.prepare import Preparer
+from numabench.experiment.prepare import Preparer, is_evicted
 from numabench.experiment.servers import ServerFolders, UnservableError, has_model_to_serve
 from numabench.plan.records import Notice, Planned
 from numabench.queueing.load_test import LoadTestPlan
@@ -125,8 +125,9 @@ class RoundLoop:
         try:
             for scheduled in rounds:
                 if isinstance(scheduled, LoadTestPlan):
-                    self._test_load(runner, scheduled)
-                elif self._has_servers(scheduled.names):
+                    if self._has_conversions([scheduled.variant]):
+                        self._test_load(runner, scheduled)
+                elif self._has_conversions(scheduled.names) and self._has_servers(scheduled.names):
                     self._round_plan = self._plan_of(scheduled)
                     self.tick()
                     runner.measure(self._round_plan)
@@ -138,6 +139,22 @@ class RoundLoop:
         if not self.writer.run.halted:
             self._check_rounds()
             self.writer.append(End(self.clock.elapsed_s))
+
+    def _has_conversions(self, names: Iterable[str]) -> bool:
+        """Convert again each model that has left the cache since its variant joined the run.
+
+        If one cannot be converted any more, its variant is out, and the round is scheduled again.
+        """
+        variants = self.writer.run.variants
+        for name in [name for name in names if is_evicted(variants[name])]:
+            [ready] = self._preparer.prepare([variants[name]])
+            if ready.status != "ok":
+                self.writer.append(
+                    Failure(name, ready.reason or "", skipped=ready.status == "skipped")
+                )
+                return False
+            variants[name] = ready
+        return True
 
     def _has_servers(self, names: Iterable[str]) -> bool:
         """Make those of `server: true`. If one cannot be made, the round is scheduled again."""

@@ -53,19 +53,25 @@ class Preparer:
                 variant = _with_largest_batch(
                     variant, self._directory, self._topology, log_progress
                 )
-            is_done = variant.compiled and Path(variant.compiled).exists()
+            is_done = variant.compiled and not is_evicted(variant)
             if variant.status == "ok" and variant.settings.is_converted and not is_done:
                 variant = self._converted(variant, log_progress)
             ready[variant.name] = variant
         return tuple(ready.values())
 
     def _converted(self, variant: Planned, log_progress: Callable[[str], None]) -> Planned:
-        if (key := _conversion_key(variant.settings)) not in self._conversions:
+        key = _conversion_key(variant.settings)
+        if key not in self._conversions or is_evicted(self._conversions[key]):
             self._conversions[key] = _convert(
                 variant, self._directory, self._topology, log_progress
             )
         done = self._conversions[key]
         return replace(variant, status=done.status, reason=done.reason, compiled=done.compiled)
+
+
+def is_evicted(variant: Planned) -> bool:
+    """Whether the variant's converted model has been deleted from the cache."""
+    return variant.compiled is not None and not Path(variant.compiled).exists()
 
 
 def _to_build(settings: Settings) -> Settings:

@@ -11,7 +11,7 @@ import tensorflow as tf
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, quoted
 from numabench.graph.nodes import Graph, Node
 
 AttrValue, GraphDef = tf.compat.v1.AttrValue, tf.compat.v1.GraphDef
@@ -57,7 +57,7 @@ def read_graph_def(path: Path) -> Any:
             raise DecodeError("it has no nodes")
     except (DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
         raise NumabenchError(
-            f"{path}: not a GraphDef ({str(error)[:200]}); write one with tf.io.write_graph, as "
+            f"{path}: not a GraphDef ({quoted(error, 200)}); write one with tf.io.write_graph, as "
             "binary in a .pb or as UTF-8 text in a .pbtxt"
         ) from None
     return graph_def

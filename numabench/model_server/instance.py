@@ -81,7 +81,9 @@ class Model:
         except Exception as error:  # Each runtime has error types of its own.
             if len(requests) > 1:  # One bad request must not fail those that it was merged with.
                 return [reply for request in requests for reply in self._run([request])]
-            cause = " ".join(str(error).split())[-_LONGEST_CAUSE:]
+            cause = " ".join(str(error).split())
+            if len(cause) > _LONGEST_CAUSE:  # Runtimes give their call stack first.
+                cause = f"... {cause[-_LONGEST_CAUSE:].partition(' ')[2]}"
             return [refusal(400, f"the model cannot run on these inputs: {cause}")]
 
     def _step(self, arrays: Arrays, requests: int) -> Arrays:

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, without_values
 from numabench.machine.secrets import SECRETS
 from numabench.worker.command import SITE
 from numabench.worker.revision import PATHS, Paths
@@ -68,7 +68,7 @@ def _run(words: list[str], folder: Path, env: dict[str, str]) -> str:
             f"'gate.build' cannot start {words[0]} ({error.strerror}); correct 'python'"
         ) from None
     if done.returncode:
-        last = SECRETS.hide(done.stdout).splitlines()[-_LOG_LINES:]
+        last = without_values(SECRETS.hide(done.stdout)).splitlines()[-_LOG_LINES:]
         raise NumabenchError(
             "\n  ".join([f"'gate.build' failed with status {done.returncode}:", *last])
         )

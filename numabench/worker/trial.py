@@ -15,7 +15,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, quoted
 from numabench.worker import gpus, hook, rank, readback, revision
 from numabench.worker.command import run_command
 from numabench.worker.imports import after_import
@@ -92,7 +92,7 @@ def _describe(error: BaseException) -> str:
     frame = traceback.extract_tb(error.__traceback__)[-1]
     own_line = isinstance(error, SyntaxError)
     where = "" if own_line else f" ({Path(frame.filename).name}:{frame.lineno})"
-    return f"raised {' '.join(said.split())[:2000]}{where}"
+    return f"raised {quoted(said, 2000)}{where}"
 
 
 def _report_exit(message: object) -> int:
@@ -257,4 +257,4 @@ def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -
     except Exception as error:
         if not isinstance(error, NumabenchError):
             traceback.print_exc()
-        return Inspected(error=" ".join(str(error).split())[:600] or type(error).__name__)
+        return Inspected(error=quoted(error, 600) or type(error).__name__)

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 from numabench.analysis.regression.history import MetricHistory, Track
@@ -16,6 +18,7 @@ from numabench.report.text import history
 _VARIANTS = 6
 _CROWDED = 100
 _WIDE_RANGE = 4
+_PINNED: Any = {"color": "#555555", "linestyle": ":", "linewidth": 1}
 
 
 def draw_track(track: Track) -> list[Plot]:
@@ -36,17 +39,22 @@ def _figure(track: Track, names: Sequence[str]) -> Figure:
         "A dot is a run, a line is a level, and a ring marks the first run of a new level.",
     )
     shares = [2 if metric == "throughput" else 1 for metric in metrics]
-    panels = figure.subplots(len(metrics), sharex=True, height_ratios=shares)
+    panels = figure.subplots(len(metrics), sharex=True, height_ratios=shares, squeeze=False)[:, 0]
     pinned = [index for index, run in enumerate(track.runs) if run.stamp in track.pinned]
+    colours = dict(zip(names, PALETTE, strict=False))
     for axes, metric in zip(panels, metrics, strict=True):
         own = [trace for trace in traces if trace.metric == metric]
-        for trace, colour in zip(own, PALETTE, strict=False):
-            _trace(axes, trace, colour)
+        for trace in own:
+            _trace(axes, trace, colours[trace.variant])
         for index in pinned[-1:]:
-            axes.axvline(index, color="#555555", linestyle=":", linewidth=1)
+            axes.axvline(index, **_PINNED)
         _scale(axes, own)
-    legend = [line for line in panels[0].lines if line.get_gid() or line.get_linestyle() == ":"]
-    labels = [*map(short_name, names), *(["pinned"] if pinned else [])]
+    drawn = {trace.variant for trace in traces if any(trace.values)}
+    legend = [Line2D([], [], color=colours[name] if name in drawn else "none") for name in names]
+    labels = [short_name(name) + ("" if name in drawn else " (no figures)") for name in names]
+    if pinned:
+        legend.append(Line2D([], [], **_PINNED))
+        labels.append("pinned")
     columns = 4 if max(map(len, labels)) < 20 else 2
     figure.legend(legend, labels, loc="outside lower center", ncols=columns)
     ticks = np.unique(np.linspace(0, len(track.runs) - 1, 7).round().astype(int))
@@ -67,7 +75,7 @@ def _trace(axes: Axes, trace: MetricHistory, colour: str) -> None:
     edges = [known[0], *starts, known[-1] + 1]
     levels = [np.nanmedian(values[start:end]) for start, end in pairwise(edges)]
     steps = np.subtract(edges, 0.5), [*levels, levels[-1]]
-    axes.plot(*steps, drawstyle="steps-post", color=colour, linewidth=1.4, gid="level", zorder=3)
+    axes.plot(*steps, drawstyle="steps-post", color=colour, linewidth=1.4, zorder=3)
     axes.plot(starts, levels[1:], "o", color=colour, markerfacecolor="none", markersize=9, zorder=4)
 
 

@@ -5,6 +5,7 @@ import re
 import signal
 from pathlib import Path
 
+from numabench.errors import quoted, without_values
 from numabench.machine.ids import format_list
 from numabench.machine.secrets import SECRETS
 from numabench.machine.topology import Topology
@@ -30,6 +31,7 @@ _TENSORFLOW_CHATTER = re.compile(
     r"|.*(failed call to cuInit|Unable to register cu\w+ factory)"
 )
 _MODULE = re.compile(r"^(\w+\.)+(?=\w+:)")
+_CUT_WORD = re.compile(r"\A\S*\s")
 _LINE_WIDTH = 300
 _SHELL_SIGKILL = 128 + signal.SIGKILL
 
@@ -108,21 +110,25 @@ def describe_overflow(memory: Memory, topology: Topology) -> str:
 
 
 def read_end(log: Path) -> str:
+    """The end of a log from the start of a word on, with its secrets hidden."""
     if not log.exists():
         return ""
     with log.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
-        return SECRETS.hide(file.read().decode(errors="replace"))
+        start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        text = SECRETS.hide(file.read().decode(errors="replace"))
+    return _CUT_WORD.sub("... ", text) if start else text
 
 
 def log_tail(log: Path) -> list[str]:
     """The last lines of a log of any size, without stack frames or control characters."""
-    lines = _STACK.sub("", read_end(log)).splitlines()
-    kept = ["".join(filter(str.isprintable, line[:_LINE_WIDTH])) for line in lines if line.strip()]
-    return kept[-_TAIL_LINES:]
+    lines = without_values(_STACK.sub("", read_end(log))).splitlines()
+    last = [line for line in lines if line.strip()][-_TAIL_LINES:]
+    fitted = (quoted(line, _LINE_WIDTH) if len(line) > _LINE_WIDTH else line for line in last)
+    return ["".join(filter(str.isprintable, line)) for line in fitted]
 
 
 def lines_that_add_to(reason: str, log: Path) -> list[str]:
     """The end of a log, without TensorFlow's chatter and without what the reason has said."""
     said = [line for line in log_tail(log) if not _TENSORFLOW_CHATTER.match(line)]
-    return [line for line in said if " ".join(_MODULE.sub("", line).split()) not in reason]
+    parts = {line: " ".join(_MODULE.sub("", line).split()).split(" ... ") for line in said}
+    return [line for line in said if not all(part in reason for part in parts[line])]

@@ -9,8 +9,10 @@ import threading
 import time
 from typing import NamedTuple
 
+from numabench.errors import quoted
+
 _ADDRESS = "127.0.0.1"
-_QUOTED_BYTES = 300
+_READ_FOR_QUOTE, _LONGEST_QUOTE = 2**14, 300
 _LONGEST_IDLE_S = 1.5
 """Gunicorn, the most impatient of the usual servers, closes a connection after 2 s."""
 
@@ -30,7 +32,7 @@ class Response(NamedTuple):
     def error(self) -> str | None:
         if 200 <= self.status < 300:
             return None
-        said = " ".join(self.body[:_QUOTED_BYTES].decode(errors="replace").split())
+        said = quoted(self.body[:_READ_FOR_QUOTE].decode(errors="replace"), _LONGEST_QUOTE)
         return f"status {self.status}: {said}" if self.status else said
 
 

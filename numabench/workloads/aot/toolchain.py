@@ -11,7 +11,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, quoted
 from numabench.workloads.catalog import compiler
 from numabench.workloads.spec import LogProgress
 
@@ -93,5 +93,5 @@ def call(command: list[str]) -> str:
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
         said = _COMPLAINT.findall(done.stderr) or done.stderr.strip().splitlines() or ["no message"]
-        raise NumabenchError(said[-1][:400])
+        raise NumabenchError(quoted(said[-1], 400))
     return done.stdout

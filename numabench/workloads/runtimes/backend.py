@@ -14,7 +14,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from numabench.errors import NumabenchError, abridged
+from numabench.errors import NumabenchError, abridged, quoted
 from numabench.workloads.answers.cases import About
 from numabench.workloads.catalog import Source
 from numabench.workloads.exporting import MODEL_FOLDER, Exported, input_in
@@ -51,7 +51,7 @@ class RuntimeModel(Workload):
             self._names = self._runtime.input_names(model)
             super().__init__(self._step_through(pools[spec.batch]))
         except Exception as error:  # Each runtime has error types of its own.
-            cause = " ".join(str(error).split())[-_LONGEST_CAUSE:]
+            cause = quoted(error, _LONGEST_CAUSE)
             is_own_file = OWN_RUNTIME.get(Source(spec.source)) == spec.runtime
             fault = NumabenchError if is_own_file else UnsupportedError
             if is_own_file and hasattr(self, "_run"):

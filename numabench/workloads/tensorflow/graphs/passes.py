@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, quoted
 from numabench.graph import Graph
 from numabench.graph.proto import from_graph_def, to_graph_def
 from numabench.workloads.tensorflow import internals
@@ -66,5 +66,5 @@ class _Grappler:
         try:
             optimised = self._optimise(config, meta)
         except (tf.errors.OpError, ValueError) as error:
-            raise NumabenchError(f"Grappler cannot read this graph: {str(error)[:300]}") from None
+            raise NumabenchError(f"Grappler cannot read this graph: {quoted(error, 300)}") from None
         return optimised, time.perf_counter() - began

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from numabench.errors import quoted
 from numabench.workloads.files.keras_file import HOLDS_CODE
 
 _MISSING_CLASS = re.compile(r"(?:Could not (?:locate|deserialize) \w+|Unknown [\w ]+:) '([^']+)'")
@@ -37,4 +38,4 @@ def _known_fix(said: str) -> str | None:
 def cause_of(error: Exception) -> str:
     """Keras quotes a layer's whole configuration first, and gives the cause last."""
     cause = str(error).rpartition("Exception encountered:")[2]
-    return " ".join(cause.split())[:_LONGEST_CAUSE].rstrip(".")
+    return quoted(cause, _LONGEST_CAUSE).rstrip(".")
