@@ -11,8 +11,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from numabench.machine.git import commit_of
 from numabench.sides.side import side_at
+from numabench.sources.git import commit_of
 
 TREE = Path(__file__).parents[1]
 NUMABENCH = [sys.executable, "-P", "-m", "numabench"]

@@ -15,7 +15,7 @@ from collections import defaultdict
 from statistics import fmean
 
 from numabench.analysis.stats.intervals import RISK, ratio_of_means
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.runner.gpus import telemetry
 from numabench.runner.turns import WARMUP_S
 from numabench.worker import gpus

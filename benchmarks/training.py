@@ -13,8 +13,8 @@ from pathlib import Path
 
 from benchmarks.harness import run
 from numabench.analysis.stats.intervals import RISK, ratio_of_means
-from numabench.machine.private_network import PrivateNetwork
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.kernel.private_network import PrivateNetwork
 from numabench.plan.ranks import rank_env, usual_ports
 from numabench.runner.inspection import resident
 from tests.support.workloads import planned

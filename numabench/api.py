@@ -16,8 +16,7 @@ from numabench.analysis.summary.summarise import summarise
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import RunOptions, run_scenario
-from numabench.machine.secrets import SECRETS
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.plan.records import Notice
 from numabench.report.step_table import step_table
 from numabench.report.text import decision, words
@@ -25,6 +24,7 @@ from numabench.runner.group import RoundPlan
 from numabench.scenario.reading import read_mapping
 from numabench.scenario.starter import read_source
 from numabench.scenario.values.kinds import duration
+from numabench.secrets import SECRETS
 from numabench.store.reading import read_run
 from numabench.store.run import Run
 

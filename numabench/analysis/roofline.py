@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Literal
 
 from numabench.analysis.evidence import Evidence
-from numabench.machine.noise import Noise
+from numabench.machine.conditions.noise import Noise
 from numabench.plan.records import Planned
 from numabench.plan.roofs import PRECISION, binding_of, cpus_of, other_precision, why_no_roof
 

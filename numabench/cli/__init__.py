@@ -30,7 +30,7 @@ from numabench.cli.commands import (
 from numabench.cli.output.console import BAD_INPUT, print_error
 from numabench.cli.script_options import CommandWithScript
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import SECRETS
+from numabench.secrets import SECRETS
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -14,13 +14,13 @@ from numabench.errors import NumabenchError
 from numabench.experiment.loop import RoundLoop
 from numabench.experiment.run import Experiment
 from numabench.experiment.side_plans import SidePlanner
-from numabench.machine.git import SHORT_HASH, commit_of, commits_between, first_adding
 from numabench.machine.topology import Topology
 from numabench.plan.planner import plan_of
 from numabench.plan.records import Notice, Planned
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.sides.side import Side, side_at
+from numabench.sources.git import SHORT_HASH, commit_of, commits_between, first_adding
 from numabench.store.bisection import Culprit, Ratio, write_culprit
 from numabench.store.records import Proposal
 from numabench.store.run import Run

@@ -7,8 +7,7 @@ from numabench.analysis.scheduling.gating import gate_agenda
 from numabench.errors import NumabenchError
 from numabench.experiment.run import Experiment
 from numabench.experiment.side_plans import SidePlanner
-from numabench.machine.git import commit_of
-from numabench.machine.tools import LocalTools
+from numabench.machine.discovery.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
 from numabench.plan.records import Notice, Planned
@@ -16,6 +15,7 @@ from numabench.scenario.reading import Scenario, as_path
 from numabench.scenario.secrets import protect_override
 from numabench.scenario.starter import read_bare
 from numabench.sides.side import side_at
+from numabench.sources.git import commit_of
 from numabench.store.records import Check
 
 

@@ -14,7 +14,7 @@ from numabench.experiment.servers import (
     copy_without_bytecode,
     has_model_to_serve,
 )
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.plan.records import Planned
 from numabench.report.deployments import FORMS, server
 from numabench.report.deployments.deployment import Deployment, Files, deployment_of

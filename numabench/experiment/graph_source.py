@@ -12,8 +12,8 @@ from statistics import median
 from numabench.errors import NumabenchError, unknown
 from numabench.experiment.prepare import Preparer
 from numabench.graph import Graph
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import LocalTools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import LocalTools
 from numabench.plan.planner import make_plan
 from numabench.plan.records import Planned
 from numabench.runner.inspection import resident

@@ -8,15 +8,15 @@ from datetime import datetime
 from pathlib import Path
 
 from numabench.errors import NumabenchError, abridged
-from numabench.machine.digests import changed_files, digest_data, digest_files
-from numabench.machine.fingerprint import differing_keys, machine_fingerprint
-from numabench.machine.git import commit_of, describe_tree, uncommitted_changes
-from numabench.machine.host import describe_host
+from numabench.machine.identity.fingerprint import differing_keys, machine_fingerprint
+from numabench.machine.identity.host import describe_host
 from numabench.machine.topology import Topology
 from numabench.plan.files import named_files
 from numabench.plan.planner import Plan
 from numabench.readback.procfs import own_memory_policy
 from numabench.scenario.reading import Scenario
+from numabench.sources.digests import changed_files, digest_data, digest_files
+from numabench.sources.git import commit_of, describe_tree, uncommitted_changes
 from numabench.store.records import FORMAT, Header
 from numabench.store.run import Run
 from numabench.workloads.runtimes.registry import RUNTIMES

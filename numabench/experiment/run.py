@@ -18,7 +18,7 @@ from numabench.experiment.clock import Clock
 from numabench.experiment.header import EditedError, make_header, refuse_changes
 from numabench.experiment.loop import Progress, RoundLoop, Strategy
 from numabench.experiment.prepare import Preparer
-from numabench.machine.tools import LocalTools
+from numabench.machine.discovery.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
 from numabench.scenario.reading import Scenario

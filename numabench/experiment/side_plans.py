@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine.tools import LocalTools
+from numabench.machine.discovery.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.files import tree_of
 from numabench.plan.planner import Plan, make_plan

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from numabench.machine.discovery.tools import Tools
 from numabench.machine.gpus.discovery import NODES_VARIABLE
 from numabench.machine.ids import Ids
-from numabench.machine.tools import Tools
 from numabench.machine.topology import Gpu, Topology
 from numabench.plan.records import ImpossibleError, Notice, Planned
 from numabench.scenario.settings import Settings

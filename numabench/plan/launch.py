@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from numabench.machine.discovery.tools import ALLOCATORS, Tools
 from numabench.machine.ids import Ids, format_list
-from numabench.machine.tools import ALLOCATORS, Tools
 from numabench.machine.topology import Topology
 from numabench.plan.cpus import Core, assign_cpus
 from numabench.plan.gpus import gpu_env

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
-from numabench.machine.secrets import SECRETS
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.files import tree_of
 from numabench.plan.gpus import refuse_unplaceable, select_gpus, unknown_nodes
@@ -19,6 +18,7 @@ from numabench.scenario.expand import Variant, expand
 from numabench.scenario.likely_frameworks import likely_frameworks
 from numabench.scenario.reading import Scenario
 from numabench.scenario.settings import Scope, Settings
+from numabench.secrets import SECRETS
 from numabench.workloads.files.saved_model import newest_version
 from numabench.workloads.kinds import kind_of
 

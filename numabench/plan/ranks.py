@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.records import ImpossibleError, Instance, Notice, Planned
 from numabench.plan.supervision import in_own_shell, supervised
 from numabench.scenario.settings import Settings

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from numabench.machine.secrets import with_variables
 from numabench.plan.data_recipe import data_lines
 from numabench.plan.ranks import as_one_job, rank_env, usual_ports
 from numabench.plan.records import Instance, Planned
@@ -16,6 +15,7 @@ from numabench.scenario.changes import spell
 from numabench.scenario.placeholders import fill_in
 from numabench.scenario.settings import Settings
 from numabench.scenario.values.grappler import PASSES, Pass, Passes
+from numabench.secrets import with_variables
 from numabench.workloads.frameworks import FRAMEWORKS, PYTORCH, TENSORFLOW
 from numabench.workloads.runtimes.registry import RUNTIMES
 from numabench.workloads.runtimes.runtime import INTERFACE_FILE

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.records import ImpossibleError
 from numabench.scenario.settings import Scope, Settings
 from numabench.workloads.capabilities import Can

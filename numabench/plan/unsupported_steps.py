@@ -1,6 +1,6 @@
 """The ways of compiling a step that a workload or this machine rules out."""
 
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.records import ImpossibleError
 from numabench.scenario.settings import Scope, Settings
 from numabench.workloads.capabilities import Can

@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 
 from numabench.errors import NumabenchError
-from numabench.machine.cgroup import Cgroup, Quota
-from numabench.machine.files import read_counters, read_text
 from numabench.machine.gpus.nvml import Card
 from numabench.machine.ids import Ids, parse_list
+from numabench.machine.kernel.cgroup import Cgroup, Quota
+from numabench.machine.kernel.files import read_counters, read_text
 from numabench.machine.topology import Gpu, Topology
 from numabench.readback import procfs
 from numabench.store.records import Placement

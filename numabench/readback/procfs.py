@@ -11,8 +11,8 @@ from typing import TypeVar
 
 import psutil
 
-from numabench.machine.files import read_counters, read_text
 from numabench.machine.ids import Ids, parse_list
+from numabench.machine.kernel.files import read_counters, read_text
 from numabench.plan.records import Memory
 from numabench.store.records import Pages, Placement
 from numabench.worker.process_tree import descendants_of

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from numabench.machine.free_resources import read_free_resources
+from numabench.machine.conditions.free_resources import read_free_resources
 from numabench.plan.records import Planned
 from numabench.plan.roofs import why_no_roof
 from numabench.runner.peaks import measure_peaks

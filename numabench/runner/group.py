@@ -13,7 +13,7 @@ from functools import partial
 from random import Random
 from typing import Protocol
 
-from numabench.machine.noise import Noise, read_clock_mhz, read_noise
+from numabench.machine.conditions.noise import Noise, read_clock_mhz, read_noise
 from numabench.plan.records import Planned
 from numabench.runner.explainer import Explainer
 from numabench.runner.launcher import Launcher

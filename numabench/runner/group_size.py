@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from numabench.machine.free_resources import FreeResources
+from numabench.machine.conditions.free_resources import FreeResources
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Planned
 

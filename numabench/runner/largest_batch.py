@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from numabench.machine.free_resources import FreeResources, read_free_resources
+from numabench.machine.conditions.free_resources import FreeResources, read_free_resources
 from numabench.machine.topology import Topology
 from numabench.plan.records import Largest, Planned
 from numabench.readback.background import repeating

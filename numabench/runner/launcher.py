@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
-from numabench.machine.open_files import files_left
-from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
-from numabench.machine.secrets import SECRETS
+from numabench.machine.kernel.open_files import files_left
+from numabench.machine.kernel.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.plan.ranks import rank_env, usual_ports
 from numabench.plan.recipe import command_line, port_env, setup_code
@@ -27,6 +26,7 @@ from numabench.runner.trials.steady_state import is_waiting
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scenario.settings import Scope, Settings
 from numabench.scratch import scratch_folder
+from numabench.secrets import SECRETS
 from numabench.sides.side import side_of
 from numabench.sides.verification import Writers
 from numabench.store.folder import TRIALS_FOLDER, file_name

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
-from numabench.machine.digests import digest_data, digest_files
 from numabench.scratch import scratch_folder
 from numabench.sides.side import Side
+from numabench.sources.digests import digest_data, digest_files
 from numabench.store.run import Run
 from numabench.worker.used_files import UsedFiles
 

@@ -5,7 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 
-from numabench.machine.free_resources import FreeResources, read_free_gpu_mib, read_free_resources
+from numabench.machine.conditions.free_resources import (
+    FreeResources,
+    read_free_gpu_mib,
+    read_free_resources,
+)
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Notice, Planned
 from numabench.queueing.load_test import LoadTestPlan

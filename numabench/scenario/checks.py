@@ -7,14 +7,14 @@ from functools import cache
 from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
-from numabench.machine.git import commit_of
-from numabench.machine.secrets import REFERENCE
 from numabench.scenario.changes import Changes, spell
 from numabench.scenario.model_files import SETTINGS_THAT_BEAR_ON_FILES, model_file_fault
 from numabench.scenario.placeholders import placeholders_in, switches_in
 from numabench.scenario.settings import Goal, Settings
 from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
+from numabench.secrets import REFERENCE
+from numabench.sources.git import commit_of
 from numabench.workloads.capabilities import Can
 from numabench.workloads.catalog import builtin_arguments, builtin_names
 from numabench.workloads.files.parts import lfs_pointer_among, parts_of

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from numabench.errors import NumabenchError, unknown
-from numabench.machine.secrets import masked
 from numabench.scenario import document
 from numabench.scenario.changes import Change, Changes, as_typed, merge, read_change
 from numabench.scenario.document import Key, YamlNode
@@ -19,6 +18,7 @@ from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
 from numabench.scenario.values.bindings import refuse_ambiguous_cpus
 from numabench.scenario.values.workload import INPUT_FILE, with_whole_input_name
+from numabench.secrets import masked
 from numabench.workloads.catalog import builtin_arguments
 from numabench.workloads.files.other_formats import way_in_for
 

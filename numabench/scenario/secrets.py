@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import MASK, SECRETS, is_secret, masked, references_in
 from numabench.scenario import document
 from numabench.scenario.document import Key, YamlNode
 from numabench.scenario.values.workload import COMMAND
+from numabench.secrets import MASK, SECRETS, is_secret, masked, references_in
 
 _PASSED_ON = frozenset({"env", "args", "command", "setup"})
 """The keys whose values numabench only passes on to a program."""

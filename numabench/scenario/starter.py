@@ -8,7 +8,6 @@ from pathlib import Path
 import yaml
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import masked
 from numabench.machine.topology import Topology
 from numabench.scenario import document
 from numabench.scenario.changes import merge, settings_from
@@ -17,6 +16,7 @@ from numabench.scenario.reading import Scenario, read_file, read_tree
 from numabench.scenario.usual_launches import usable_cores, usual_launches
 from numabench.scenario.values.kinds import POSITIVE
 from numabench.scenario.values.requests import read_ms
+from numabench.secrets import masked
 from numabench.workloads.capabilities import Can
 from numabench.workloads.kinds import kind_of
 from numabench.workloads.runtimes.registry import RUNTIMES, runtimes_to_try

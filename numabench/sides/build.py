@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from numabench.errors import NumabenchError, without_values
-from numabench.machine.secrets import SECRETS
+from numabench.secrets import SECRETS
 from numabench.worker.command import SITE
 from numabench.worker.revision import PATHS, Paths
 from numabench.worker.used_files import LOG, LOG_FILE, UsedFiles

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine import git
+from numabench.sources import git
 
 _WHOLE_TREE = ("core.sparseCheckout", "core.splitIndex", "core.fsmonitor", "submodule.recurse")
 """These settings are switched off for a copy."""

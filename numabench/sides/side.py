@@ -13,13 +13,13 @@ import platformdirs
 
 import numabench
 from numabench.errors import NumabenchError, abridged
-from numabench.machine import git
 from numabench.plan.launch import locate
 from numabench.plan.records import Planned, Tree
 from numabench.scratch import scratch_folder
 from numabench.sides import copies
 from numabench.sides.build import run_build
 from numabench.sides.verification import foreign_use
+from numabench.sources import git
 from numabench.store.reading import HEADER_FILE
 from numabench.worker.revision import Paths
 from numabench.workloads.files.parts import lfs_pointer_among, parts_of

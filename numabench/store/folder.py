@@ -14,9 +14,9 @@ from typing import BinaryIO, Self
 import yaml
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import SECRETS
 from numabench.plan.records import Notice
 from numabench.scenario.secrets import protect_yaml
+from numabench.secrets import SECRETS
 from numabench.store.reading import HEADER, HEADER_FILE, RECORD, RECORDS_FILE, read_run
 from numabench.store.records import Header, Record, Resumed, Warned
 from numabench.store.run import Run

@@ -15,8 +15,8 @@ from typing import TypeVar
 from pydantic import TypeAdapter
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import SECRETS
 from numabench.scenario.secrets import protect_override
+from numabench.secrets import SECRETS
 from numabench.store.folder import TRIALS_FOLDER, write_whole
 from numabench.store.reading import HEADER_FILE
 

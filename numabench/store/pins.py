@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field, TypeAdapter
 
 from numabench.errors import NumabenchError
-from numabench.machine.fingerprint import MachineKind
+from numabench.machine.identity.fingerprint import MachineKind
 from numabench.store.folder import file_name, write_whole
 from numabench.store.records import FORMAT
 from numabench.store.snapshot import Snapshot

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from numabench.graph.swap.prediction import Prediction
-from numabench.machine.host import Host
+from numabench.machine.conditions.noise import Noise
+from numabench.machine.identity.host import Host
 from numabench.machine.ids import Ids
-from numabench.machine.noise import Noise
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Memory, Notice, Planned
 from numabench.scenario.settings import Gate, Goal, Measure

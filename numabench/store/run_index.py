@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import PositiveFloat, TypeAdapter
 
 from numabench.errors import NumabenchError
-from numabench.machine.fingerprint import MachineKind, kind_of
-from numabench.machine.host import Host
+from numabench.machine.identity.fingerprint import MachineKind, kind_of
+from numabench.machine.identity.host import Host
 from numabench.scenario.settings import Gate
 from numabench.store.reading import HEADER_FILE, RECORDS_FILE, read_run
 from numabench.store.records import FORMAT, Check, Header

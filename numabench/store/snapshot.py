@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from numabench.machine.fingerprint import MachineKind
+from numabench.machine.identity.fingerprint import MachineKind
 from numabench.plan.records import Status
 from numabench.store.records import GraphFacts, Output
 

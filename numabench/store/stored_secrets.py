@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
-from numabench.machine.secrets import SECRETS, references_in
 from numabench.scenario.secrets import protect, protect_override
+from numabench.secrets import SECRETS, references_in
 
 _PROSE = frozenset({"reason", "message", "note"})
 _WORTH_READING = re.compile(

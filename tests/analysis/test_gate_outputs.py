@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from numabench.analysis.regression.compare import compare
-from numabench.machine.fingerprint import kind_of
+from numabench.machine.identity.fingerprint import kind_of
 from numabench.report.exports import export_run
 from numabench.scenario.settings import Gate
 from numabench.store.reading import read_run

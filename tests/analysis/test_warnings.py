@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from numabench.machine.host import Tuning
+from numabench.machine.identity.host import Tuning
 from numabench.plan.records import Memory
 from numabench.store.records import Effect, GraphFacts, Placement, TensorFlowEffect
 from tests.support.machines import machine

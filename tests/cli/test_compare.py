@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from numabench.machine.host import Tuning
+from numabench.machine.identity.host import Tuning
 from numabench.machine.topology import Gpu
 from numabench.store.records import Check
 from tests.support.machines import machine

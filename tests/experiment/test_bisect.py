@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numabench.analysis.regression.bisection import Odds
 from numabench.cli import app
 from numabench.errors import NumabenchError
-from numabench.machine.git import commit_of, commits_between
+from numabench.sources.git import commit_of, commits_between
 from numabench.store.reading import read_run
 from tests.support.stored import command
 

@@ -7,10 +7,10 @@ import pytest
 
 import numabench
 from numabench.experiment.header import workload_files
-from numabench.machine.digests import changed_files
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.scenario.reading import read_mapping
+from numabench.sources.digests import changed_files
 from numabench.store.reading import read_run
 from tests.support.bench import BRIEF
 from tests.support.machines import machine

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from numabench.experiment.search.space import Space, default_space
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.records import Notice
 from numabench.report.text.decision import resume_command
 from numabench.scenario.reading import read_mapping

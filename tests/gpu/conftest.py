@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 
 
 @pytest.fixture

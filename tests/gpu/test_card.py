@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.machine.gpus import nvml
 from numabench.machine.gpus.visible import visible_by_rule, visible_to_cuda
-from numabench.machine.sysfs import read_topology
 from tests.support.bench import BRIEF, by_name, warnings_of
 
 pytestmark = pytest.mark.gpu

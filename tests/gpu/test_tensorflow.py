@@ -4,7 +4,7 @@ import importlib.util
 
 import pytest
 
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from tests.support.bench import BRIEF, by_name
 
 pytestmark = [

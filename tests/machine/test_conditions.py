@@ -2,10 +2,10 @@
 
 import pytest
 
-from numabench.machine.cgroup import Cgroup
-from numabench.machine.free_resources import read_free_resources
-from numabench.machine.host import Tuning, performance_variables, read_tuning
-from numabench.machine.noise import read_clock_mhz, read_noise
+from numabench.machine.conditions.free_resources import read_free_resources
+from numabench.machine.conditions.noise import read_clock_mhz, read_noise
+from numabench.machine.identity.host import Tuning, performance_variables, read_tuning
+from numabench.machine.kernel.cgroup import Cgroup
 from tests.support.machines import machine, write_files
 
 MIB = 2**20

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from numabench.errors import NumabenchError
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.sysroot import save_sysroot
 from numabench.machine.gpus.nvml import Device
 from numabench.machine.gpus.visible import visible_by_rule
-from numabench.machine.sysfs import read_topology
-from numabench.machine.sysroot import save_sysroot
 from tests.support.bench import REPOSITORY
 from tests.support.driver import ADDRESSES, UUIDS, MockHost
 from tests.support.machines import machine, with_gpus, write_files, write_sysroot

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numabench.machine.host import performance_variables
-from numabench.machine.secrets import Secrets, is_secret, masked
+from numabench.machine.identity.host import performance_variables
+from numabench.secrets import Secrets, is_secret, masked
 
 VALUE = "Zq7madeUp41xW"
 UNUSUAL = st.text(st.characters(min_codepoint=33, max_codepoint=0x24F), max_size=30).map(

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from numabench.errors import NumabenchError
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.sysroot import save_sysroot
 from numabench.machine.ids import format_list, parse_list, parse_mask
-from numabench.machine.sysfs import read_topology
-from numabench.machine.sysroot import save_sysroot
 from tests.support.bench import REPOSITORY, require
 from tests.support.machines import machine, machines, write_files, write_sysroot
 

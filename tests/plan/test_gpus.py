@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from numabench.errors import NumabenchError
-from numabench.machine.tools import LocalTools, Tools
+from numabench.machine.discovery.tools import LocalTools, Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for
 from numabench.scenario.reading import read_file, read_mapping

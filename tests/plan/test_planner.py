@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.machine.topology import Gpu
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for

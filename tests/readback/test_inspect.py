@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from numabench.analysis.running_job import summarise_job
-from numabench.machine.cgroup import Cgroup, Quota
+from numabench.machine.kernel.cgroup import Cgroup, Quota
 from numabench.plan.records import Memory
 from numabench.readback import job as watching
 from numabench.readback.job import Job, JobProcess, RunningThread
@@ -118,7 +118,7 @@ def test_a_process_that_this_user_may_not_read_is_an_error_or_is_left_out():
     reader = f"""
 import os, pwd, sys
 from numabench.errors import NumabenchError
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.readback import job
 job._WATCH_S, topology = 0, read_topology()
 os.getuid() or (os.setgid({NOBODY}), os.setuid({NOBODY}))

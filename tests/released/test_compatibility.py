@@ -8,8 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 import numabench
-from numabench.machine.host import Host, describe_host
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.identity.host import Host, describe_host
 from numabench.store.reading import read_run
 from tests.support.bench import require_two_cpus
 from tests.support.stored import command

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from numabench.analysis.evidence import Evidence
-from numabench.machine.noise import Noise
+from numabench.machine.conditions.noise import Noise
 from numabench.plan.roofs import binding_of, why_no_roof
 from numabench.report.plots import draw_plots
 from numabench.report.text.roofline import limit_of

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 import numabench
 from numabench.errors import NumabenchError
-from numabench.machine.free_resources import FreeResources
-from numabench.machine.sysfs import read_topology
+from numabench.machine.conditions.free_resources import FreeResources
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.runner import largest_batch
 from tests.support.bench import by_name
 from tests.support.synthetic import plan_of

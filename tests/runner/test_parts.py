@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from numabench.machine.free_resources import FreeResources
+from numabench.machine.conditions.free_resources import FreeResources
 from numabench.plan.records import Memory
 from numabench.readback.procfs import parse_numa_maps
 from numabench.runner.group_size import MOST_TRIALS, ResourceNeed, even_size, fits

@@ -7,7 +7,7 @@ from itertools import groupby
 import pytest
 
 import numabench
-from numabench.machine.free_resources import FreeResources
+from numabench.machine.conditions.free_resources import FreeResources
 from tests.support.bench import BRIEF, by_name, require_two_cpus, warnings_of
 
 LOGGING = {"model": "plain.py:logging", "args": {"name": "a"}}

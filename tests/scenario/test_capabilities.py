@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from numabench.experiment.search.space import default_space
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import env_with_pools, recipe_for
 from numabench.scenario.changes import merge

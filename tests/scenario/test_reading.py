@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.errors import NumabenchError
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.scenario import document
 from numabench.scenario.reading import read_file, read_tree

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from numabench import NumabenchError
-from numabench.machine.sysfs import read_topology
-from numabench.machine.sysroot import save_sysroot
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.sysroot import save_sysroot
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import command_line
 from numabench.scenario.starter import read_source

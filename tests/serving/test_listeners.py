@@ -7,7 +7,7 @@ from tests.support.bench import REPOSITORY
 
 CODE = """
 import os, socket, sys
-from numabench.machine.private_network import PrivateNetwork
+from numabench.machine.kernel.private_network import PrivateNetwork
 from numabench.worker import rank
 from numabench.worker.serving.listeners import listeners_of
 network = PrivateNetwork()

@@ -6,8 +6,8 @@ from pathlib import Path
 from numabench.analysis.scheduling.race import race_agenda
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import Experiment, RunOptions, open_run
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.scenario.reading import read_mapping
 

@@ -10,8 +10,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 from numabench import NumabenchError
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.runner.launcher import spec_of
 from numabench.scenario.reading import read_mapping

@@ -7,9 +7,9 @@ import numpy as np
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.summarise import summarise
-from numabench.machine.host import Host, Tuning
-from numabench.machine.noise import Noise
-from numabench.machine.tools import Tools
+from numabench.machine.conditions.noise import Noise
+from numabench.machine.discovery.tools import Tools
+from numabench.machine.identity.host import Host, Tuning
 from numabench.plan.planner import make_plan
 from numabench.plan.records import Memory
 from numabench.scenario.reading import read_mapping

@@ -1,8 +1,8 @@
 """Loading a workload in this process, as a trial would."""
 
 from numabench.answers.answer import Answer
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.runner.launcher import spec_of
 from numabench.scenario.reading import read_mapping

@@ -8,7 +8,7 @@ import pytest
 
 from numabench.errors import NumabenchError
 from numabench.experiment.search.space import Space, default_space
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for
 from numabench.scenario.reading import read_file, read_mapping

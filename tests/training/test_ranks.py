@@ -12,7 +12,7 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.plan.recipe import recipe_for
 from numabench.runner.inspection import resident
 from numabench.runner.launcher import spec_of

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.readback import confinement
 from numabench.workloads.runtimes.open_vino import OpenVino
 from numabench.workloads.runtimes.runtime import Controls

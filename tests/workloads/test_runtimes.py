@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from numabench import NumabenchError
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.scenario.reading import read_mapping
 from numabench.workloads.cache import filling

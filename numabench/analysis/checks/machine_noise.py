@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from numabench.machine.host import Host
-from numabench.machine.noise import Noise
+from numabench.machine.conditions.noise import Noise
+from numabench.machine.identity.host import Host
 from numabench.plan.records import Notice
 
 _THROTTLED_SHARE = 0.02

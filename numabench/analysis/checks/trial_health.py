@@ -7,7 +7,7 @@ from statistics import fmean, median
 from numabench.analysis.checks.trends import GROWTH_ADVICE, memory_growth_mib, pace_change
 from numabench.analysis.samples import Sample
 from numabench.errors import counted
-from numabench.machine.host import Host
+from numabench.machine.identity.host import Host
 from numabench.plan.records import Notice, Planned
 from numabench.store.records import Trial
 

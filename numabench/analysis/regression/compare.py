@@ -17,7 +17,7 @@ from numabench.analysis.regression.gate import (
     thresholds_of,
 )
 from numabench.analysis.stats.intervals import RISK, Estimate
-from numabench.machine.fingerprint import differing_keys
+from numabench.machine.identity.fingerprint import differing_keys
 from numabench.scenario.settings import Gate, Settings
 from numabench.store.snapshot import Measured, Snapshot, StoredFigure
 

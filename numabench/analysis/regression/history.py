@@ -7,7 +7,7 @@ from itertools import pairwise
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.change_points import find_levels
 from numabench.analysis.regression.gate import WORST_FIRST, Judgement, thresholds_of
-from numabench.machine.fingerprint import MachineKind
+from numabench.machine.identity.fingerprint import MachineKind
 from numabench.store.pins import track_name
 from numabench.store.run_index import IndexedRun, LeftOut, VariantFigures
 from numabench.store.snapshot import Stamp

@@ -7,7 +7,7 @@ from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, figures_of
 from numabench.analysis.stats.intervals import Estimate
-from numabench.machine.fingerprint import kind_of
+from numabench.machine.identity.fingerprint import kind_of
 from numabench.plan.records import Planned
 from numabench.store.run import Run
 from numabench.store.snapshot import Measured, Snapshot, Stamp, StoredFigure

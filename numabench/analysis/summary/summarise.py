@@ -26,7 +26,7 @@ from numabench.analysis.summary.fields import (
 from numabench.analysis.summary.variant import summarise_variant
 from numabench.analysis.training.input_wait import input_warnings
 from numabench.analysis.training.ranks import rank_warnings
-from numabench.machine.noise import Noise
+from numabench.machine.conditions.noise import Noise
 from numabench.plan.records import Notice
 from numabench.store.records import FORMAT
 from numabench.store.run import Run

@@ -19,9 +19,9 @@ from numabench.cli.options import (
 )
 from numabench.cli.output.console import UNDECIDED, err, print_json, print_line, warn
 from numabench.errors import NumabenchError
-from numabench.machine.git import subject_of
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.scenario.starter import with_arguments
+from numabench.sources.git import subject_of
 
 if TYPE_CHECKING:
     from numabench.experiment.bisect import Bisection
@@ -74,9 +74,9 @@ def bisect(
 
 
 def _show(bisection: "Bisection", culprit: "Culprit", run: "Run") -> None:
-    from numabench.machine.git import SHORT_HASH
     from numabench.report.text.bisection import sentence
     from numabench.report.text.names import plain
+    from numabench.sources.git import SHORT_HASH
 
     def titled(commit: str) -> str:
         return plain(f"{commit[:SHORT_HASH]} ({subject_of(bisection.scenario.directory, commit)})")

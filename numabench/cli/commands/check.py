@@ -19,7 +19,7 @@ from numabench.cli.options import (
     ScriptArguments,
 )
 from numabench.cli.output.console import BAD_INPUT, err, print_error, print_prose, warn
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.scenario.starter import with_arguments
 
 

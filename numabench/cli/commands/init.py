@@ -10,13 +10,13 @@ from typer import Argument, Option
 from numabench.cli.options import ScriptArguments, Sysroot
 from numabench.cli.output.console import print_line
 from numabench.errors import NumabenchError
-from numabench.machine.files import ROOT
-from numabench.machine.secrets import references_in
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import Tools
+from numabench.machine.kernel.files import ROOT
 from numabench.plan.planner import make_plan
 from numabench.scenario.secrets import export_advice, protect
 from numabench.scenario.starter import is_workload, read_source, starter_text, with_arguments
+from numabench.secrets import references_in
 from numabench.workloads.catalog import DEFAULT_MODEL, builtin_names
 from numabench.workloads.files.other_formats import way_in_for
 

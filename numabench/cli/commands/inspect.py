@@ -8,7 +8,7 @@ from typer import Argument
 from numabench.cli.options import Json
 from numabench.cli.output.console import print_json, print_line, print_table
 from numabench.errors import abridged, counted
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.machine.topology import Topology
 from numabench.report.text.names import labels
 

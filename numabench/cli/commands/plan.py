@@ -15,9 +15,9 @@ from numabench.cli.options import (
     Sysroot,
 )
 from numabench.cli.output.console import FAILED, print_json, print_line, warn
-from numabench.machine.files import ROOT
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import LocalTools, Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import LocalTools, Tools
+from numabench.machine.kernel.files import ROOT
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import needs_special_launch, recipe_for
 from numabench.plan.records import Planned

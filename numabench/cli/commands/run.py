@@ -17,8 +17,8 @@ from numabench.cli.options import (
     ScriptArguments,
 )
 from numabench.cli.output.console import BAD_INPUT, FAILED, print_error
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import Tools
 from numabench.plan.planner import make_plan
 from numabench.scenario.starter import is_workload, read_source, with_arguments, with_p99
 

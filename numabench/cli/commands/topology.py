@@ -9,11 +9,11 @@ from typer import Option
 from numabench.cli.options import Json, Sysroot
 from numabench.cli.output.console import err, print_json, print_line, print_table
 from numabench.errors import abridged
-from numabench.machine.files import ROOT
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.sysroot import save_sysroot
 from numabench.machine.gpus.discovery import NODES_VARIABLE
 from numabench.machine.ids import Ids, format_list
-from numabench.machine.sysfs import read_topology
-from numabench.machine.sysroot import save_sysroot
+from numabench.machine.kernel.files import ROOT
 from numabench.machine.topology import Topology
 
 _CORES_SHOWN = 4

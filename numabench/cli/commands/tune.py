@@ -17,7 +17,7 @@ from numabench.cli.options import (
 )
 from numabench.cli.output.console import print_line, print_table
 from numabench.errors import NumabenchError
-from numabench.machine.sysfs import read_topology
+from numabench.machine.discovery.sysfs import read_topology
 from numabench.scenario.starter import with_arguments, with_p99
 
 

@@ -16,8 +16,8 @@ from numabench.errors import NumabenchError
 from numabench.experiment.header import is_same_machine, make_header, pooling_key
 from numabench.experiment.loop import Progress, RoundLoop
 from numabench.experiment.run import Experiment, RunOptions, open_run
-from numabench.machine.sysfs import read_topology
-from numabench.machine.tools import LocalTools
+from numabench.machine.discovery.sysfs import read_topology
+from numabench.machine.discovery.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, make_plan
 from numabench.scenario.reading import Scenario

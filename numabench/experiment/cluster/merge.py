@@ -11,7 +11,7 @@ from numabench.analysis.scheduling.race import race_agenda
 from numabench.analysis.scheduling.scheduler import most_rounds, worth_their_cost
 from numabench.experiment.header import pooling_aspects, pooling_key
 from numabench.experiment.run import raised_budget
-from numabench.machine.fingerprint import differing_keys
+from numabench.machine.identity.fingerprint import differing_keys
 from numabench.plan.records import MODELS_FOLDER, Notice, Planned
 from numabench.scenario.reading import read_file
 from numabench.scenario.settings import Measure

@@ -16,14 +16,14 @@ from numabench.experiment.cluster.submission import JobSet
 from numabench.experiment.header import refuse_changed, workload_files
 from numabench.experiment.loop import Progress
 from numabench.experiment.run import RunOptions, RunResult
-from numabench.machine.digests import changed_files
-from numabench.machine.fingerprint import differing_keys
-from numabench.machine.git import describe_tree
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
+from numabench.machine.identity.fingerprint import differing_keys
 from numabench.machine.topology import Topology
 from numabench.plan.planner import make_plan
 from numabench.scenario.secrets import protect_override
 from numabench.scenario.starter import is_workload
+from numabench.sources.digests import changed_files
+from numabench.sources.git import describe_tree
 from numabench.store import folder as folders
 from numabench.store.job_files import (
     MANIFEST_FILE,

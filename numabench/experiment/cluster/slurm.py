@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import SECRETS, references_in
 from numabench.scenario.settings import Measure
 from numabench.scenario.slurm import OWN_OPTIONS, Slurm
+from numabench.secrets import SECRETS, references_in
 from numabench.store.job_files import JobFolder, Ticket
 
 _SPARE_S = 600

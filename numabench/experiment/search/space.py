@@ -8,7 +8,7 @@ from functools import cache
 from itertools import chain
 
 from numabench.errors import NumabenchError
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import launch_key, make_plan
 from numabench.plan.records import Planned

@@ -20,7 +20,7 @@ from numabench.experiment.run import (
     run_experiment,
 )
 from numabench.experiment.search.space import Space, default_space, precisions
-from numabench.machine.tools import LocalTools
+from numabench.machine.discovery.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
 from numabench.report.text.decision import confirmed_rate, lack_of_confirmation

@@ -8,11 +8,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from numabench.errors import NumabenchError, unknown
-from numabench.machine.files import read_int, read_text
 from numabench.machine.gpus import nvml
 from numabench.machine.gpus.nvml import Device, NoDriverError
 from numabench.machine.gpus.visible import visible_by_rule, visible_to_cuda
 from numabench.machine.ids import Ids, format_list
+from numabench.machine.kernel.files import read_int, read_text
 from numabench.machine.topology import Gpu, Node
 
 NODES_VARIABLE = "NUMABENCH_GPU_NODES"

@@ -10,13 +10,13 @@ from urllib.parse import quote
 from numabench.analysis.settings_applied import with_frameworks_seen
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import NumabenchError, unknown
-from numabench.machine.secrets import references_in, with_variables
 from numabench.machine.topology import Topology
 from numabench.plan.recipe import FIRST_PORT, env_with_pools, port_env, program_of, recipe_for
 from numabench.plan.records import Instance, Planned
 from numabench.report.text.decision import confirmed_rate
 from numabench.report.text.names import plain
 from numabench.scenario.changes import spell
+from numabench.secrets import references_in, with_variables
 from numabench.store.folder import REPORT_FILE, scenario_directory
 from numabench.store.run import Run
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import references_in
 from numabench.plan.recipe import shell_line
 from numabench.plan.records import Instance
 from numabench.plan.supervision import supervised
@@ -12,6 +11,7 @@ from numabench.report.deployments.deployment import Deployment, Files, comments
 from numabench.scenario.changes import spell
 from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
+from numabench.secrets import references_in
 from numabench.workloads.frameworks import TENSORFLOW
 
 _FIRST_PORT = 8500

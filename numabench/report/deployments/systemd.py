@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from numabench.machine.ids import format_list
-from numabench.machine.secrets import references_in
 from numabench.plan.launch import locate
 from numabench.plan.recipe import FIRST_PORT
 from numabench.plan.records import Instance
@@ -22,6 +21,7 @@ from numabench.report.deployments.deployment import (
 )
 from numabench.report.deployments.server import RUN_SCRIPT
 from numabench.report.text.names import plain
+from numabench.secrets import references_in
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 

@@ -8,8 +8,8 @@ from numabench.analysis.regression.gate import UNLISTED
 from numabench.analysis.scheduling.scheduler import seconds_for
 from numabench.analysis.stats.intervals import Interval
 from numabench.errors import counted
-from numabench.machine.git import SHORT_HASH
 from numabench.report.text import decision, words
+from numabench.sources.git import SHORT_HASH
 from numabench.store.bisection import Culprit
 from numabench.store.run import Run
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
-from numabench.machine.host import Host
+from numabench.machine.identity.host import Host
 from numabench.machine.ids import format_list
 from numabench.report.text.words import figure, number, seconds
 

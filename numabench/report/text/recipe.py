@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
-from numabench.machine.secrets import references_in, with_variables
 from numabench.plan.recipe import needs_special_launch
 from numabench.scenario.changes import spell
 from numabench.scenario.secrets import export_advice
 from numabench.scenario.settings import Scope, Settings
+from numabench.secrets import references_in, with_variables
 
 
 class RecipeStep(NamedTuple):

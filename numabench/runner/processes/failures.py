@@ -7,9 +7,9 @@ from pathlib import Path
 
 from numabench.errors import quoted, without_values
 from numabench.machine.ids import format_list
-from numabench.machine.secrets import SECRETS
 from numabench.machine.topology import Topology
 from numabench.plan.records import Memory
+from numabench.secrets import SECRETS
 from numabench.workloads.out_of_memory import Shortage, shortage_in
 
 _TAIL_LINES = 8

@@ -12,11 +12,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from numabench.machine.open_files import raised_file_limit
-from numabench.machine.secrets import SECRETS
+from numabench.machine.kernel.open_files import raised_file_limit
 from numabench.plan.launch import locate
 from numabench.plan.recipe import program_of
 from numabench.plan.records import Instance, Planned
+from numabench.secrets import SECRETS
 from numabench.sides.side import side_of
 from numabench.worker import messages
 from numabench.worker.messages import Channel

@@ -13,8 +13,7 @@ from typing import TypeVar
 
 import psutil
 
-from numabench.machine.noise import read_oom_kills
-from numabench.machine.secrets import SECRETS
+from numabench.machine.conditions.noise import read_oom_kills
 from numabench.readback.procfs import descendants, each
 from numabench.runner.processes import failures
 from numabench.runner.processes.failures import (
@@ -24,6 +23,7 @@ from numabench.runner.processes.failures import (
     UnavailableError,
 )
 from numabench.runner.processes.parents import Parent
+from numabench.secrets import SECRETS
 from numabench.worker import used_files
 from numabench.worker.diversions.journal import Journal
 from numabench.worker.messages import (

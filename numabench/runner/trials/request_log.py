@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from numabench.machine.secrets import SECRETS
 from numabench.queueing.replay import Service, prepared_times
 from numabench.scenario.values.requests import Batching
+from numabench.secrets import SECRETS
 from numabench.store.records import Requests
 from numabench.store.steps import Seconds
 from numabench.worker.messages import RequestsServed

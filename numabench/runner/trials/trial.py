@@ -14,8 +14,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from numabench.errors import abridged, counted
-from numabench.machine.private_network import PrivateNetwork
-from numabench.machine.secrets import SECRETS
+from numabench.machine.kernel.private_network import PrivateNetwork
 from numabench.plan.records import Planned
 from numabench.runner.gpus import telemetry, usage_checks
 from numabench.runner.gpus.telemetry import GpuMeter
@@ -29,6 +28,7 @@ from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
 from numabench.scenario.placeholders import placeholders_in
 from numabench.scenario.settings import Scope, Settings
+from numabench.secrets import SECRETS
 from numabench.store.records import GraphFacts, Span, Trial, Work
 from numabench.store.steps import Seconds
 from numabench.worker.messages import (

@@ -5,8 +5,8 @@ import pytest
 from numabench.experiment.cluster import compute_node
 from numabench.experiment.cluster.merge import JobRecords, Merger
 from numabench.experiment.header import make_header, pooling_aspects, pooling_key
-from numabench.machine.fingerprint import differing_keys
-from numabench.machine.tools import Tools
+from numabench.machine.discovery.tools import Tools
+from numabench.machine.identity.fingerprint import differing_keys
 from numabench.plan.planner import make_plan
 from numabench.plan.recipe import recipe_for
 from numabench.plan.records import Largest

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import ROOT, read_text
 from numabench.machine.gpus.discovery import SAVED_FILE, listing_to_save
+from numabench.machine.kernel.cgroup import Cgroup
+from numabench.machine.kernel.files import ROOT, read_text
 
 _CPU = "sys/devices/system/cpu"
 _NODE = "sys/devices/system/node"

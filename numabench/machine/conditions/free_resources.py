@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import ROOT, numbered, read_counters
 from numabench.machine.gpus.nvml import Card
-from numabench.machine.open_files import files_left
+from numabench.machine.kernel.cgroup import Cgroup
+from numabench.machine.kernel.files import ROOT, numbered, read_counters
+from numabench.machine.kernel.open_files import files_left
 from numabench.machine.topology import Gpu
 
 _RECLAIMABLE = ("MemFree", "Active(file)", "Inactive(file)", "SReclaimable")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from numabench.machine.files import ROOT, read_counters, read_int, read_text
+from numabench.machine.kernel.files import ROOT, read_counters, read_int, read_text
 
 # Above `memory.high` nothing is killed, but the kernel stalls the job to reclaim its pages.
 # The soft limit of v1 is left out, since it acts only when the whole machine is short.

@@ -8,7 +8,7 @@ import subprocess
 from functools import cached_property
 from pathlib import Path
 
-from numabench.machine.private_network import NetworkDeniedError, PrivateNetwork
+from numabench.machine.kernel.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.workloads.runtimes.registry import is_installed
 from numabench.workloads.tensorflow.installation import installed_builds

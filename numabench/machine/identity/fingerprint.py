@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass
 
 from numabench.errors import counted
-from numabench.machine.host import Host
+from numabench.machine.identity.host import Host
 
 _ASPECTS = ("CPU model", "topology", "CPU limit", "GPU")
 

@@ -7,10 +7,17 @@ from itertools import pairwise
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import ROOT, numbered, read_counters, read_ids, read_int, read_text
 from numabench.machine.gpus.discovery import read_gpus
 from numabench.machine.ids import Ids, parse_list
+from numabench.machine.kernel.cgroup import Cgroup
+from numabench.machine.kernel.files import (
+    ROOT,
+    numbered,
+    read_counters,
+    read_ids,
+    read_int,
+    read_text,
+)
 from numabench.machine.topology import Node, Topology
 
 # Cores of one design differ by a few percent in their ratings; designs differ by a quarter or more.

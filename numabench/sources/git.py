@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.machine.secrets import SECRETS
+from numabench.secrets import SECRETS
 
 SHORT_HASH = 12
 """How many digits of a commit name its variant."""

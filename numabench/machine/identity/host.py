@@ -12,10 +12,10 @@ from pathlib import Path
 import cpuinfo
 import psutil
 
-from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import ROOT, read_int, read_text
-from numabench.machine.secrets import is_secret_name, masked
+from numabench.machine.kernel.cgroup import Cgroup
+from numabench.machine.kernel.files import ROOT, read_int, read_text
 from numabench.machine.topology import Topology
+from numabench.secrets import is_secret_name, masked
 from numabench.workloads.tensorflow.installation import installed_builds
 
 _LIBRARIES = ("numabench", "tensorflow", "keras", "numpy")

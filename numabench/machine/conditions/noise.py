@@ -6,9 +6,9 @@ from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from numabench.machine.cgroup import Cgroup
-from numabench.machine.files import ROOT, read_counters, read_int, read_text
 from numabench.machine.ids import Ids
+from numabench.machine.kernel.cgroup import Cgroup
+from numabench.machine.kernel.files import ROOT, read_counters, read_int, read_text
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 _CLOCKS_READ = 16
