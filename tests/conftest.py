@@ -1,14 +1,19 @@
+import os
 import shutil
 import subprocess
 import sys
 import venv
+from contextlib import nullcontext
 from pathlib import Path
+from unittest.mock import patch
 
+import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from tests.support import shortcuts  # noqa: E402
 from tests.support.bench import REPOSITORY, Bench  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
@@ -18,9 +23,38 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    about = "start every process afresh, and render every plot"
+    parser.addoption("--no-shortcuts", action="store_true", help=about)
+
+
 def pytest_collection_modifyitems(items):
     """The slowest tests start first, so that the parallel workers end together."""
     items.sort(key=lambda item: item.get_closest_marker("rig") is None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    shortcuts.renders_plots = bool(
+        item.config.option.no_shortcuts
+        or item.path.is_relative_to(REPOSITORY / "tests/report")
+        or item.get_closest_marker("renders_plots")
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_servers(pytestconfig):
+    # Or matplotlib lists the fonts anew for each test that has a cache of its own.
+    os.environ.setdefault("MPLCONFIGDIR", matplotlib.get_cachedir())
+    with nullcontext() if pytestconfig.option.no_shortcuts else shortcuts.warm_servers():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _restored_variables():
+    """Undo what commands, workloads and libraries in this process do to its environment."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from tests.support.machines import machine, write_sysroot
 FIXED = {"model": "plain.py:fixed"}
 
 
+@pytest.mark.renders_plots
 def test_run_ends_in_a_table_a_sentence_and_a_recipe(bench):
     cpu = min(os.sched_getaffinity(0))
     variants = {"[red]fast": {"args.ms": 8, "cpus": cpu}, "far": {"cpus": "socket:99"}}
@@ -199,7 +200,10 @@ def test_allocators_are_loaded(bench):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_package_runs_a_scenario(bench, request, checkout, install, source):
+def test_the_installed_package_runs_a_scenario(
+    bench, request, checkout, install, source, monkeypatch
+):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     program = (
         request.getfixturevalue("from_wheel")
         if source == "wheel"

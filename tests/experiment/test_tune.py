@@ -46,6 +46,7 @@ def tried(bench):
     return [r["variant"]["name"] for r in map(json.loads, lines) if r["kind"] == "added"]
 
 
+@pytest.mark.renders_plots
 def test_the_optimum_is_found_trimmed_and_proved(bench, planted):
     done = bench.cli(*planted(sweep=SPACE, vary={"env.FAULT": ["crash", "wrong"]}))
     assert done.returncode == 0, done.stderr

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 import numabench
+from tests.support.shortcuts import run_forked, shortcuts
 
 REPOSITORY = Path(__file__).parents[2]
 NUMABENCH = [sys.executable, "-m", "numabench"]
@@ -74,9 +75,12 @@ class Bench:
     def scenario(self, **sections):
         return self.write("s.yaml", json.dumps({"measure": BRIEF} | sections, ensure_ascii=False))
 
-    def cli(self, *arguments, prefix=(), **options):
-        command = [*prefix, *NUMABENCH, *map(str, arguments)]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **options)
+    def cli(self, *arguments, prefix=(), env=None, **options):
+        """Run a command in a process of its own, which is a fork unless it must really start."""
+        where = {"cwd": self.folder, "env": os.environ if env is None else env}
+        if prefix or options or not (done := run_forked(arguments, **where)):
+            command = [*prefix, *NUMABENCH, *map(str, arguments)]
+            done = subprocess.run(command, capture_output=True, text=True, **where, **options)
         assert "numabench/cli/" not in done.stderr, done.stderr
         return done
 
@@ -87,7 +91,8 @@ class Bench:
 
     def run(self, **sections):
         """In this process, which is quicker, and returns the summary."""
-        numabench.run(self.scenario(**sections), output=self.out)
+        with shortcuts():
+            numabench.run(self.scenario(**sections), output=self.out)
         return self.summary()
 
     def summary(self):

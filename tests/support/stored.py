@@ -15,6 +15,7 @@ from numabench.cli import main
 from numabench.scenario.settings import Gate
 from numabench.store import records
 from numabench.store.folder import Writer
+from tests.support.shortcuts import shortcuts
 from tests.support.synthetic import SyntheticRun
 
 
@@ -87,5 +88,6 @@ def command(capsys, *arguments):
         patch.setattr(sys, "argv", ["numabench", *map(str, arguments)])
         for name in ("run", "check", "tune", "bisect"):  # Their budgets count from the import.
             patch.setattr(f"numabench.cli.commands.{name}.COMMAND_BEGAN", time.monotonic())
-        main()
+        with shortcuts():
+            main()
     return Done(stop.value.code, *capsys.readouterr())

@@ -1,0 +1,121 @@
+"""Shortcuts that spare a test's runs the imports and the drawing that the test is not about.
+
+- A command runs in a fork of a process that has imported numabench.
+- A parent that would import TensorFlow for its trials is a fork of a process that has done so.
+- A plot is built, but neither laid out nor rendered, unless the test is marked `renders_plots`.
+
+A process really starts whenever that could matter: under a prefix such as numactl, in another
+interpreter, or with another value of a variable that libraries read when they are loaded.
+`pytest --no-shortcuts` takes none of them.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from tests.support.warm_python import WarmPython
+
+_READ_AT_START = re.compile(
+    r"(TF|KERAS|XLA|CUDA|OMP|KMP|GOMP|MKL|ONEDNN|DNNL|OPENBLAS|MALLOC|GLIBC|LD|LC)_|PYTHON|LANG|HOME"
+)
+_PARENT_VARIABLES = {
+    "CUDA_VISIBLE_DEVICES": "",
+    "KERAS_BACKEND": "tensorflow",
+    "TF_USE_LEGACY_KERAS": "0",
+}
+"""What the runner adds to the environment of a parent."""
+_NOT_RENDERED = b"This plot was not rendered; mark the test with pytest.mark.renders_plots"
+renders_plots = True
+"""Whether the test that is running needs real pictures, which take a second for each run."""
+_servers = {}
+"""Each server by its name, with the variables that it read at its start."""
+
+
+@contextmanager
+def warm_servers():
+    """Keep the two processes that are forked. Outside this block, every process really starts."""
+    for name, env in (("numabench", os.environ), ("tensorflow", _PARENT_VARIABLES | os.environ)):
+        server = WarmPython.start(f"tests.support.preloading:import_{name}", env)
+        _servers[name] = server, _read_at_start(env)
+    yield
+    while _servers:
+        _servers.popitem()[1][0].close()
+
+
+def _read_at_start(env):
+    return {name: value for name, value in env.items() if _READ_AT_START.match(name)}
+
+
+def _server_for(name, env):
+    server, started_with = _servers.get(name, (None, None))
+    return server if started_with == _read_at_start(env) else None
+
+
+def run_forked(arguments, *, cwd, env):
+    """Run a command of numabench as `subprocess.run` would; `None` if it must really start."""
+    if not (server := _server_for("numabench", env)):
+        return None
+    tensorflow, started_with = _servers["tensorflow"]
+    descriptor = tensorflow.requests.fileno()
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        command = server.fork(
+            f"{__name__}:_command",
+            [json.dumps([descriptor, started_with, renders_plots]), *arguments],
+            cwd=cwd,
+            env=env,
+            stdout=out,
+            stderr=err,
+            pass_fds=[descriptor],
+        )
+        status = command.wait()
+        out.seek(0), err.seek(0)
+        return subprocess.CompletedProcess(arguments, status, out.read(), err.read())
+
+
+def _command():
+    """Become `python -m numabench`. The first argument passes on this module's state."""
+    global renders_plots
+    descriptor, started_with, renders_plots = json.loads(sys.argv[0])
+    os.set_inheritable(descriptor, False)
+    _servers["tensorflow"] = WarmPython(descriptor), started_with
+    sys.argv[0], sys.path[0] = "numabench", str(Path.cwd())  # As `python -m` has them.
+    with shortcuts():
+        import_module("numabench.cli").main()
+
+
+@contextmanager
+def shortcuts():
+    """Take the shortcuts in the runs of this process."""
+    from numabench.runner.processes import parents
+
+    with ExitStack() as patches:
+        forking = SimpleNamespace(**vars(subprocess) | {"Popen": _start_parent})
+        patches.enter_context(patch.object(parents, "subprocess", forking))
+        if not renders_plots:
+            layout = "matplotlib.layout_engine.ConstrainedLayoutEngine.execute"
+            patches.enter_context(patch(layout, lambda *_: None))
+            patches.enter_context(patch("matplotlib.figure.Figure.savefig", _save_no_picture))
+        yield
+
+
+def _save_no_picture(figure, file, **_):
+    file.write(_NOT_RENDERED)
+
+
+def _start_parent(command, *, stdin, **options):
+    """Stand in for `Popen`, and fork a parent whose first act would be to import TensorFlow.
+
+    The first trial of a user's function or script imports it by itself, as it does for a user.
+    """
+    server = _server_for("tensorflow", _PARENT_VARIABLES | options["env"])
+    if server and command[0] == sys.executable and command[-1] == "tensorflow":
+        return server.fork("tests.support.preloading:become_parent", command[1:], **options)
+    return subprocess.Popen(command, stdin=stdin, **options)
