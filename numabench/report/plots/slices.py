@@ -107,7 +107,7 @@ class Slices:
 
         rest = max(alike, key=merit)
         base, every = self._points[0].settings, list(alike[rest].values())
-        held = ", ".join(f"{key}={value}" for key, value in rest if value != base[key])
+        held = ", ".join(f"{key}={value}" for key, value in rest if value != base.get(key))
         points = distinct(every)
         duplicates = tuple(point for point in every if not any(point is p for p in points))
         return Slice(points, f" All with {held}." if held else "", duplicates)
