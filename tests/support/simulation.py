@@ -147,6 +147,7 @@ class FakeRunner:
             STEP_MS * factors[:, None] / speed,
             spans=spans,
             cpus_in_step=cpus,
+            answer_check=records.AnswerCheck(self.run.variants[name].baseline),
             series={"placement": None},
         )
 
@@ -166,6 +167,7 @@ def template_of(variants, **measure):
 class Tally:
     """In how many of the runs each thing happened."""
 
+    runs: int = 0
     wrong_interval: int = 0
     wrong_bound: int = 0
     false_alarm: int = 0
@@ -174,8 +176,13 @@ class Tally:
     half_widths: list[float] = field(default_factory=list)
 
 
-def simulate(noise, variants, rounds, runs, *, stop_early=True, first=None, confirm=True):
-    """The budget holds about so many `rounds`. Only the `first` variant is unlike the baseline."""
+def simulate(
+    noise, variants, rounds, runs, *, stop_early=True, first=None, confirm=True, until=None
+):
+    """The budget holds about so many `rounds`. Only the `first` variant is unlike the baseline.
+
+    There are fewer `runs` if `until` holds of the tally sooner.
+    """
     first, tally = first or Truth(), Tally()
     budget = {"budget": variants * rounds * 1.7 * (1.4 if confirm else 1), "min_time": 1}
     measure = budget if stop_early else {"rounds": rounds, "min_time": 1}
@@ -184,12 +191,15 @@ def simulate(noise, variants, rounds, runs, *, stop_early=True, first=None, conf
     for number in range(runs):
         runner = FakeRunner(template, {"v1": first}, noise, (variants, number)).follow()
         _add_to(tally, decide(runner.evidence), speeds)
+        if until and until(tally):
+            break
     return tally
 
 
 def _add_to(tally, decision, speeds):
     standings = [one for one in decision.standings.values() if one.verdict and one.speedup.low]
     winner = speeds[decision.winners["baseline"]]
+    tally.runs += 1
     tally.wrong_interval += any(
         not one.speedup.low <= speeds[one.name] <= one.speedup.high for one in standings
     )
