@@ -4,15 +4,22 @@ BIN := $(VENV)/bin
 OLD_VENV := .venv-old
 TORCH_VENV := .venv-torch
 
-.PHONY: run test test-gpu lint docs rigs numactl
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+
+.PHONY: run test test-all test-gpu lint docs rigs rig-packages numactl bytecode
 
 run: $(VENV)/.installed numactl
 	$(BIN)/numabench run scenarios/resnet.yaml
 
-test: $(VENV)/.installed-dev numactl
-	@# The tests start numabench hundreds of times, and Python may be set never to cache bytecode.
-	$(BIN)/python -m compileall -q numabench
-	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
+test: bytecode numactl
+	$(PYTEST) -m 'not rig' $(PYTEST_ARGS)
+
+test-all: bytecode numactl rigs
+	$(PYTEST) $(PYTEST_ARGS)
+
+# The tests start numabench hundreds of times, and Python may be set never to cache bytecode.
+bytecode: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q numabench tests/support
 
 # One at a time, since they fill the card. They need 'tensorflow[and-cuda]', PyTorch or JAX.
 test-gpu: $(VENV)/.installed-dev numactl
@@ -29,7 +36,10 @@ docs: $(VENV)/.installed-dev
 	$(BIN)/python -m tests.support.generated_docs
 
 # What the slow tests need besides: a multi-node kernel, other allocators, the oldest dependencies.
-rigs: $(OLD_VENV)/.installed $(TORCH_VENV)/.installed .venv-lint/bin/actionlint
+rigs: $(TORCH_VENV)/.installed rig-packages $(OLD_VENV)/.installed .venv-lint/bin/actionlint
+
+# apt allows one user at a time, so this waits for the other targets that may call it.
+rig-packages: numactl | $(BIN)/pip
 	@.ci/need lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
 		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git git-lfs:git-lfs \
 		dot:graphviz g++:g++ chromium:chromium ip:iproute2 curl:curl \
