@@ -56,9 +56,11 @@ def test_the_readme_lists_every_page():
     assert listed == {page.name for page in PAGES[1:]}
 
 
-def test_the_graph_example_runs():
+def test_the_graph_example_puts_a_node_between_two_others():
     [example] = blocks(REPOSITORY / "docs/graphs.md", "python")
-    exec(example, {})
+    exec(example, names := {})
+    inputs = {name: node.inputs for name, node in names["graph"].items()}
+    assert inputs == {"x": (), "copy": ("x",), "y": ("copy",)}
 
 
 @pytest.mark.rig

@@ -57,7 +57,7 @@ def test_a_run_checks_answers_and_names_toggles_without_effect(bench, capsys):
     slower = "out:grappler.remapping=false"
     changes = json.loads(command(capsys, "graph", "diff", slower, "--json").out)["changes"]
     assert any(change["kind"] == "unfused" and "Conv2D" in change["ops"] for change in changes)
-    types = json.loads(bench.cli("graph", "profile", slower, "--json").stdout)["by_type"]
+    types = json.loads(command(capsys, "graph", "profile", slower, "--json").out)["by_type"]
     times = {row["type"]: row["ms"] for row in types}
     assert any(new == 0 < old for op, (old, new) in times.items() if "FusedConv2D" in op)
     assert len(list((bench.out / "graphs").glob("*.profile.json"))) == 2
@@ -70,14 +70,16 @@ def test_a_run_checks_answers_and_names_toggles_without_effect(bench, capsys):
     assert json.loads(command(capsys, "graph", "diff", slower, "--json").out)["changes"] == changes
 
 
-def test_static_shapes_leave_fewer_nodes_than_dynamic_ones(bench):
-    done = bench.cli("graph", "diff", "transformer", "--vary", "shapes=dynamic", "--json")
-    static, dynamic = json.loads(done.stdout)["nodes"]
+def test_static_shapes_leave_fewer_nodes_than_dynamic_ones(bench, capsys):
+    small = "--set=args={length: 8, width: 16, depth: 1}"
+    done = command(capsys, "graph", "diff", "transformer", small, "--vary=shapes=dynamic", "--json")
+    static, dynamic = json.loads(done.out)["nodes"]
     assert static < dynamic
 
 
-def test_passes_show_which_one_fuses(bench):
-    found = json.loads(bench.cli("graph", "passes", "convnet", "--json").stdout)
+def test_passes_show_which_one_fuses(bench, capsys):
+    small = "--set=args={size: 8, width: 4, depth: 1}"
+    found = json.loads(command(capsys, "graph", "passes", "convnet", small, "--json").out)
     fusing = [one["pass"] for one in found if any(c["kind"] == "fused" for c in one["changes"])]
     assert fusing == ["remapping"]
 

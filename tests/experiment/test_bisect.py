@@ -1,6 +1,5 @@
 """`numabench bisect` on real repositories, and its odds on invented measurements."""
 
-import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -11,7 +10,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.analysis.regression.bisection import Odds
-from numabench.cli import app
 from numabench.errors import NumabenchError
 from numabench.sources.git import commit_of, commits_between
 from numabench.store.reading import read_run
@@ -98,7 +96,7 @@ def test_each_commit_has_its_own_scenario_and_those_before_it_have_its_first(ben
     assert json.loads(bisect(bench, commits, "--json").stdout)["commit"] == commits[3]
 
 
-def test_each_commit_runs_its_own_converted_model(bench, monkeypatch):
+def test_each_commit_runs_its_own_converted_model(bench, capsys, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(bench.folder / "out-cache"))
     model = (
         "import keras\nbuild = lambda: keras.Sequential("
@@ -107,8 +105,7 @@ def test_each_commit_runs_its_own_converted_model(bench, monkeypatch):
     commits = history(bench, [model.format(4), model.format(2048)])
     monkeypatch.setattr("numabench.analysis.scheduling.scheduler.most_rounds", lambda _: 1)
     arguments = ["s.yaml", "--good", commits[0], "-o", "out", "--set", "base.runtime=litert"]
-    with contextlib.suppress(SystemExit):
-        app(["bisect", *arguments])
+    command(capsys, "bisect", *arguments)
     good, bad = (Path(v.compiled, "model.tflite") for v in read_run(bench.out).variants.values())
     assert bad.stat().st_size > 2048 * 2048 * 4 > 100 * good.stat().st_size
 
@@ -154,7 +151,8 @@ def test_it_ends_with_the_op_that_got_slower(bench):
         "nap = lambda: time.sleep({}) or 1.0\n"
         "build = lambda: tf.function(lambda: tf.numpy_function(nap, [], tf.float64, name='nap'))\n"
     )
-    done = bisect(bench, history(bench, [step.format(0.002), step.format(0.05)]))
+    commits = history(bench, [step.format(0.002), step.format(0.05)])
+    done = bisect(bench, commits, "--set", "measure.long_trial=20")
     assert done.stdout.partition("The ops that got slower:")[2].split()[6] == "nap"
 
 
