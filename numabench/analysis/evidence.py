@@ -12,6 +12,7 @@ from numabench.analysis.served import latencies_of, served_by
 from numabench.analysis.settings_applied import items_per_step
 from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.analysis.stats.pooling import PooledVariance, pool_variance
+from numabench.plan.records import Planned
 from numabench.store.records import GraphFacts, Group, Output, Series, Trial
 from numabench.store.run import Run
 from numabench.store.steps import Seconds, steady_steps
@@ -97,6 +98,11 @@ class Evidence:
         if name not in self.misled:
             return samples
         return [sample for sample in samples if sample.confirming] or samples[:1]
+
+    def measured_variants(self) -> list[Planned]:
+        """The variants that have had a trial, and have not failed."""
+        run = self.run
+        return [v for v in run.variants.values() if self.samples[v.name] and run.is_ok(v.name)]
 
     def longest_trial(self, name: str) -> int:
         """The most steps that one of its trials has lived through."""

@@ -28,7 +28,7 @@ _NAMED_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Finding:
+class JobFinding:
     code: str
     message: str
     pids: tuple[int, ...]
@@ -61,7 +61,7 @@ class JobSummary:
     """Pages that a fork shares count once here, and in each of `processes`."""
     local_share: float | None
     cpu_quota: float | None
-    findings: tuple[Finding, ...]
+    findings: tuple[JobFinding, ...]
     processes: tuple[ProcessSummary, ...]
     unreadable: tuple[int, ...]
 
@@ -175,7 +175,7 @@ def _far_mib(pages: dict[int, float], work: _Work, topology: Topology) -> float:
     return total_mib - near_mib
 
 
-def _remote_memory(work: _Work, topology: Topology) -> Iterator[Finding]:
+def _remote_memory(work: _Work, topology: Topology) -> Iterator[JobFinding]:
     process, near = work.process, _near_nodes(work.cpus, topology)
     pages: Counter[int] = Counter()
     for part in pages_by_policy(process.placement):
@@ -205,7 +205,7 @@ def _remote_memory(work: _Work, topology: Topology) -> Iterator[Finding]:
             )
     else:
         problem, launch = _roaming_advice(work, pages.most_common(1)[0][0], topology)
-    yield Finding("remote-memory", f"{problem}. {launch}", (process.pid,))
+    yield JobFinding("remote-memory", f"{problem}. {launch}", (process.pid,))
 
 
 def _roaming_advice(work: _Work, fullest: int, topology: Topology) -> tuple[str, str]:
@@ -227,7 +227,7 @@ def _launch(cpus: Ids | None, memory: Memory) -> str:
     return " ".join([*numactl_line(cpus, memory), "COMMAND"])
 
 
-def _merged(findings: Iterable[Finding]) -> Iterator[Finding]:
+def _merged(findings: Iterable[JobFinding]) -> Iterator[JobFinding]:
     """Name the process of each finding. Workers that share a fault get one finding."""
     pids: dict[tuple[str, str], list[int]] = {}
     for finding in findings:
@@ -235,10 +235,10 @@ def _merged(findings: Iterable[Finding]) -> Iterator[Finding]:
     for (code, message), some in pids.items():
         who = "process" if len(some) == 1 else "each of processes"
         listed = abridged(list(map(str, some)), _MOST_NAMED)
-        yield Finding(code, f"{who} {listed}: {message}", tuple(some))
+        yield JobFinding(code, f"{who} {listed}: {message}", tuple(some))
 
 
-def _oversubscription(job: Job) -> Iterator[Finding]:
+def _oversubscription(job: Job) -> Iterator[JobFinding]:
     """Each set of CPUs to which more threads are confined than it has CPUs, most of the time."""
     samples = [Counter(thread.allowed for thread in sample) for sample in job.samples]
     reported: list[Ids] = []
@@ -265,7 +265,7 @@ def _oversubscription(job: Job) -> Iterator[Finding]:
             f"{busy} threads are busy at once on {counted(len(cpus), 'CPU')} "
             f"({format_list(cpus)}), so they wait for each other. {advice}"
         )
-        yield Finding("oversubscribed", message, tuple(pids))
+        yield JobFinding("oversubscribed", message, tuple(pids))
 
 
 def _threads(count: int, *, each: bool = False) -> str:
@@ -274,7 +274,7 @@ def _threads(count: int, *, each: bool = False) -> str:
     return f"{counted(count, 'thread')}{' in each process' * each}: {variables} COMMAND"
 
 
-def _throttling(job: Job) -> Iterator[Finding]:
+def _throttling(job: Job) -> Iterator[JobFinding]:
     """Each quota that stalled the job. One that only its neighbours used up cost it nothing."""
     running = Counter(thread.pid for sample in job.samples for thread in sample)
     quotas = {quota.folder: quota for process in job.processes for quota in process.quotas}
@@ -291,10 +291,10 @@ def _throttling(job: Job) -> Iterator[Finding]:
             f"a quota of {quota.cpus:g} CPUs stalled the job in {quota.throttled_periods} of "
             f"{quota.periods} periods. {advice}"
         )
-        yield Finding("throttled", message, tuple(pids))
+        yield JobFinding("throttled", message, tuple(pids))
 
 
-def _far_gpus(work: _Work, topology: Topology) -> Iterator[Finding]:
+def _far_gpus(work: _Work, topology: Topology) -> Iterator[JobFinding]:
     """A process that holds a near card too cannot be near them all, and is left alone."""
     gpus = [gpu for gpu in work.process.gpus if gpu.node is not None]
     if gpus and all(gpu.cpus.isdisjoint(work.cpus) for gpu in gpus):
@@ -305,4 +305,4 @@ def _far_gpus(work: _Work, topology: Topology) -> Iterator[Finding]:
             f"{format_list(work.cpus)} of node {format_list(topology.nodes_of(work.cpus))}. "
             f"Try: {launch}"
         )
-        yield Finding("far-gpu", message, (work.process.pid,))
+        yield JobFinding("far-gpu", message, (work.process.pid,))

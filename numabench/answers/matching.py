@@ -21,14 +21,14 @@ _DRIFTING = 0.01
 """An error of this share of the tolerance may outgrow it in one training step."""
 
 
-class Pair(NamedTuple):
+class ResultPair(NamedTuple):
     """Two results that should be the same."""
 
     got: Parts
     wanted: Parts
 
 
-class Verdict(NamedTuple):
+class OutputVerdict(NamedTuple):
     """How one output compares. The error and the tolerance are shares of its signal."""
 
     name: str
@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
     flips: int = 0
 
 
-def match_of(verdicts: Iterable[Verdict]) -> Match:
+def match_of(verdicts: Iterable[OutputVerdict]) -> Match:
     ranked = sorted(verdicts, key=lambda one: (one.fault is None, -one.error))
     if not ranked:
         return Match()
@@ -65,8 +65,8 @@ def off_by(name: str, error: float, tolerance: float, *, one_value: bool = False
 
 
 def compare(
-    pairs: list[Pair], reference: Answer, tolerance: Tolerance, *, spot_check: bool = False
-) -> list[Verdict]:
+    pairs: list[ResultPair], reference: Answer, tolerance: Tolerance, *, spot_check: bool = False
+) -> list[OutputVerdict]:
     """A verdict for each output that is wrong, or in which an error would show.
 
     `reference` gives the scale of each output. A `spot_check` has too few batches for an average
@@ -76,7 +76,7 @@ def compare(
     for pair in pairs:
         for name in pair.wanted | pair.got:
             if fault := _other_form(name, pair.got.get(name), pair.wanted.get(name)):
-                verdicts.append(Verdict(name, 1, fault=fault))
+                verdicts.append(OutputVerdict(name, 1, fault=fault))
             elif pair.wanted[name].data:
                 alike[name].append(pair)
     for name, own in alike.items():
@@ -89,7 +89,9 @@ def compare(
     return verdicts
 
 
-def before_drift(pairs: list[Pair], reference: Answer, tolerance: Tolerance) -> list[Pair]:
+def before_drift(
+    pairs: list[ResultPair], reference: Answer, tolerance: Tolerance
+) -> list[ResultPair]:
     """The successive steps up to where rounding has grown too large to tell from a fault.
 
     A step that trains magnifies the rounding of those before it. A fault comes all at once.
@@ -121,12 +123,12 @@ def _kind(part: Part) -> str:
 
 def _compare_floats(
     name: str,
-    pairs: list[Pair],
+    pairs: list[ResultPair],
     scale: Scale,
     tolerance: Tolerance,
     jitter: float | None,
     spot_check: bool,
-) -> Iterator[Verdict]:
+) -> Iterator[OutputVerdict]:
     """Both all values together and each value by itself must be near, so nothing can cancel."""
     got, wanted = (joined(pair[side][name] for pair in pairs) for side in (0, 1))
     error = Extent.of(np.subtract(got, wanted, dtype=float))
@@ -138,22 +140,22 @@ def _compare_floats(
     )
     shares = error.rms / unit, allowed / unit
     if error.rms > allowed and not spot_check:
-        yield Verdict(name, *shares, off_by(name, *shares))
+        yield OutputVerdict(name, *shares, off_by(name, *shares))
     elif error.peak > allowed_peak:
         shares = error.peak / peak_unit, allowed_peak / peak_unit
-        yield Verdict(name, *shares, off_by(name, *shares, one_value=True))
+        yield OutputVerdict(name, *shares, off_by(name, *shares, one_value=True))
     elif allowed < BLIND * scale.signal.rms:
-        yield Verdict(name, *shares)
+        yield OutputVerdict(name, *shares)
 
 
 def _compare_labels(
     name: str,
-    pairs: list[Pair],
+    pairs: list[ResultPair],
     scale: Scale,
     tolerance: Tolerance,
     reference: Answer,
     spot_check: bool,
-) -> Iterator[Verdict]:
+) -> Iterator[OutputVerdict]:
     """Integers, booleans and text must be equal, except where rounding flips a near tie."""
     count = flips = unexplained = 0
     may_be_rounding = True
@@ -173,6 +175,6 @@ def _compare_labels(
     allowed = tolerance.flips(max(count, scale.values) if spot_check else count) * may_be_rounding
     if unexplained > allowed:
         fault = f"{its(name, 'differs')} in {flips:,} of {count:,} values"
-        yield Verdict(name, flips / count, allowed / count, fault)
+        yield OutputVerdict(name, flips / count, allowed / count, fault)
     elif scale.signal.peak or not reference.contrast:
-        yield Verdict(name, flips=flips)
+        yield OutputVerdict(name, flips=flips)

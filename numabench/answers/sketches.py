@@ -9,7 +9,7 @@ from itertools import zip_longest
 import numpy as np
 
 from numabench.answers.answer import Answer, Array, Parts, array_of, is_float, joined
-from numabench.answers.matching import Verdict, its, match_of, off_by
+from numabench.answers.matching import OutputVerdict, its, match_of, off_by
 from numabench.answers.tolerance import BLIND, Tolerance, coarsest
 from numabench.store.records import Match, Output
 from numabench.workloads.answers.parts import TEXT, Part, parts_of
@@ -101,9 +101,9 @@ def compare_sketches(answer: Sketches, reference: Sketches, tolerance: Tolerance
 
 def _compare(
     name: str, answer: Sketches, reference: Sketches, tolerance: Tolerance
-) -> Iterator[Verdict]:
+) -> Iterator[OutputVerdict]:
     if name not in answer or name not in reference:
-        yield Verdict(name, 1, fault="it has other outputs than its baseline")
+        yield OutputVerdict(name, 1, fault="it has other outputs than its baseline")
         return
     ours, theirs = (
         {s.batches: s for s in (*one[name].shorter, one[name])} for one in (answer, reference)
@@ -114,7 +114,7 @@ def _compare(
     tolerance = tolerance.at_least(got.precision, wanted.precision)
     distance = math.hypot(*(a - b for a, b in zip_longest(got.sketch, wanted.sketch, fillvalue=0)))
     if (got.form, got.labels) != (wanted.form, wanted.labels):
-        yield Verdict(name, 1, fault=f"{its(name, 'has')} another shape or type")
+        yield OutputVerdict(name, 1, fault=f"{its(name, 'has')} another shape or type")
     elif wanted.labels:
         flips, allowed = (
             min(math.ceil(distance**2 / 2), wanted.labels),
@@ -122,14 +122,14 @@ def _compare(
         )
         fault = f"{its(name, 'differs')} in about {flips:,} of {wanted.labels:,} values"
         if flips > allowed:
-            yield Verdict(name, flips / wanted.labels, allowed / wanted.labels, fault)
+            yield OutputVerdict(name, flips / wanted.labels, allowed / wanted.labels, fault)
         elif wanted.signal:
-            yield Verdict(name, flips=flips)
+            yield OutputVerdict(name, flips=flips)
     else:
         size, jitter = math.hypot(*wanted.sketch), None if wanted.rounded else wanted.jitter
         limit, unit = tolerance.distance(wanted.signal, size, jitter), wanted.signal or size or 1
         shares = distance / unit, limit / unit
         if distance > limit:
-            yield Verdict(name, *shares, off_by(name, *shares))
+            yield OutputVerdict(name, *shares, off_by(name, *shares))
         elif limit < BLIND * wanted.signal:
-            yield Verdict(name, *shares)
+            yield OutputVerdict(name, *shares)

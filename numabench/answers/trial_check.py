@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from numabench.answers.answer import Answer, array_of, first_not_finite
-from numabench.answers.matching import Pair, Verdict, before_drift, compare, match_of
+from numabench.answers.matching import OutputVerdict, ResultPair, before_drift, compare, match_of
 from numabench.answers.tolerance import Tolerance
 from numabench.store.records import AnswerCheck, Coverage
 from numabench.workloads.answers.cases import Case
@@ -19,7 +19,7 @@ class TrialCheck:
     def __init__(self, baseline: str, instances: int) -> None:
         self._check = AnswerCheck(baseline)
         self._instances = instances
-        self._verdicts: dict[str, list[Verdict]] = {}
+        self._verdicts: dict[str, list[OutputVerdict]] = {}
 
     def add(
         self,
@@ -63,7 +63,7 @@ class TrialCheck:
                 verdicts = compare(pairs, reference, tolerance)
                 self._keep("early", verdicts, f"{where}with {size} requests merged, ")
 
-    def _keep(self, comparison: str, verdicts: list[Verdict], where: str) -> None:
+    def _keep(self, comparison: str, verdicts: list[OutputVerdict], where: str) -> None:
         self._verdicts.setdefault(comparison, []).extend(
             one._replace(fault=one.fault and where + one.fault) for one in verdicts
         )
@@ -103,9 +103,9 @@ def _broken(cases: list[Case], instance: int) -> str | None:
     return f"NaN or infinity in its {name}{''.join(where)}"
 
 
-def _pairs(cases: Iterable[Case], reference: Answer) -> list[Pair]:
+def _pairs(cases: Iterable[Case], reference: Answer) -> list[ResultPair]:
     return [
-        Pair(case.parts, reference.by_batch[case.size, case.batch])
+        ResultPair(case.parts, reference.by_batch[case.size, case.batch])
         for case in cases
         if (case.size, case.batch) in reference.by_batch
     ]
@@ -115,20 +115,20 @@ def _merged_sizes(answer: Answer) -> list[int]:
     return sorted({size for size, _ in answer.by_batch} - {1})
 
 
-def _compare_merged(answer: Answer, size: int, tolerance: Tolerance) -> list[Verdict]:
+def _compare_merged(answer: Answer, size: int, tolerance: Tolerance) -> list[OutputVerdict]:
     """A merged step must have an unmerged one's outputs, and give each request its own rows."""
     if answer.sample[0] and not answer.by_batch[size, 0]:
-        return [Verdict("output", 1, fault="its step returns nothing")]
+        return [OutputVerdict("output", 1, fault="its step returns nothing")]
     # A step with inputs of its own may return a list with a result for each request.
     if not answer.about.pool:
         return []
     return compare(_unmerged_pairs(answer, size), answer, tolerance)
 
 
-def _unmerged_pairs(answer: Answer, size: int) -> list[Pair]:
+def _unmerged_pairs(answer: Answer, size: int) -> list[ResultPair]:
     alone = [case for case in answer.in_role("unmerged") if case.size == size]
     pairs = [
-        Pair(
+        ResultPair(
             rows := dict(_rows_of(merged, one)),
             {name: one.parts[name] for name in rows},
         )

@@ -17,11 +17,11 @@ from numabench.experiment.side_plans import SidePlanner
 from numabench.machine.topology import Topology
 from numabench.plan.planner import plan_of
 from numabench.plan.records import Notice, Planned
+from numabench.report.culprit import Culprit, write_culprit
 from numabench.scenario.expand import BASELINE
 from numabench.scenario.starter import read_bare
 from numabench.sides.side import Side, side_at
 from numabench.sources.git import SHORT_HASH, commit_of, commits_between, first_adding
-from numabench.store.bisection import Culprit, Ratio, write_culprit
 from numabench.store.records import Proposal
 from numabench.store.run import Run
 
@@ -172,7 +172,7 @@ class Bisection:
             return Culprit(candidates[0], tuple(candidates), None, fault.message)
         proof = self._proof(evidence, candidates[0])
         if proof and (ratio := proof.interval(RISK)).high and ratio.high < 1:
-            return Culprit(candidates[0], tuple(candidates), Ratio(**vars(ratio)))
+            return Culprit(candidates[0], tuple(candidates), ratio)
         return Culprit(None, tuple(candidates), None)
 
     def _proof(self, evidence: Evidence, commit: str) -> Estimate | None:

@@ -86,6 +86,10 @@ class Topology:
             for kind, domains in self.domains.items()
         }
 
+    def count_cores(self, cpus: Ids) -> int:
+        """How many physical cores have at least one of these CPUs."""
+        return sum(not core.isdisjoint(cpus) for core in self.cores)
+
     def nodes_of(self, cpus: Ids) -> Ids:
         node_of = self.domain_of["node"]
         return frozenset(node_of[cpu] for cpu in cpus if cpu in node_of)

@@ -16,7 +16,7 @@ _MOST_REQUESTS = 300_000
 _RATES_TRIED = 1500
 _NONE_LATE = 1e-5
 
-Limits = Mapping[float, float]
+LatencyLimits = Mapping[float, float]
 """For each limited quantile, the most seconds that it may take."""
 
 
@@ -76,7 +76,7 @@ def _arrivals(service: Service, instances: int, seed: int, effort: float = 1) ->
 
 
 def load_curve(
-    service: Service, instances: int, limits: Limits, seed: int, effort: float = 1
+    service: Service, instances: int, limits: LatencyLimits, seed: int, effort: float = 1
 ) -> LoadCurve:
     rates, latencies = zip(*replays(service, instances, seed, effort), strict=True)
     late = {

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
-from numabench.queueing.capacity import OVERLOAD, Limits
+from numabench.queueing.capacity import OVERLOAD, LatencyLimits
 
 CONFIDENCE = 0.9
 _SETTLING_TIMES = 60
@@ -30,14 +30,14 @@ class LoadTestPlan:
     wall_s: float
 
 
-def holds(latencies_s: ArrayLike, limits: Limits) -> bool:
+def holds(latencies_s: ArrayLike, limits: LatencyLimits) -> bool:
     """The latencies are in the order in which their requests arrived."""
     return all(
         most_missing(latencies_s, limit_s) <= 1 - quantile for quantile, limit_s in limits.items()
     )
 
 
-def cannot_hold(latencies_s: ArrayLike, planned: int, limits: Limits) -> bool:
+def cannot_hold(latencies_s: ArrayLike, planned: int, limits: LatencyLimits) -> bool:
     """Whether so many have missed that the test would fail even if no more of `planned` did."""
     latencies = np.asarray(latencies_s, float)
     rest = np.full(max(planned - len(latencies), 0), np.median(latencies))
@@ -67,7 +67,7 @@ def _burst_size(is_slow: np.ndarray) -> float:
     return max(1, float(variance * len(is_slow) / len(blocks) / (share * (1 - share))))
 
 
-def fewest_requests(limits: Limits, load: float = 0) -> float:
+def fewest_requests(limits: LatencyLimits, load: float = 0) -> float:
     """With fewer, a test shows nothing even if none misses. `load` is the share of saturation.
 
     A queue that starts empty takes some 1 / (1 - load)² requests to reach its usual length.

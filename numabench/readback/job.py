@@ -1,7 +1,6 @@
 """Watching any running process and its descendants for a moment, without touching them."""
 
 import os
-import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +9,9 @@ import psutil
 
 from numabench.errors import NumabenchError
 from numabench.machine.gpus.nvml import Card
-from numabench.machine.ids import Ids, parse_list
+from numabench.machine.ids import Ids
 from numabench.machine.kernel.cgroup import Cgroup, Quota
-from numabench.machine.kernel.files import read_counters, read_text
+from numabench.machine.kernel.files import read_allowed, read_counters, read_text
 from numabench.machine.topology import Gpu, Topology
 from numabench.readback import procfs
 from numabench.store.records import Placement
@@ -143,19 +142,18 @@ def _describe(
 ) -> JobProcess | None:
     """What `/proc` says of a process, or `None` if it ended before all of that was read."""
     folder = Path(f"/proc/{process.pid}")
-    name, status = read_text(folder / "comm"), read_text(folder / "status")
+    name, nodes = read_text(folder / "comm"), read_allowed(folder / "status", "Mems")
     placement, sizes = procfs.read_placement([process]), read_counters(folder / "smaps_rollup")
     quotas = Cgroup(pid=process.pid).quotas()
     if not (placement and _is_alive(process)):
         return None
-    nodes = re.search(r"^Mems_allowed_list:\s*(\S+)", status or "", re.MULTILINE)
     anonymous = sizes.get("Anonymous")
     return JobProcess(
         process.pid,
         name or "",
         placement,
         own_share=sizes.get("Pss_Anon", anonymous) / anonymous if anonymous else 1,
-        allowed_nodes=parse_list(nodes[1]) if nodes else frozenset(),
+        allowed_nodes=nodes or frozenset(),
         gpus=tuple(gpu for gpu, users in cards.items() if process.pid in users),
         quotas=tuple(
             quota.since(before[quota.folder]) for quota in quotas if quota.folder in before

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from numabench.plan.records import Planned
-from numabench.queueing.capacity import Limits
+from numabench.queueing.capacity import LatencyLimits
 from numabench.queueing.load_test import LoadTestPlan, cannot_hold, fewest_requests, holds
 from numabench.runner.launcher import Launcher
 from numabench.runner.processes.failures import OutOfTimeError, TrialError
@@ -68,7 +68,7 @@ def run_load_test(
 
 class _Ladder:
     def __init__(
-        self, trial: LiveTrial, limits: Limits, end: float, tick: Callable[[], None]
+        self, trial: LiveTrial, limits: LatencyLimits, end: float, tick: Callable[[], None]
     ) -> None:
         assert isinstance(trial.kind, ArrivingRequests)
         self._kind, self._instances = trial.kind, trial.instances

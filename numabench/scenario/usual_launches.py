@@ -1,6 +1,5 @@
 """The bindings and thread counts that an expert would try first on a machine."""
 
-from numabench.machine.ids import Ids
 from numabench.machine.topology import Topology
 from numabench.workloads.capabilities import Can
 
@@ -14,7 +13,7 @@ Launches = dict[str, dict[str, object]]
 
 
 def usable_cores(topology: Topology) -> int:
-    return topology.within_quota(_count_cores(topology, topology.allowed_cpus))
+    return topology.within_quota(topology.count_cores(topology.allowed_cpus))
 
 
 def usual_launches(topology: Topology, able: Can) -> Launches:
@@ -60,11 +59,7 @@ def _domains_worth_binding(topology: Topology) -> dict[str, dict[int, int]]:
     if set(usable["socket"].values()) == set(usable["node"].values()):
         del usable["socket"]
     return {
-        kind: {number: _count_cores(topology, cpus) for number, cpus in domains.items()}
+        kind: {number: topology.count_cores(cpus) for number, cpus in domains.items()}
         for kind, domains in usable.items()
         if len(domains) > 1
     }
-
-
-def _count_cores(topology: Topology, cpus: Ids) -> int:
-    return sum(1 for core in topology.cores if core & cpus)

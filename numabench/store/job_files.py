@@ -10,14 +10,14 @@ jobs/N/refusal.txt      from the job: why it cannot run on its node
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import AfterValidator, TypeAdapter
 
 from numabench.errors import NumabenchError
-from numabench.scenario.secrets import protect_override
 from numabench.secrets import SECRETS
 from numabench.store.folder import TRIALS_FOLDER, write_whole
+from numabench.store.migrations.secrets import without_secrets
 from numabench.store.reading import HEADER_FILE
 
 OTHER_MACHINES = "machines"
@@ -31,13 +31,8 @@ class Manifest:
     """This is part of the names of this run's jobs, and of no others."""
     subject: dict[str, str]
     """What must be the same to resume."""
-    arguments: tuple[str, ...] = ()
+    arguments: Annotated[tuple[str, ...], AfterValidator(without_secrets)] = ()
     """The scenario and its `--set` options, as they were typed."""
-
-    @property
-    def shown_arguments(self) -> list[str]:
-        """The arguments without the secrets that an earlier release kept in them."""
-        return [*self.arguments[:1], *map(protect_override, self.arguments[1:])]
 
 
 @dataclass(frozen=True)

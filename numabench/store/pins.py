@@ -12,9 +12,9 @@ from pydantic import Field, TypeAdapter
 from numabench.errors import NumabenchError
 from numabench.machine.identity.fingerprint import MachineKind
 from numabench.store.folder import file_name, write_whole
+from numabench.store.migrations.secrets import SecretFilter
 from numabench.store.records import FORMAT
 from numabench.store.snapshot import Snapshot
-from numabench.store.stored_secrets import SecretFilter
 
 PINS_FOLDER = "pins"
 

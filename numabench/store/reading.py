@@ -7,11 +7,11 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from numabench.errors import NumabenchError
-from numabench.store.migrations import migrated
+from numabench.store.migrations.records import migrated
+from numabench.store.migrations.secrets import SecretFilter
 from numabench.store.records import FORMAT, Header, Record
 from numabench.store.run import Run
 from numabench.store.steps import STEPS_FILE
-from numabench.store.stored_secrets import SecretFilter
 from numabench.store.validation import RecordChecker
 
 HEADER_FILE = "run.json"

@@ -14,11 +14,11 @@ from numabench.errors import NumabenchError
 from numabench.machine.identity.fingerprint import MachineKind, kind_of
 from numabench.machine.identity.host import Host
 from numabench.scenario.settings import Gate
+from numabench.store.migrations.secrets import SecretFilter
 from numabench.store.reading import HEADER_FILE, RECORDS_FILE, read_run
 from numabench.store.records import FORMAT, Check, Header
 from numabench.store.snapshot import Stamp
 from numabench.store.steps import STEPS_FILE
-from numabench.store.stored_secrets import SecretFilter
 
 _SUMMARY_FILE = "summary.json"
 _RAW_FILES = {HEADER_FILE, RECORDS_FILE, STEPS_FILE}

@@ -17,6 +17,7 @@ import yaml
 import numabench
 from numabench.report.deployments import FORMS
 from numabench.report.exports import FORMATS
+from numabench.store.job_files import Manifest, read_note
 from tests.support.bench import BRIEF, Bench, by_name, require
 from tests.support.stored import command
 
@@ -312,3 +313,13 @@ def test_what_is_made_from_a_run_that_stored_secrets_holds_none(capsys, tmp_path
     assert pinned.status == 0, pinned.err
     exports = exports_of(capsys, folder, "--variant", "baseline").values()
     assert_clean(made, folder.parent / "pins", report.out, report.err, pinned.out, *exports)
+
+
+def test_a_slurm_manifest_that_stored_a_secret_is_read_without_it(tmp_path):
+    arguments = ["s.yaml", "--set", f"base.env.HF_TOKEN={S['env']}"]
+    path = tmp_path / "manifest.json"
+    path.write_text(json.dumps({"token": "0", "subject": {}, "arguments": arguments}))
+    source, option, override = read_note(path, Manifest).arguments
+    assert (source, option) == ("s.yaml", "--set")
+    assert "{secret.HF_TOKEN}" in override
+    assert_clean(override)

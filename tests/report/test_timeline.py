@@ -1,6 +1,5 @@
 import json
 import re
-from dataclasses import replace
 from itertools import groupby, pairwise
 from xml.etree import ElementTree
 
@@ -61,10 +60,3 @@ def test_a_long_run_stays_small(monkeypatch):
     names = [one["name"] for one in slices_of(trace.as_trace(run)) if one["thread"] == "baseline"]
     assert [name for name, _ in groupby(n for n in names if "turn" in n)] == ["turn", "40 turns"]
     assert names.count("warm-up") == 40
-
-
-def test_groups_without_times_are_laid_end_to_end():
-    run = invent({}, rounds=2)
-    run.groups = [replace(group, began_at=0) for group in run.groups]
-    first, second = (s for s in slices_of(trace.as_trace(run)) if s["thread"] == "runner")
-    assert (first["ts"], second["ts"]) == (0, first["dur"])

@@ -1,6 +1,6 @@
 """Whether a variant's busy threads had to share a part of its CPUs while the rest stood idle."""
 
-from numabench.machine.ids import Ids, format_list
+from numabench.machine.ids import format_list
 from numabench.machine.topology import Topology
 from numabench.plan.records import Instance, Planned
 from numabench.store.records import Placement, Trial
@@ -31,7 +31,7 @@ def _crowding(instance: Instance, placement: Placement | None, topology: Topolog
     cpus, running = placement.confinement.cpus, placement.confinement.threads
     threads = min(running, instance.intra_op or running)
     for unit, used, given in (
-        ("cores", _count_cores(cpus, topology), _count_cores(instance.cpus, topology)),
+        ("cores", topology.count_cores(cpus), topology.count_cores(instance.cpus)),
         ("CPUs", len(cpus), len(instance.cpus)),
     ):
         if used < min(threads, given):
@@ -40,7 +40,3 @@ def _crowding(instance: Instance, placement: Placement | None, topology: Topolog
                 f"were bound to {format_list(cpus)}, which is {used} of those {given} {unit}"
             )
     return None
-
-
-def _count_cores(cpus: Ids, topology: Topology) -> int:
-    return sum(not core.isdisjoint(cpus) for core in topology.cores)

@@ -11,11 +11,9 @@ from numabench.store.records import RuntimeEffect, TensorFlowEffect
 
 def find_duplicates(evidence: Evidence) -> dict[str, str]:
     """For each duplicate, the variant with the same read-back settings and the same graph."""
-    run = evidence.run
-    measured = [v for v in run.variants.values() if evidence.samples[v.name] and run.is_ok(v.name)]
     originals: dict[Hashable, str] = {}
     duplicates = {}
-    for variant in sorted(measured, key=lambda variant: variant.generated):
+    for variant in sorted(evidence.measured_variants(), key=lambda variant: variant.generated):
         original = originals.setdefault(_as_it_ran(variant, evidence), variant.name)
         if variant.generated and original != variant.name:
             duplicates[variant.name] = original

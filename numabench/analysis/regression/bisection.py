@@ -14,7 +14,6 @@ from scipy.special import stdtr
 from numabench.analysis.checks.trust import Fault, find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import THROUGHPUT
-from numabench.analysis.stats.intervals import FIRST_LOOK
 
 _HIDING_TIME = {"work-after-step", "slowing"}
 _NO_REGRESSION_PRIOR = 0.2
@@ -47,14 +46,6 @@ def chance_of_being_slow(evidence: Evidence, name: str, threshold: float) -> flo
         freedom = max(pool.freedom, 2)
     distance = math.log((1 - threshold) / ratio.value) / max(error, 1e-9)
     return min(max(float(stdtr(freedom, distance)), _LEAST_CHANCE), 1 - _LEAST_CHANCE)
-
-
-def rounds_to_narrow(candidates: int, rounds_so_far: int) -> int:
-    """About how many more rounds would name a commit: one for each halving, and then the proof.
-
-    Where the rounds so far have not been enough for that, the noise calls for as many again.
-    """
-    return max(math.ceil(math.log2(candidates)) + FIRST_LOOK, rounds_so_far)
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,7 @@ def compare(
         if metric not in was[name].figures or metric not in now[name].figures:
             reason = "too few steps for a 99th percentile"
             return Finding(name, metric, "unclear", None, threshold, reason)
-        sides = figures_of(old, name, metric), figures_of(new, name, metric)
+        sides = stored_figures(old, name, metric), stored_figures(new, name, metric)
         drift = (drifts or {}).get((name, metric))
         found = judge_runs(name, metric, *sides, drift, threshold, count)
         change = _graph_change(was[name], now[name]) if metric == "throughput" else None
@@ -125,7 +125,7 @@ def _output(old: Measured, new: Measured) -> OutputCheck:
     return compare_runs(new.answer, old.answer, Settings(**new.settings), Settings(**old.settings))
 
 
-def figures_of(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:
+def stored_figures(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:
     variants = [run.variants[name] for run in runs if name in run.variants]
     return [variant.figures[metric] for variant in variants if metric in variant.figures]
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from numabench.analysis.metrics import METRICS
 from numabench.analysis.regression.change_points import drift_of
-from numabench.analysis.regression.compare import compare, figures_of
+from numabench.analysis.regression.compare import compare, stored_figures
 from numabench.analysis.regression.gate import Finding, Judgement, outcome_of
 from numabench.analysis.regression.history import Track
 from numabench.store.run_index import IndexedRun
@@ -30,7 +30,7 @@ def judge_pinned(track: Track, pinned: Sequence[Snapshot], recent: Sequence[Snap
     deleted = [run for run in pinned if run.stamp not in stamps]
     drifts = {}
     for trace in track.traces:
-        earlier = [figure.value for figure in figures_of(deleted, trace.variant, trace.metric)]
+        earlier = [figure.value for figure in stored_figures(deleted, trace.variant, trace.metric)]
         if drift := drift_of([*earlier, *filter(None, trace.values)]):
             drifts[trace.variant, trace.metric] = drift
     gate = track.runs[-1].gate

@@ -1,18 +1,15 @@
 """The strategy of a check: measure until every pair has passed, or one has regressed."""
 
-import math
-
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS
-from numabench.analysis.regression.gate import Finding, Judgement, judge_check
+from numabench.analysis.regression.gate import Finding, judge_check
 from numabench.analysis.scheduling.agenda import (
     Agenda,
     awaiting_confirmation,
     is_in_doubt,
     outweighs_luck,
 )
-from numabench.analysis.scheduling.scheduler import seconds_for
-from numabench.analysis.stats.intervals import FIRST_LOOK, rounds_to_clear
+from numabench.analysis.stats.intervals import FIRST_LOOK
 
 
 def gate_agenda(evidence: Evidence) -> Agenda:
@@ -75,25 +72,3 @@ def _is_sure(finding: Finding, evidence: Evidence) -> bool:
         return True
     rounds = len(evidence.pairs[finding.variant])
     return rounds >= FIRST_LOOK and outweighs_luck(finding.ratio.value, rounds)
-
-
-def seconds_to_judge(evidence: Evidence, judgement: Judgement) -> float | None:
-    """About how much longer an unclear check would take to pass or to fail."""
-    if judgement.outcome != "unclear":
-        return None
-    wanted: dict[str, int] = {}
-    for finding in judgement.findings:
-        if finding.outcome == "unclear" and finding.threshold is not None:
-            rounds = _rounds_wanted(finding, len(evidence.samples[finding.variant]))
-            wanted[finding.variant] = max(rounds, wanted.get(finding.variant, 0))
-    unconfirmed = [f.variant for f in judgement.findings if f.metric == "confirmation"]
-    return seconds_for(evidence, wanted, unconfirmed) or None
-
-
-def _rounds_wanted(finding: Finding, rounds: int) -> int:
-    """A pass has to stay clear of the limit, and a regression clear of no change."""
-    if finding.ratio is None or finding.threshold is None:
-        return max(rounds, FIRST_LOOK)
-    sign = -1 if METRICS[finding.metric].higher_is_better else 1
-    loss, limit = (sign * math.log(x) for x in (finding.ratio.value, 1 + sign * finding.threshold))
-    return rounds_to_clear(finding.ratio, rounds, loss if loss > limit else limit - loss)

@@ -1,10 +1,8 @@
 """The strategy of a run: measure until no variant could be much better than the winner."""
 
-import math
 from typing import Literal
 
 from numabench.analysis.checks.serving import is_hopeless
-from numabench.analysis.checks.trust import unconfirmed_reason
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import Decision, decide, deciding_variants
 from numabench.analysis.ranking.standings import Standing, risk_of
@@ -16,12 +14,10 @@ from numabench.analysis.scheduling.agenda import (
     is_in_doubt,
     outweighs_luck,
 )
-from numabench.analysis.scheduling.scheduler import seconds_for
 from numabench.analysis.stats.intervals import (
     FEWEST_ROUNDS,
     FIRST_LOOK,
     Interval,
-    rounds_to_clear,
 )
 
 _GAIN_PRECISION = 0.1
@@ -171,21 +167,3 @@ def _is_precise(gain: Interval | None, threshold: float) -> bool:
     if gain is None or gain.high is None:
         return False
     return gain.high / gain.value - 1 <= max(threshold, _GAIN_PRECISION * abs(gain.value - 1))
-
-
-def seconds_to_decide(evidence: Evidence, decision: Decision) -> float | None:
-    """About how much longer it would take to confirm a winner that no rival could much exceed."""
-    threshold, wanted = evidence.run.measure.threshold, {}
-    for name, standing in decision.standings.items():
-        rounds, ratio = len(evidence.samples[name]), decision.over_winner.get(name)
-        if standing.barred or standing.meets_limits is False or decision.is_within(name, threshold):
-            continue
-        if standing.meets_limits is None:
-            wanted[name] = max(rounds, FIRST_LOOK)
-        elif ratio:
-            lead = math.log(ratio.value)
-            wanted[name] = rounds_to_clear(ratio, rounds, max(math.log1p(threshold) - lead, lead))
-            wanted.setdefault(decision.winners[standing.baseline] or name, 1)
-    deciding = [n for one in decision.winners for n in deciding_variants(evidence, decision, one)]
-    unconfirmed = [name for name in deciding if unconfirmed_reason(evidence, name)]
-    return seconds_for(evidence, wanted, unconfirmed) or None

@@ -4,7 +4,7 @@ docs/method.md, under "Spending the budget", says the same in words.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -171,10 +171,10 @@ def _least_useful_s(evidence: Evidence) -> float:
     """A round much shorter than the others would add more noise than it averages out."""
     if evidence.run.measure.rounds or evidence.run.search.proposals:
         return _shortest_s(evidence)
-    return max(_shortest_s(evidence), _mean_trial_s(evidence) / 2)
+    return max(_shortest_s(evidence), mean_trial_s(evidence) / 2)
 
 
-def _mean_trial_s(evidence: Evidence) -> float:
+def mean_trial_s(evidence: Evidence) -> float:
     return fmean(group.trial_s for group in evidence.groups if not group.confirming)
 
 
@@ -190,13 +190,13 @@ def confirming_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round
     most = max(measure.rounds, FIRST_LOOK) if measure.rounds else _MOST_ROUNDS
     done = {name: found.rounds for name, found in evidence.confirmations.items()}
     waiting = [name for name in agenda.confirming if done.get(name, 0) < most]
-    waiting = [n for n in waiting if all(map(evidence.run.is_ok, _with_baselines(evidence, [n])))]
+    waiting = [n for n in waiting if all(map(evidence.run.is_ok, with_baselines(evidence, [n])))]
     least_s = _least_sustained_s(evidence, budget_s)
     wall_s = min(_MOST_CONFIRMING_SHARE * budget_s, left_s / (agenda.rounds or _WITH_A_REPEAT))
     if agenda.confirm_first and agenda.racing:  # The race may have to go on afterwards.
         wall_s = min(wall_s, _MOST_CONFIRMING_SHARE * left_s)
     while waiting:
-        names = _with_baselines(evidence, waiting)
+        names = with_baselines(evidence, waiting)
         cost = round_cost(evidence, names, alone=True)
         if cost.of(least_s) <= left_s:
             most_s = max(least_s, _as_long_as_before_s(evidence), cost.affords(wall_s))
@@ -211,7 +211,7 @@ def reserve_s(evidence: Evidence, agenda: Agenda, left_s: float) -> float:
     unconfirmed = unconfirmed or [n for n in agenda.standby if not is_confirmed(evidence, n)][:1]
     if not unconfirmed:
         return 0
-    names, budget_s = _with_baselines(evidence, unconfirmed), _own_budget_s(evidence, left_s)
+    names, budget_s = with_baselines(evidence, unconfirmed), _own_budget_s(evidence, left_s)
     cost, least_s = round_cost(evidence, names, alone=True), _least_sustained_s(evidence, budget_s)
     step_s = fmean(max(s.step_s) for name in names for s in evidence.samples[name][-1:])
     trial_s = max(least_s, min(evidence.run.measure.long_steps * step_s, ASSURED_SHARE * budget_s))
@@ -219,7 +219,7 @@ def reserve_s(evidence: Evidence, agenda: Agenda, left_s: float) -> float:
     return max(ample_s, cost.of(least_s))
 
 
-def _with_baselines(evidence: Evidence, names: Sequence[str]) -> tuple[str, ...]:
+def with_baselines(evidence: Evidence, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*(evidence.run.variants[n].baseline for n in names), *names]))
 
 
@@ -246,17 +246,3 @@ def shortest_round_s(evidence: Evidence) -> float:
     if not names:
         return 0
     return round_cost(evidence, names).of(_least_useful_s(evidence))
-
-
-def seconds_for(
-    evidence: Evidence, rounds: Mapping[str, int], confirming: Sequence[str] = ()
-) -> float:
-    """About how long it would take to give these variants so many more rounds, and to confirm."""
-    wanted = [name for name in rounds if rounds[name] and evidence.samples[name]]
-    racing_s = 0.0
-    if wanted:
-        round_s = round_cost(evidence, _with_baselines(evidence, wanted)).of(
-            _mean_trial_s(evidence)
-        )
-        racing_s = max(rounds.values()) * round_s
-    return racing_s + reserve_s(evidence, Agenda(confirming=tuple(confirming)), math.inf)

@@ -18,8 +18,6 @@ FEWEST_ROUNDS = 3
 _FREEDOM_TO_LOOK = 6
 _END_SHARE, _LOOKS_SHARE, _EXTENSIONS_SHARE = 1 / 2, 1 / 3, 1 / 6
 _MOST_OWN_RISK, _OWN_RISK_FACTOR = 0.02, 12
-_FEW_ROUNDS_MARGIN = 1.5
-"""Added rounds are judged at a lower risk, and the noise so far is only an estimate."""
 _WIDEST_LOG = math.log(1000)
 
 Verdict = Literal["faster", "slower", "same", "unclear"]
@@ -202,11 +200,3 @@ def verdict_of(speedup: Interval, threshold: float) -> Verdict:
     if speedup.low > 1:
         return "faster"
     return "slower" if speedup.high < 1 else "unclear"
-
-
-def rounds_to_clear(ratio: Interval, rounds: int, distance: float) -> int:
-    """About how many more rounds would shrink an interval to this half-width, on a log scale."""
-    if ratio.high is None:
-        return max(rounds, FIRST_LOOK)
-    excess = math.log(ratio.high / ratio.value) / max(distance, 1e-4)
-    return max(1, math.ceil(rounds * (_FEW_ROUNDS_MARGIN * excess**2 - 1)))

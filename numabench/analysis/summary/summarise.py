@@ -12,9 +12,7 @@ from numabench.analysis.checks.trust import unconfirmed_reason, unheld_reason
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import Decision, decide, deciding_variants
 from numabench.analysis.ranking.limits import excess, shortfall
-from numabench.analysis.regression.gate import judge_check
-from numabench.analysis.scheduling.gating import seconds_to_judge
-from numabench.analysis.scheduling.race import seconds_to_decide
+from numabench.analysis.scheduling.more_time import seconds_to_decide
 from numabench.analysis.settings_applied import without_effect
 from numabench.analysis.stats.intervals import RISK
 from numabench.analysis.summary.fields import (
@@ -67,7 +65,7 @@ def summarise(evidence: Evidence) -> Summary:
         ),
         winner=next(iter(best.values()), None),
         winners=best,
-        more_s=_more_s(evidence, decision),
+        more_s=seconds_to_decide(evidence, decision),
         confirms=run.confirms,
         confirmations=tuple(
             ConfirmationSummary(name, found.rounds, found.speedup.interval(RISK), found.agrees)
@@ -76,14 +74,6 @@ def summarise(evidence: Evidence) -> Summary:
         warnings=tuple(warnings),
         variants=tuple(variants),
     )
-
-
-def _more_s(evidence: Evidence, decision: Decision) -> float | None:
-    if evidence.run.header.check:
-        return seconds_to_judge(evidence, judge_check(evidence))
-    run, winners = evidence.run, filter(None, decision.winners.values())
-    lacks_time = any(unheld_reason(run, name) for name in winners)
-    return max(seconds_to_decide(evidence, decision) or 0, lacks_time * run.elapsed_s) or None
 
 
 def _variant_warnings(evidence: Evidence, variants: list[VariantSummary]) -> Iterator[Notice]:

@@ -1,6 +1,5 @@
 """The figures of one variant."""
 
-import math
 from statistics import fmean, harmonic_mean, median
 
 from numabench.analysis.capacity import at_steady_rate, capacity, is_overloaded
@@ -14,9 +13,9 @@ from numabench.analysis.ranking.decision import Decision, deciding_variants
 from numabench.analysis.ranking.standings import Standing
 from numabench.analysis.roofline import roofline_of
 from numabench.analysis.samples import Sample
-from numabench.analysis.scheduling.scheduler import seconds_for
+from numabench.analysis.scheduling.more_time import seconds_to_settle
 from numabench.analysis.settings_applied import with_frameworks_seen, without_effect
-from numabench.analysis.stats.intervals import Interval, mean_of, rounds_to_clear, steps_needed
+from numabench.analysis.stats.intervals import Interval, mean_of, steps_needed
 from numabench.analysis.summary.fields import (
     Comparison,
     ConfirmedRate,
@@ -186,12 +185,7 @@ def _training(variant: Planned, evidence: Evidence) -> Training:
 
 
 def _comparison(own: Standing, evidence: Evidence, decision: Decision) -> Comparison:
-    settle_s = None
-    if own.verdict == "unclear" and not own.inert and own.estimate:
-        gap, threshold = abs(math.log(own.speedup.value)), evidence.run.measure.threshold
-        distance = max(gap, math.log1p(threshold) - gap)
-        rounds = rounds_to_clear(own.speedup, len(evidence.pairs[own.name]), distance)
-        settle_s = seconds_for(evidence, {own.name: rounds})
+    settle_s = seconds_to_settle(evidence, own)
     bound = decision.could_beat_winner_by(own.name)
     confirmed = _confirmed(own, evidence, decision)
     return Comparison(

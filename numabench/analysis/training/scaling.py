@@ -24,7 +24,9 @@ def scaling_efficiency(variant: Planned, evidence: Evidence) -> float | None:
 def scaling_references(variant: Planned, evidence: Evidence) -> list[Planned]:
     """The same variant on one of its devices, or as the one process that is most like a rank."""
     if variant.settings.sync:
-        singles = [one for one in _measured(evidence) if _is_single_process_of(variant, one)]
+        singles = [
+            one for one in evidence.measured_variants() if _is_single_process_of(variant, one)
+        ]
         share = _cpus_of(variant) / variant.ranks
 
         def unlikeness(one: Planned) -> tuple[float, bool]:
@@ -35,15 +37,10 @@ def scaling_references(variant: Planned, evidence: Evidence) -> list[Planned]:
         return []
     singles = [
         other
-        for other in _measured(evidence)
+        for other in evidence.measured_variants()
         if other.settings.replicas == 1 and _but_for_device(other) == _but_for_device(variant)
     ]
     return [one for one in singles if set(one.gpus) <= set(variant.gpus)] or singles
-
-
-def _measured(evidence: Evidence) -> list[Planned]:
-    run = evidence.run
-    return [v for v in run.variants.values() if evidence.samples[v.name] and run.is_ok(v.name)]
 
 
 def _is_single_process_of(job: Planned, other: Planned) -> bool:

@@ -25,7 +25,7 @@ from numabench.sources.git import subject_of
 
 if TYPE_CHECKING:
     from numabench.experiment.bisect import Bisection
-    from numabench.store.bisection import Culprit
+    from numabench.report.culprit import Culprit
     from numabench.store.run import Run
 
 _LISTED = 12

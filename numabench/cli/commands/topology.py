@@ -12,7 +12,7 @@ from numabench.errors import abridged
 from numabench.machine.discovery.sysfs import read_topology
 from numabench.machine.discovery.sysroot import save_sysroot
 from numabench.machine.gpus.discovery import NODES_VARIABLE
-from numabench.machine.ids import Ids, format_list
+from numabench.machine.ids import format_list
 from numabench.machine.kernel.files import ROOT
 from numabench.machine.topology import Topology
 
@@ -38,9 +38,7 @@ def topology(
 
 
 def _show(machine: Topology) -> None:
-    def cores(cpus: Ids) -> int:
-        return sum(1 for core in machine.cores if core & cpus)
-
+    cores = machine.count_cores
     for kind in ("socket", "l3"):
         _table(
             [kind, "CPUs", "cores", "nodes"],

@@ -39,7 +39,7 @@ def default_space(topology: Topology, stated: Scenario, *, lower_precision: bool
     base, allowed = settings_from(stated.base), topology.allowed_cpus
     able = likely_capabilities(base, stated.directory)
     able |= Can.SHARE_WORK if base.sync else Can(0)  # Ranks share any program's work.
-    cores = sum(1 for core in topology.cores if core & allowed)
+    cores = topology.count_cores(allowed)
     several_nodes = len(topology.nodes_of(allowed)) > 1
     shares = sorted({cores // each for each in (1, 2, 4, 8) if cores // each > 1})
     half = [cores // 2] if cores > 1 else []

@@ -1,6 +1,5 @@
 """Reading a topology from `/sys` and `/proc`, of this machine or of a saved copy."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from itertools import pairwise
@@ -13,6 +12,7 @@ from numabench.machine.kernel.cgroup import Cgroup
 from numabench.machine.kernel.files import (
     ROOT,
     numbered,
+    read_allowed,
     read_counters,
     read_ids,
     read_int,
@@ -51,15 +51,15 @@ def _read(root: Path) -> Topology:
         nodes = (Node(0, online, memory_mib, {0: 10}),)
     with_memory = frozenset(node.id for node in nodes if node.memory_mib)
     caches = _l3_caches(folders)
-    ratings = _ratings(folders)
+    ratings, status = _ratings(folders), root / "proc/self/status"
     gpus, gpu_fault = read_gpus(root, nodes, live=root == ROOT)
     return Topology(
         sockets=_groups({cpu: _package(folders[cpu], core) for cpu, core in core_of.items()}),
         l3=tuple(caches),
         cores=_groups(core_of),
         nodes=nodes,
-        allowed_cpus=_allowed(root, "Cpus", online),
-        allowed_nodes=_allowed(root, "Mems", with_memory),
+        allowed_cpus=online & (read_allowed(status, "Cpus") or online),
+        allowed_nodes=with_memory & (read_allowed(status, "Mems") or with_memory),
         kinds=tuple(sorted(_groups(ratings), key=lambda cpus: ratings[min(cpus)])),
         efficiency=_efficiency_cpus(root, ratings) & online,
         l3_mib=sum(caches.values()),
@@ -138,12 +138,6 @@ def _nodes(folder: Path, online: Ids) -> tuple[Node, ...]:
             )
         )
     return tuple(nodes)
-
-
-def _allowed(root: Path, what: str, present: Ids) -> Ids:
-    status = read_text(root / "proc/self/status") or ""
-    found = re.search(rf"^{what}_allowed_list:\s*(\S+)", status, re.MULTILINE)
-    return parse_list(found[1]) & present if found else present
 
 
 def _ratings(folders: dict[int, Path]) -> dict[int, int]:

@@ -43,7 +43,7 @@ def kind_of(host: Host) -> MachineKind:
     }
     limits = (
         f"{counted(len(allowed), 'CPU')} "
-        f"on {counted(sum(bool(core & allowed) for core in topology.cores), 'core')} "
+        f"on {counted(topology.count_cores(allowed), 'core')} "
         f"of {counted(len(topology.nodes_of(allowed)), 'node')}"
     )
     if slow := allowed & topology.efficiency:

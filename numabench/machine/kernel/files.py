@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Literal
 
 from numabench.machine.ids import Ids, parse_list, parse_mask
 
@@ -32,6 +33,12 @@ def read_ids(folder: Path, *names: str) -> Ids | None:
         if (text := read_text(folder / name)) is not None:
             return parse_list(text) if name.endswith("list") else parse_mask(text)
     return None
+
+
+def read_allowed(status: Path, what: Literal["Cpus", "Mems"]) -> Ids | None:
+    """The CPUs or the memory nodes that a process may use, from its `status` file in `/proc`."""
+    found = re.search(rf"^{what}_allowed_list:\s*(\S+)", read_text(status) or "", re.MULTILINE)
+    return parse_list(found[1]) if found else None
 
 
 def numbered(folder: Path, stem: str) -> dict[int, Path]:

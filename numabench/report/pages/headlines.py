@@ -6,6 +6,7 @@ from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.search_scores import SearchSummary, summarise_search
 from numabench.analysis.regression.gate import Outcome, judge_check
 from numabench.analysis.summary.fields import Summary
+from numabench.report.culprit import Culprit, read_culprit
 from numabench.report.html import Cell, render
 from numabench.report.pages import search_page
 from numabench.report.pages.run_page import Headline
@@ -13,7 +14,6 @@ from numabench.report.text import bisection, gate
 from numabench.report.text.recipe import RecipeStep
 from numabench.report.text.tones import Tone
 from numabench.sources.git import SHORT_HASH
-from numabench.store.bisection import Culprit, read_culprit
 from numabench.store.folder import SEARCH_FOLDER
 from numabench.store.reading import read_run
 from numabench.store.records import Check

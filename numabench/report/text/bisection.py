@@ -3,14 +3,12 @@
 from collections.abc import Callable
 
 from numabench.analysis.evidence import Evidence
-from numabench.analysis.regression.bisection import rounds_to_narrow
 from numabench.analysis.regression.gate import UNLISTED
-from numabench.analysis.scheduling.scheduler import seconds_for
-from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.scheduling.more_time import seconds_to_narrow
 from numabench.errors import counted
+from numabench.report.culprit import Culprit
 from numabench.report.text import decision, words
 from numabench.sources.git import SHORT_HASH
-from numabench.store.bisection import Culprit
 from numabench.store.run import Run
 
 
@@ -31,13 +29,11 @@ def _result(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
     if culprit.commit and culprit.ratio:
         return (
             f"{titled(culprit.commit)} is the first commit that is more than {limit} slower. Its "
-            f"throughput is {words.ratio(Interval(**vars(culprit.ratio)))} times its parent's."
+            f"throughput is {words.ratio(culprit.ratio)} times its parent's."
         )
     if not culprit.candidates:
         return f"No regression: the newest commit is not more than {limit} slower than --good."
-    latest = [trial.variant for group in run.groups[-1:] for trial in group.trials]
-    wanted = dict.fromkeys(latest, rounds_to_narrow(len(culprit.candidates), run.rounds))
-    options = decision.more_options(seconds_for(Evidence(run), wanted), run)
+    options = decision.more_options(seconds_to_narrow(Evidence(run), len(culprit.candidates)), run)
     names = [commit[:SHORT_HASH] for commit in culprit.candidates]
     advice = f"To narrow that down, repeat the command with {options}."
     if any(name in run.variants and not run.is_ok(name) for name in names):

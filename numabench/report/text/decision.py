@@ -197,7 +197,7 @@ def resume_command(run: Run) -> list[str]:
     options = [word for name in run.header.only for word in ("--only", name)]
     scenario = [str(run.folder / SCENARIO_FILE)]
     if (run.folder / MANIFEST_FILE).exists():  # Each node plans from the scenario as it was typed.
-        scenario = read_note(run.folder / MANIFEST_FILE, Manifest).shown_arguments or scenario
+        scenario = list(read_note(run.folder / MANIFEST_FILE, Manifest).arguments) or scenario
         options.append("--slurm")
     return ["numabench", command, *scenario, *options, "-o", str(run.folder), "--resume"]
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from itertools import accumulate, count, groupby
+from itertools import count, groupby
 
 from numabench.report.timeline.sequence import activity
 from numabench.store.records import Span
@@ -29,9 +29,9 @@ def _events(run: Run) -> Iterator[Event]:
             "process", pid, pid, f"{run.header.name} on {host}" if host else run.header.name
         )
         yield _name("thread", pid, pid, "runner")
-    spans = 0
-    for group, began_s in zip(run.groups, _beginnings(run), strict=True):
-        pid = hosts.index(group.host) + 1
+    spans, origin = 0, min((group.began_at for group in run.groups), default=0)
+    for group in run.groups:
+        pid, began_s = hosts.index(group.host) + 1, group.began_at - origin
         title = "confirming" if group.confirming else f"round {group.round}"
         yield _slice(pid, pid, Span(title, 0, group.wall_s), began_s)
         for trial in group.trials:
@@ -41,15 +41,6 @@ def _events(run: Run) -> Iterator[Event]:
             for span in trial.spans if spans < MOST_SPANS else _joined(trial.spans):
                 yield _slice(pid, threads[pid, trial.variant], span, began_s)
             spans += len(trial.spans)
-
-
-def _beginnings(run: Run) -> list[float]:
-    """Groups that were stored without their time are laid end to end."""
-    times = [group.began_at for group in run.groups]
-    if not all(times):
-        return list(accumulate((group.wall_s for group in run.groups), initial=0.0))[:-1]
-    origin = min(times, default=0)
-    return [time - origin for time in times]
 
 
 def _joined(spans: tuple[Span, ...]) -> Iterator[Span]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
-from numabench.queueing.capacity import Limits, capacity_of, load_curve
+from numabench.queueing.capacity import LatencyLimits, capacity_of, load_curve
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.kinds import InLockstep, StepCounts
 from numabench.runner.trials.request_log import RequestLog, as_seconds
@@ -23,7 +23,7 @@ class Traffic:
     predicted_per_s: float | None
     """That highest rate, as earlier trials predict it."""
     batching: Batching
-    limits: Limits
+    limits: LatencyLimits
     seed: str
     """The trials of a round share it, so that they meet the same bursts."""
     behind_server: bool = False

@@ -211,8 +211,8 @@ class LiveTrial:
             with self.awake("answer"):
                 for instance in self.instances:
                     instance.process.send(Answer())
-                replies = [one.process.receive(Answered, self.step_s) for one in self.instances]
-            self._answered = replies[0]
+                for instance in self.instances:
+                    instance.process.receive(Answered, self.step_s)
 
     def _ask_ranks(
         self,

@@ -5,17 +5,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from numabench.analysis.stats.intervals import Interval
 from numabench.errors import NumabenchError
 from numabench.store.folder import write_whole
 
 RESULT_FILE = "bisect.json"
-
-
-@dataclass(frozen=True)
-class Ratio:
-    value: float
-    low: float | None
-    high: float | None
 
 
 @dataclass(frozen=True)
@@ -24,7 +18,7 @@ class Culprit:
 
     commit: str | None
     candidates: tuple[str, ...]
-    ratio: Ratio | None
+    ratio: Interval | None
     """The commit's throughput over its parent's, from rounds that had no part in finding it."""
     fault: str | None = None
     """Why the commit has no ratio: its steps no longer show how long its work takes."""

@@ -13,6 +13,11 @@ _WORTH_READING = re.compile(
 )
 
 
+def without_secrets(arguments: tuple[str, ...]) -> tuple[str, ...]:
+    """The scenario and the `--set` options of a Slurm run's manifest, with references put in."""
+    return (*arguments[:1], *map(protect_override, arguments[1:]))
+
+
 class SecretFilter:
     """Makes stored JSON read as it would be written today. One filter reads one run's files."""
 

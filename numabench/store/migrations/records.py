@@ -1,10 +1,10 @@
-"""Bringing the records that earlier releases wrote into today's form, as they are read."""
+"""The changes to the records of `records.jsonl` since the first release."""
 
 from typing import Any
 
 
 def migrated(record: Any) -> Any:
-    """One line of `records.jsonl`, parsed but not yet validated."""
+    """A record in today's form, from one that is parsed but not yet validated."""
     if isinstance(record, dict) and record.get("long"):
         return record | {"confirming": True}  # A long trial did what a confirming one does.
     return record

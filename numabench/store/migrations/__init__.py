@@ -1,0 +1,1 @@
+"""Bringing what earlier releases stored into today's form, as it is read."""
