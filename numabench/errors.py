@@ -28,6 +28,7 @@ def unknown(kind: str, word: str, known: Iterable[str]) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, as in "1 round" and "3 rounds"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 

@@ -33,7 +33,7 @@ def temporary_folder() -> tempfile.TemporaryDirectory[str]:
 
 @contextlib.contextmanager
 def held_folder(parent: Path, prefix: str) -> Iterator[Path]:
-    """Make a folder for the length of the block, after clearing its abandoned namesakes."""
+    """Make a folder for the length of the block, after clearing abandoned ones of its prefix."""
     clear_abandoned(parent, f"{prefix}*")
     while True:  # Another command may clear it in the moment before it is locked.
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent))

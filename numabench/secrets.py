@@ -26,7 +26,7 @@ _SURE = re.compile(
     r"|(api|access|private)_?key(?!frame|word|point)|(api|access|auth|hf)_?token(?!iz|s)"
 )
 _LIKELY = frozenset({"token", "key", "pass", "pwd", "pat", "auth", "cookie", "sig"})
-"""These words have other meanings too, so the rest of the name and the value decide."""
+"""Words that may mark a secret. The rest of the name, and the value, decide whether they do."""
 _OTHER_MEANING = frozenset(
     {"pad", "bos", "eos", "unk", "sep", "cls", "mask", "max", "min", "num", "per", "public"}
     | {"sort", "cache", "label", "feature", "input", "output", "signature", "rng", "prng"}
@@ -34,7 +34,7 @@ _OTHER_MEANING = frozenset(
 _ABOUT_A_SECRET = frozenset(
     {"file", "path", "dir", "sock", "name", "type", "mode", "size", "length", "count", "limit"}
 )
-"""A name that ends in one of these tells where a secret is, or what it is like."""
+"""Endings of names that tell where a secret is or what it is like, and so hold none."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _NO_SECRET = re.compile(
     r".?|(?i:true|false|yes|no|on|off|none|null|auto|default|enabled|disabled)"
@@ -46,9 +46,9 @@ _NO_SECRET = re.compile(
 _ORDINARY = re.compile(r"[a-z_]{1,11}|[-+.\de]{1,11}")
 """A plain word or a number."""
 _SHORTEST = 6
-"""A shorter value would turn up by chance in any text."""
+"""The fewest characters of a value that is hidden. A shorter one turns up by chance."""
 _HEAD = 16
-"""This much of a secret's start identifies it in a message that was cut short."""
+"""How much of a secret's start identifies it in a message that was cut short."""
 
 _IN_URL = re.compile(
     r"://(?P<token>[\w-]{20,512}(?=@|:@|:x-oauth-basic@))?(?(token)|[^/\s:\"]{0,256}:"
@@ -59,7 +59,7 @@ _NAMED = re.compile(
     r"(?<![\w.-])(?:(--?[\w.-]+)[ \t]+(?!-)"
     r"""|([\w.-]+)["']?(?:=|:[ \t]+|:(?=["'])|(?<=[A-Z]):(?!/)))"""
 )
-"""An option and a space, or a name and its `=` or colon. `module:function` is neither."""
+"""What precedes a value: an option and a space, or a name and its `=` or colon."""
 _VALUE = re.compile(
     r"""(?:["']?(?:Bearer|Basic|[Tt]oken) )(?P<scheme>[^\s"']+)"""
     r"""|"(?P<double>(?:\\.|[^"\\])*)"|'(?P<single>[^']*)'|(?P<bare>[^\s"'&;]+)"""
@@ -129,7 +129,7 @@ def _url_passwords(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _replaced(text: str, found: Iterable[Found], by: Callable[[str, str], str]) -> str:
-    """`by` takes a secret's name and value. Secrets that overlap are replaced as one."""
+    """The text with `by(name, value)` in place of each secret. Overlapping ones count as one."""
     parts, done = [], 0
     for name, start, end in sorted(found, key=lambda one: (one.start, -one.end)):
         if start >= done:
@@ -149,13 +149,13 @@ def references_in(value: object) -> list[str]:
 
 
 def with_variables(text: str, form: str, literal: Callable[[str], str] = str) -> str:
-    """The text in another language: references in the `form` of a variable, the rest `literal`."""
+    """The text with each reference written as `form % name`, and the rest through `literal`."""
     parts = enumerate(REFERENCE.split(text))
     return "".join(form % part if n % 2 else literal(part) for n, part in parts if part)
 
 
 def _variable(name: str) -> str:
-    """A name that any shell takes for a variable."""
+    """The name, changed so that any shell accepts it as that of a variable."""
     if name.isascii() and name.isidentifier() and not name.islower():
         return name
     return re.sub(r"^(?=\d)", "_", re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_").upper())
@@ -206,7 +206,7 @@ class Secrets:
         self.values: dict[str, str] = {}
 
     def forget(self) -> None:
-        """Begin a command, so that its secrets get the same names each time that it is given."""
+        """Drop all values, so that a command's secrets get the same names each time it runs."""
         self.values.clear()
 
     def refer_to(self, name: str, value: str) -> str:
@@ -293,7 +293,7 @@ class Secrets:
 
 
 def _is_own_text(path: Path) -> bool:
-    """Stars would break a binary file's checksums, and a link leads to somebody else's file."""
+    """Whether a file may be overwritten with stars: it is text, and is not linked elsewhere."""
     if path.is_symlink() or not path.is_file() or path.stat().st_nlink > 1:
         return False
     with path.open("rb") as file:

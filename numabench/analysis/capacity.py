@@ -14,7 +14,7 @@ _FAR_OVERLOADED = 1.25
 
 
 def capacity(samples: Sequence[Sample]) -> Estimate | None:
-    """Requests a second. It is `None` without `rate: max`, or if no rate keeps to the limits."""
+    """The highest rate that keeps to the limits, if `rate: max` has found one."""
     curves = _curves(samples)
     return _jackknife(curves, _capacity_or_least) if curves and capacity_of(curves) else None
 
@@ -31,7 +31,7 @@ def at_steady_rate(samples: list[Sample]) -> list[Sample]:
 
 
 def capacity_ratio(pairs: Sequence[Pair]) -> Estimate | None:
-    """In items. A reference that has no capacity counts with what it serves back to back."""
+    """The ratio of two capacities, in items. A reference without one counts at saturation."""
     own, other = _curves([p.own for p in pairs]), _curves([p.baseline for p in pairs])
     if not own or not capacity_of(own):
         return None
@@ -62,7 +62,7 @@ def is_overloaded(samples: Sequence[Sample]) -> bool:
 
 
 def is_far_overloaded(samples: Sequence[Sample]) -> bool:
-    """So far that one trial shows it, whatever the machine's noise."""
+    """Whether the overload is so large that one trial shows it, whatever the machine's noise."""
     return load_of(samples) >= _FAR_OVERLOADED
 
 
@@ -79,7 +79,7 @@ def _saturation(curves: Sequence[LoadCurve]) -> float:
 
 
 def _jackknife(rounds: list[T], figure: Callable[[Sequence[T]], float]) -> Estimate:
-    """A capacity is no mean over rounds, so its error comes from leaving out each in turn."""
+    """A figure of all rounds together, with its error from leaving out each round in turn."""
     count = len(rounds)
     if count < 2:
         return Estimate(figure(rounds), math.inf, count)

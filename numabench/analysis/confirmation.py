@@ -20,11 +20,11 @@ _RISK = 0.002
 _LEAST_DRIFT = 0.05
 """A busy CPU's speed is taken to wander by this much at least, as it does on cloud machines."""
 _CPU_TIME_ERROR = 0.1
-"""CPU time is counted in clock ticks and includes spinning threads, so it can be off this much."""
+"""How far CPU time can be off, since it is counted in ticks and includes spinning threads."""
 _IDLE_CPUS = 0.02
-"""What the clock ticks of a sleeping step can add up to."""
+"""The CPUs that a sleeping step can seem to use, through the kernel's clock ticks."""
 _FEWEST_ROUNDS = 4
-"""With fewer, Student's t would excuse any gap, and a gap is the safer thing to believe."""
+"""The fewest rounds that an interval assumes. With fewer, Student's t would excuse any gap."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +34,13 @@ class Confirmation:
     rounds: int
     speedup: Estimate
     short_speedup: float | None
-    """What the short trials gave, if there were any."""
+    """The speed-up in the short trials, if there were any."""
     agrees: bool | None
-    """`None` while the sustained figure would change the verdict, but drift may explain that."""
+    """Whether both kinds of trial agree; `None` while drift may explain a changed verdict."""
     misled: frozenset[str] = frozenset()
-    """If it does not agree, the sides whose own short trials were wrong."""
+    """The sides whose own short trials were wrong, if the two kinds do not agree."""
     is_close: bool = False
-    """Whether it has moved so near to changing the verdict that another round is worth its time."""
+    """Whether the sustained figure is so near another verdict that a further round is due."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Figure:
 
 
 def confirm(short: list[Pair], sustained: list[Pair], header: Header) -> Confirmation:
-    """Hold a variant's sustained pairs against its short ones."""
+    """Compare a variant's sustained pairs with its short ones."""
     threshold, rounds = header.measure.threshold, len(sustained)
     if any(pair.stalled for pair in sustained):  # A short trial that met one would hide the gap.
         short = [pair for pair in short if not pair.stalled] or short
@@ -127,7 +127,7 @@ def _log_ratios(pairs: Sequence[Pair], key: str) -> list[float]:
 
 
 def _sustained_speedup(short: list[Pair], sustained: list[Pair], threshold: float) -> Estimate:
-    """Even one pair gives an interval, since short ones show how processes and the machine vary."""
+    """The sustained speed-up. The short pairs give the noise, so one pair has an interval."""
     own, count = _speedup(sustained), len(sustained)
     stalls = sum(len(p.own.stalls_s) + len(p.baseline.stalls_s) for p in sustained)
     stalled = any(pair.stalled for pair in sustained)
@@ -198,7 +198,7 @@ def _speedup(pairs: list[Pair]) -> Estimate:
 
 
 def _stretch(sample: Sample) -> float:
-    """How many times as long its steps took as they would have without the stalls."""
+    """How many times as long a trial's steps took as they would have without the stalls."""
     return 1 / (1 - min(sum(sample.stalls_s) / sample.timed_s, 0.999))
 
 

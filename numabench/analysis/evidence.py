@@ -22,7 +22,7 @@ _STALL_S, _STALL_FACTOR = 0.25, 10
 
 
 class Evidence:
-    """The samples of each variant, and its pairs with the variants that it met."""
+    """What a run has shown so far: each variant's samples, and its pairs with other variants."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
@@ -31,9 +31,9 @@ class Evidence:
         self.all_pairs: dict[str, list[Pair]] = defaultdict(list)
         """Each variant's pairs with its baseline."""
         self.pairs: dict[str, list[Pair]] = defaultdict(list)
-        """Those of them that its speed-up rests on."""
+        """The part of `all_pairs` that each variant's speed-up rests on."""
         self.direct_pairs: dict[tuple[str, str], list[Pair]] = defaultdict(list)
-        """Those of a reference and a variant that met without their baseline."""
+        """The pairs of two variants that were in a group without their baseline."""
         self.confirmations: dict[str, Confirmation] = {}
         self.misled: set[str] = set()
         """The variants and baselines whose own short trials have turned out to be wrong."""
@@ -68,12 +68,12 @@ class Evidence:
                 self.all_pairs[name].append(pair_of(samples[baseline], sample, group.schedule))
 
     def _is_outlived(self, trial: Trial) -> bool:
-        """Whether it timed only the filling of a cache, while another has timed what follows."""
+        """Whether a trial timed only the filling of a cache, and an earlier one got past that."""
         earlier = (sample.trial for sample in self.samples[trial.variant])
         return ended_in_first_epoch(trial) and not all(map(ended_in_first_epoch, earlier))
 
     def _choose_pairs(self, name: str) -> None:
-        """Its short pairs count, unless the sustained ones contradict them."""
+        """Choose a variant's `pairs`: the short ones, unless sustained ones contradict them."""
         run, pairs = self.run, self.all_pairs[name]
         short = [pair for pair in pairs if not pair.own.confirming]
         sustained = [pair for pair in pairs if pair.own.confirming]
@@ -89,11 +89,11 @@ class Evidence:
         self.pairs[name] = sustained if self.is_contradicted(name) else short
 
     def is_contradicted(self, name: str) -> bool:
-        """Whether its speed-up rests on sustained trials alone."""
+        """Whether sustained trials have contradicted the variant's short ones, and replace them."""
         return name in self.confirmations and self.confirmations[name].agrees is False
 
     def representative(self, name: str) -> list[Sample]:
-        """The samples that its figures rest on: all, unless its short trials were misleading."""
+        """The samples behind a variant's figures: all, unless its short trials misled."""
         samples = self.samples[name]
         if name not in self.misled:
             return samples
@@ -105,7 +105,7 @@ class Evidence:
         return [v for v in run.variants.values() if self.samples[v.name] and run.is_ok(v.name)]
 
     def longest_trial(self, name: str) -> int:
-        """The most steps that one of its trials has lived through."""
+        """The most steps that any one of the variant's trials has taken."""
         return max((sample.slowest.total_steps for sample in self.samples[name]), default=0)
 
     def _sample(self, trial: Trial, group: Group) -> Sample:
@@ -140,7 +140,7 @@ class Evidence:
         return np.concatenate([self.steady_steps(s.trial, s.slowest) for s in samples])
 
     def latencies_of(self, samples: list[Sample]) -> Seconds:
-        """Those of requests; or of steps, which is the same where they run back to back."""
+        """The latencies of these trials' requests, or their step times if they served none."""
         if not samples[0].served:
             return self.steps_of(samples)
         return np.concatenate([latencies_of(self.run, sample.trial) for sample in samples])
@@ -162,7 +162,7 @@ class Evidence:
     def through_baseline(
         self, pairs: Mapping[str, list[Pair]], reference: str, name: str
     ) -> list[Pair]:
-        """Two variants of a round may never have met in a group, but each met their baseline."""
+        """Pair two variants by way of the baseline that each met in the same round."""
         baseline = self.run.variants[name].baseline
         if reference == baseline:
             return pairs.get(name, [])

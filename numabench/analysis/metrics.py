@@ -21,11 +21,11 @@ from numabench.analysis.stats.pooling import moderated
 @dataclass(frozen=True)
 class Metric(ABC):
     name: str
-    """`goal.optimize` and `gate` call it this, and so do tables."""
+    """The metric's name in `goal.optimize`, in `gate` and in tables."""
     key: str
-    """`goal.limits` and the `intervals` of a summary call it this."""
+    """Its name in `goal.limits` and in the `intervals` of a summary."""
     unit: str
-    """In this, `{items}` stands for what the workload counts."""
+    """Its unit, in which `{items}` stands for what the workload counts."""
     higher_is_better: bool = False
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Metric(ABC):
 
 
 class Throughput(Metric):
-    """With `rate: max`, this is the capacity in items."""
+    """Items a second. With `rate: max`, that is the capacity in items."""
 
     def of_trial(self, sample: Sample) -> float:
         return 1 / sample.item_s
@@ -69,7 +69,7 @@ class Throughput(Metric):
 
 
 class PeakMemory(Metric):
-    """Working out an answer takes memory, so trials that did so count only for want of others."""
+    """Peak memory. Computing an answer takes some, so such trials count only if no others do."""
 
     def of_trial(self, sample: Sample) -> float:
         return sample.total_mib("peak_rss_mib")
@@ -84,7 +84,7 @@ class PeakMemory(Metric):
 
 
 class Percentile(Metric):
-    """An overloaded variant has none, since its queue grows for as long as it runs."""
+    """A percentile of latency. An overloaded variant has none, since its queue keeps growing."""
 
     def of_trial(self, sample: Sample) -> float:
         return 1e3 * sample.percentiles_s[self.name]

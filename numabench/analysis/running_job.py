@@ -17,11 +17,11 @@ from numabench.readback.procfs import pages_by_policy
 _BUSY_SHARE = 0.25
 """A thread is busy if it runs in this share of the samples, which a heartbeat does not."""
 _REMOTE_SHARE, _REMOTE_MIB = 0.3, 16
-"""Less than that share is usual for a mixed heap, and less than that size fits a cache."""
+"""The least remote memory to report. A smaller share is usual, and less size fits a cache."""
 _CROWDING = 1.25
-"""Threads for each CPU. One more thread than CPUs is always allowed, since it may feed a pool."""
+"""The most busy threads for each CPU. One more than there are CPUs may always feed a pool."""
 _THROTTLED_SHARE = 0.2
-"""Two periods of the ten that are watched, since one may be a burst."""
+"""The least share of throttled periods to report. One in the ten watched may be a burst."""
 _MOST_NAMED = 4
 _NAMED_SHARE = 0.05
 """A message leaves out the nodes and sockets that have less than this of the whole."""
@@ -40,7 +40,7 @@ class ProcessSummary:
     name: str
     threads: int
     busy_threads: float
-    """The mean number that were running, or waiting for a CPU."""
+    """The mean number of threads that were running, or waiting for a CPU."""
     cpus: str
     memory_policy: str
     memory_mib: dict[int, float]
@@ -58,7 +58,7 @@ class JobSummary:
     busy_threads: float
     cpus: str
     memory_mib: dict[int, float]
-    """Pages that a fork shares count once here, and in each of `processes`."""
+    """Anonymous memory by node. Pages that forks share count once here, but in each process."""
     local_share: float | None
     cpu_quota: float | None
     findings: tuple[JobFinding, ...]
@@ -72,7 +72,7 @@ class _Work:
 
     process: JobProcess
     cpus: Ids
-    """Those that its busy threads may use; or, if none is busy, those that any thread may."""
+    """The CPUs that its busy threads may use or, if none is busy, that any thread may."""
     by_socket: dict[int, float]
     """The share of their time that busy threads spent on each socket; empty if none is busy."""
     running: float
@@ -275,7 +275,7 @@ def _threads(count: int, *, each: bool = False) -> str:
 
 
 def _throttling(job: Job) -> Iterator[JobFinding]:
-    """Each quota that stalled the job. One that only its neighbours used up cost it nothing."""
+    """A finding for each quota that stalled the job while its own threads were busy."""
     running = Counter(thread.pid for sample in job.samples for thread in sample)
     quotas = {quota.folder: quota for process in job.processes for quota in process.quotas}
     for folder, quota in quotas.items():
@@ -295,7 +295,7 @@ def _throttling(job: Job) -> Iterator[JobFinding]:
 
 
 def _far_gpus(work: _Work, topology: Topology) -> Iterator[JobFinding]:
-    """A process that holds a near card too cannot be near them all, and is left alone."""
+    """A finding if all the cards that a process uses are far from its CPUs."""
     gpus = [gpu for gpu in work.process.gpus if gpu.node is not None]
     if gpus and all(gpu.cpus.isdisjoint(work.cpus) for gpu in gpus):
         gpu = gpus[0]

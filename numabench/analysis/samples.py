@@ -22,12 +22,12 @@ class Sample:
     step_s: list[float]
     """The mean steady step of each instance."""
     percentiles_s: dict[str, float]
-    """Those of its steps, or with `rate` those of its requests' latency."""
+    """The percentiles of its steps or, with `rate`, of its requests' latency."""
     confirming: bool
     planned_s: float
-    """How long it was to be measured for."""
+    """How long the trial was planned to be measured for."""
     stalls_s: list[float]
-    """The steps that took far longer than the median."""
+    """The times of the steps that took far longer than the median."""
     served: Served | None = None
 
     @cached_property
@@ -77,7 +77,7 @@ class Sample:
         return 1 / sum(self.items / step_s for step_s in self.step_s)
 
     def total_mib(self, figure: str) -> float:
-        """Instances map the same libraries, which count once."""
+        """A memory figure summed over the instances, with shared libraries counted once."""
         shared = sorted(series.shared_mib for series in self.trial.instances)
         return float(sum(getattr(s, figure) for s in self.trial.instances) - sum(shared[:-1]))
 

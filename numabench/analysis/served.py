@@ -30,7 +30,7 @@ class Served:
     turn_slowdowns: np.ndarray
     """Each turn's steps over the back-to-back times of their sizes, for the slowest instance."""
     curve: LoadCurve | None
-    """Only a trial of `rate: max` has one."""
+    """The share of late requests at each rate. Only a trial of `rate: max` has one."""
     failed_share: float
     replayed_s: dict[float, float]
     """The quantiles of latency that its steps would give at this rate, in the long run."""
@@ -73,7 +73,7 @@ def slowest_instance(run: Run, trial: Trial) -> Series:
 
 
 def service_of(run: Run, instances: list[tuple[Trial, Series]]) -> Service:
-    """A step's delay belongs to its time here, unless it was a server's client that was late."""
+    """How long these instances take to serve. Delays count, unless a client caused them."""
     parts = [_steady(run, trial, series) for trial, series in instances]
     first, series = instances[0]
     assert series.requests

@@ -1,4 +1,4 @@
-"""Holding what was asked for against what was read back from a trial."""
+"""Comparing the settings that were asked for with what was read back from a trial."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -40,7 +40,7 @@ def with_frameworks_seen(variant: Planned, effect: Effect | None) -> Planned:
 
 
 def items_per_step(variant: Planned, trial: Trial) -> float:
-    """A batch size that never reached the workload must not multiply its throughput."""
+    """The items in a step. A `batch` that never reached the workload does not count."""
     unreached = any(fault.setting == "batch" for fault in _unreached(variant, trial))
     items = trial.items or (variant.base_batch if unreached else variant.settings.batch_size)
     # Ranks that are timed as whole processes have done one job between them.
@@ -150,7 +150,7 @@ def _overridden(
 
 
 def _differing(states: list[tuple[str, object, object]]) -> Iterator[_Fault]:
-    """Each state is a setting, what was asked for, and what was read back."""
+    """A fault for each (setting, asked for, read back) whose two values differ."""
     for key, wanted_state, found_state in states:
         if wanted_state is not None and wanted_state != found_state:
             yield _Fault(

@@ -19,7 +19,7 @@ _HELD_AS = {TEXT: "uint64", UNREAD: "float32", "bfloat16": "float32"}
 
 
 def array_of(part: Part) -> Array:
-    """Complex numbers become pairs of floats, along a further axis."""
+    """The values of one output as an array. Complex numbers become pairs along a new axis."""
     values = np.frombuffer(part.data, _HELD_AS.get(part.dtype, part.dtype))
     if values.dtype.kind == "c":
         return values.view(values.real.dtype).reshape(*part.shape, 2)
@@ -59,7 +59,7 @@ class Scale(NamedTuple):
 
     size: Extent
     signal: Extent
-    """How far its values are from a trivial answer."""
+    """How far the output's values are from a trivial answer."""
     values: int
 
 
@@ -79,7 +79,7 @@ class Answer:
 
     @cached_property
     def by_batch(self) -> dict[tuple[int, int], Parts]:
-        """The first replica's result for each merged size and batch, in the order computed."""
+        """The first replica's outputs by merged size and batch, in the order computed."""
         found: dict[tuple[int, int], Parts] = {}
         for case in self.in_role("sample", "merged"):
             found.setdefault((case.size, case.batch), case.parts)
@@ -95,7 +95,7 @@ class Answer:
 
     @cached_property
     def precision(self) -> str:
-        """The coarsest type of its floats."""
+        """The coarsest type of the floats in this answer."""
         return coarsest(p.dtype for parts in self.sample for p in parts.values() if is_float(p))
 
     @cached_property
@@ -113,7 +113,7 @@ class Answer:
             return Scale(Extent.of(values), Extent.of(values - origins), values.size)
 
     def _origin(self, name: str, part: Part) -> Array:
-        """A trivial answer: that for other inputs, or else the mean, or zero for a lone value."""
+        """A trivial answer: the output for other inputs, or else the mean, or 0 for one value."""
         other, values = self.contrast.get(name), array_of(part).ravel()
         if other and other.shape == part.shape and np.isfinite(array_of(other)).all():
             return array_of(other).ravel()
@@ -123,12 +123,12 @@ class Answer:
         return self.about.jitter if name == WEIGHTS else None
 
     def is_continuous(self, parts: Iterable[Part]) -> bool:
-        """The bytes that a quantised model returns are rounded scores, and not labels."""
+        """Whether these outputs are scores and not labels. A quantised model's bytes are."""
         is_quantised = self.about.precision == "int8"
         return any(is_float(one) or (is_quantised and one.dtype.endswith("int8")) for one in parts)
 
     def named_like(self, reference: "Answer") -> "Answer":
-        """A converted model keeps only the order of its outputs, so these go by position."""
+        """This answer under the reference's names, by position, since conversion loses names."""
         if (self.about.named and reference.about.named) or not reference.sample:
             return self
         names = list(reference.sample[0])

@@ -16,7 +16,7 @@ from numabench.workloads.answers.parts import TEXT, UNREAD, Part
 
 _PLURALS = {"is": "are", "has": "have", "differs": "differ"}
 _ONE_VALUE = 5
-"""One value may be off by this many times the tolerance, since rounding errors have a tail."""
+"""How many times the tolerance a single value may be off, since rounding errors have a tail."""
 _DRIFTING = 0.01
 """An error of this share of the tolerance may outgrow it in one training step."""
 
@@ -129,7 +129,7 @@ def _compare_floats(
     jitter: float | None,
     spot_check: bool,
 ) -> Iterator[OutputVerdict]:
-    """Both all values together and each value by itself must be near, so nothing can cancel."""
+    """Compare an output's RMS error, and then its largest single error, with the tolerance."""
     got, wanted = (joined(pair[side][name] for pair in pairs) for side in (0, 1))
     error = Extent.of(np.subtract(got, wanted, dtype=float))
     jitter = jitter and jitter / math.sqrt(scale.values)
@@ -156,7 +156,7 @@ def _compare_labels(
     reference: Answer,
     spot_check: bool,
 ) -> Iterator[OutputVerdict]:
-    """Integers, booleans and text must be equal, except where rounding flips a near tie."""
+    """Compare integers, booleans or text, which may differ only where a near tie has flipped."""
     count = flips = unexplained = 0
     may_be_rounding = True
     for got, wanted in pairs:

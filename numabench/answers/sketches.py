@@ -1,4 +1,4 @@
-"""Answers in a form that is small enough to store, for comparing trials that never met."""
+"""Answers in a form that is small enough to store, for comparing trials of different groups."""
 
 import hashlib
 import math
@@ -17,18 +17,18 @@ from numabench.workloads.answers.sketch import sketch
 
 Sketches = dict[str, Output]
 _VERSION = 3
-"""Raise it whenever the sums, the made-up batches or a built-in model's weights change."""
+"""The version of sketches. Raise it when the sums, made-up batches or built-in weights change."""
 _SUMS = 127
-"""This many keep a distance to within about 6%."""
+"""The length of a sketch. This many sums keep a distance to within about 6%."""
 _GROWTH = 4
 _MOST_OUTPUTS = 32
-"""Further ones are sketched together, so that a record stays small."""
+"""The most outputs that get their own sketch. The rest share one, so a record stays small."""
 _MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 """The multipliers of SplitMix64's finaliser."""
 
 
 def sketches_of(answer: Answer) -> Sketches:
-    """Each output over the whole sample, and over beginnings of it that a shorter one may share."""
+    """A sketch of each output over all sampled batches, and over the first few of them."""
     precision = answer.precision
     answer = Answer(answer.about, [c._replace(parts=_few(c.parts)) for c in answer.cases])
     total, found = len(answer.sample), {}
@@ -44,7 +44,7 @@ def sketches_of(answer: Answer) -> Sketches:
 
 
 def _few(parts: Parts) -> Parts:
-    """The first outputs, then a part each for the floats, labels and shapes of all others."""
+    """The first outputs as they are, and the floats, labels and shapes of the rest as three."""
     named = list(parts.items())
     few, further = dict(named[:_MOST_OUTPUTS]), [part for _, part in named[_MOST_OUTPUTS:]]
     for name, dtype, floats in (("floats", "float64", True), ("labels", "uint64", False)):
@@ -91,7 +91,7 @@ def model_precision(answer: Sketches) -> str:
 
 
 def compare_sketches(answer: Sketches, reference: Sketches, tolerance: Tolerance) -> Match:
-    """Sketches of different releases cannot be compared, and give an empty match."""
+    """How an answer matches a reference. The match is empty if their versions differ."""
     if not are_of_one_release(answer, reference):
         return Match()
     return match_of(

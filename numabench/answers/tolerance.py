@@ -7,7 +7,7 @@ from typing import NamedTuple
 from numabench.scenario.settings import Settings
 
 BLIND = 0.5
-"""A check that would let an error of this share of the signal pass proves nothing."""
+"""A tolerance above this share of the signal is so wide that passing it proves nothing."""
 _JITTERS = 3
 _PRECISIONS = {
     # The share of the signal in inference and in training, and the share of the output itself.
@@ -25,7 +25,7 @@ _MIXED = {
 
 
 class Tolerance(NamedTuple):
-    """What the coarsest precision on either side of a comparison may cost."""
+    """How far two answers may differ, given the coarsest precision on either side."""
 
     precision: str
     training: bool
@@ -34,7 +34,7 @@ class Tolerance(NamedTuple):
     def between(
         cls, ours: Settings, theirs: Settings, file: str = "float32", *, one_model: bool = True
     ) -> "Tolerance":
-        """`file` is the type that their model's own file computes in.
+        """The tolerance for two variants. `file` is the type that their model computes in.
 
         The sides of a gate need not be `one_model`. Within a runtime, a file repeats its own
         rounding, so its coarse type is no excuse for a change between them.
@@ -59,7 +59,7 @@ class Tolerance(NamedTuple):
         return share * signal + _FINEST[2] * size + magnified
 
     def flips(self, labels: int) -> int:
-        """How many of so many integers, booleans or strings may differ through near ties."""
+        """How many of `labels` integers, booleans or strings may differ through near ties."""
         expected = _PRECISIONS[self.precision][0] * labels
         # Ties in float32 are so rare that a small sample has none.
         return (
@@ -68,7 +68,7 @@ class Tolerance(NamedTuple):
 
 
 def coarsest(types: Iterable[str]) -> str:
-    """Types that are not listed, such as float64, count as float32."""
+    """The least precise of these types. Unlisted ones, such as float64, count as float32."""
     return max(["float32", *filter(_PRECISIONS.__contains__, types)], key=_PRECISIONS.__getitem__)
 
 

@@ -14,7 +14,7 @@ _MOST_UNREAD = 8
 
 
 class TrialCheck:
-    """Takes the instances one at a time, so that only one of their answers is in memory."""
+    """Checks the answers of a trial's instances one at a time, so that only one is in memory."""
 
     def __init__(self, baseline: str, instances: int) -> None:
         self._check = AnswerCheck(baseline)
@@ -30,7 +30,7 @@ class TrialCheck:
         *,
         spot_check: bool = False,
     ) -> None:
-        """Without a `reference`, the answer can only be checked by itself."""
+        """Check an instance's answer by itself, and against the `reference` if there is one."""
         where = f"in instance {instance}, " if instance else ""
         broken = _broken(answer.in_role("sample", "merged", "unmerged"), instance)
         broken_late = _broken(answer.in_role("late"), instance)
@@ -116,7 +116,7 @@ def _merged_sizes(answer: Answer) -> list[int]:
 
 
 def _compare_merged(answer: Answer, size: int, tolerance: Tolerance) -> list[OutputVerdict]:
-    """A merged step must have an unmerged one's outputs, and give each request its own rows."""
+    """Compare a merged step's outputs with what each of its requests gets alone."""
     if answer.sample[0] and not answer.by_batch[size, 0]:
         return [OutputVerdict("output", 1, fault="its step returns nothing")]
     # A step with inputs of its own may return a list with a result for each request.

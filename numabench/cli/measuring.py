@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from numabench.store.run import Run
 
 COMMAND_BEGAN = time.monotonic()
-"""The budget counts from here, so it covers the imports too."""
+"""When the command started. The budget counts from here, so it covers the imports too."""
 
 
 def read_more(more: str | None, resume: bool) -> float | None:
@@ -48,7 +48,7 @@ def _hang_up(terminals: list[IO[str]], *_: object) -> None:
 
 @contextmanager
 def showing_progress(rounds: int | None) -> Iterator["ProgressLine"]:
-    """Within it, SIGTERM and SIGHUP end the trials in order, as Ctrl-C does."""
+    """Show progress during the block, in which SIGTERM and SIGHUP act as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
         signal.signal(
@@ -62,7 +62,7 @@ def showing_progress(rounds: int | None) -> Iterator["ProgressLine"]:
 
 
 def cut_short(run: "Run", folder: "Path", interrupted: bool) -> int:
-    """Says why a run did not end, and returns the exit status for that; 0 if it did end."""
+    """Say why a run did not end, and return the exit status for that; 0 if it did end."""
     if interrupted:
         err.print(f"interrupted; to go on, add: -o {folder} --resume", soft_wrap=True)
         return INTERRUPTED

@@ -26,7 +26,7 @@ from numabench.store.records import Proposal
 from numabench.store.run import Run
 
 _PROBES = 4
-"""The commits of one round. They divide the candidates by five, and still fit into one group."""
+"""How many commits a round measures. They divide the candidates by five, and fit one group."""
 _ROUNDS_EXPECTED = 16
 """Noisy rounds take about this many to narrow down a few hundred commits and prove the result."""
 _PROFILE_SHARE = 0.05
@@ -81,7 +81,7 @@ class Bisection:
         return replace(planned, name=self.name_of(commit), baseline=BASELINE, generated=False)
 
     def _scenario_of(self, side: Side) -> Path | None:
-        """A commit from before the scenario takes its first version, or today's if it is new."""
+        """The commit's scenario file; or its first later version; or `None` for today's."""
         file = self._planner.file_in(side)
         if not file or file.exists():
             return file
@@ -148,7 +148,7 @@ class Bisection:
         return [c for c, name in names.items() if name not in run.variants or run.is_ok(name)]
 
     def _weigh(self, evidence: Evidence) -> tuple[list[str], Odds]:
-        """The commits that are not known to fail, and their odds."""
+        """The commits that are not known to fail, and the odds that each is the first slow one."""
         runnable, sustained = self._runnable(evidence.run), _needs_sustained_trials(evidence)
         slow = {
             index: chance_of_being_slow(evidence, name, evidence.run.header.gate.throughput)
@@ -158,7 +158,7 @@ class Bisection:
         return runnable, Odds.given(len(runnable), slow)
 
     def culprit(self, evidence: Evidence) -> Culprit:
-        """What the rounds so far allow."""
+        """The first slow commit, or the candidates that the rounds so far leave."""
         runnable, odds = self._weigh(evidence)
         indices = odds.plausible() if odds.sure_of is None else [odds.sure_of]
         candidates = [commit for index in indices for commit in self._standing_for(runnable, index)]

@@ -12,7 +12,7 @@ _GRACE = 0.02
 
 class Clock:
     def __init__(self, measure: Measure, began: float, reserve_s: float) -> None:
-        """`reserve_s` is kept for writing the report."""
+        """Start a budget at `began`, of which `reserve_s` is kept for writing the report."""
         self._measure = measure
         self._began = began
         self.deadline = began + measure.budget_s - reserve_s if measure.budget_binds else math.inf
@@ -27,7 +27,7 @@ class Clock:
         return self.deadline - time.monotonic()
 
     def timeouts(self, trials: int) -> Timeouts:
-        """The limits for each of so many trials that share the budget."""
+        """The time limits of a trial, when this many trials share the budget."""
         measure = self._measure
         deadline = self.deadline + _GRACE * measure.budget_s
         if measure.timeout or not measure.budget_binds:

@@ -23,7 +23,7 @@ from numabench.store.run import Run
 
 
 def deploy(run: Run, form: str, variant: str | None, output: Path | None) -> Files:
-    """Write the deployment under `output`, if there is one. Returns the form's own files."""
+    """Make a deployment's files, write them under `output` if it is given, and return them."""
     deployment = deployment_of(run, summarise(Evidence(run)), variant)
     if form == "server" and not output:
         raise NumabenchError("--format server writes a folder; name it with -o DIR")

@@ -46,7 +46,7 @@ class GraphSource:
 
     @classmethod
     def parse(cls, text: str, overrides: Sequence[str] = ()) -> "GraphSource":
-        """Both a path and a variant's name may hold colons."""
+        """Read `SOURCE[:VARIANT]`, in which both the path and the name may hold colons."""
         for index in (index for index, letter in enumerate(text) if letter == ":"):
             path = Path(text[:index])
             if (path / HEADER_FILE).is_file() or path.suffix in (".yaml", ".yml"):
@@ -68,11 +68,11 @@ class GraphSource:
 
     @property
     def unchanged_run(self) -> Path | None:
-        """The run, if what it stored still applies."""
+        """The run's folder, unless an override makes its stored graphs inapplicable."""
         return None if self.overrides else self.run
 
     def baseline(self) -> "GraphSource":
-        """A run needs no scenario for this, so its graphs can be compared wherever it is moved."""
+        """The source of this variant's baseline. For a stored run, that takes no scenario."""
         planned = self._stored(self.unchanged_run) if self.unchanged_run else self.planned()[0]
         return replace(self, variant=planned.baseline)
 
@@ -80,7 +80,7 @@ class GraphSource:
         return read_run(run).variants[self.name_in(run)]
 
     def graph(self, stage: str | None, *, weights: bool = False) -> Graph:
-        """By default a file is as it stands, and any other graph as it is after optimisation."""
+        """The graph at a stage. The default is after optimisation, or a file as it stands."""
         if self.is_file:
             Path(self.source).stat()  # A missing file should not wait for TensorFlow.
             graph = _read(Path(self.source))
@@ -189,7 +189,7 @@ def _refusal(source: GraphSource, variant: Planned, wanted: Can) -> str:
 
 
 def profile(sources: Sequence[GraphSource]) -> list[list[OpTime]]:
-    """The sources take turns, so that drift touches them alike. A run keeps what was found."""
+    """Time the ops of each source, in turns to cancel drift, and store a run's times in it."""
     samples: list[dict[tuple[str, str], list[float]]] = [defaultdict(list) for _ in sources]
     with _live(sources, Can.PROFILE) as trials:
         for _ in range(_PROFILES):

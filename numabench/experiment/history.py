@@ -43,7 +43,7 @@ def history_of(index: RunIndex) -> History:
 def _unless_stale(
     judgement: Judgement | None, track: Track, left_out: Sequence[LeftOut]
 ) -> Judgement | None:
-    """An older run's pass says nothing of a newer run that cannot be read."""
+    """The judgement, unless it rests on an older run because the newest cannot be read."""
     newer = [r for r in left_out if r.scenario == track.scenario and r.time >= track.runs[-1].time]
     if not newer or (judgement and judgement.outcome == "regression"):
         return judgement
@@ -52,7 +52,7 @@ def _unless_stale(
 
 
 def _pin_for(track: Track, pins: Sequence[Pin], index: RunIndex) -> Pin | None:
-    """If the newest run has only another machine's pin, it must not look as if it had passed."""
+    """The track's pin. The newest run gets another machine's if need be, so that it cannot pass."""
     pins = [pin for pin in pins if pin.runs[0].scenario == track.scenario]
     own = next((pin for pin in pins if pin.runs[0].machine == track.machine), None)
     newest = next(run for run in reversed(index.runs) if run.scenario == track.scenario)
@@ -60,7 +60,7 @@ def _pin_for(track: Track, pins: Sequence[Pin], index: RunIndex) -> Pin | None:
 
 
 def pin_runs(index: RunIndex, names: Sequence[str]) -> list[Path]:
-    """Each name is that of a run's folder, or a commit. Returns the files of the pins."""
+    """Pin the runs that these folders or commits name, and return the files of the pins."""
     chosen = {run.stamp for name in names for run in _named(index, name)}
     tracks = by_track([run for run in index.runs if run.stamp in chosen])
     pins = [[_snapshot(index, run) for run in runs[-MOST_RUNS:]] for runs in tracks]

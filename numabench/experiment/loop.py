@@ -35,20 +35,20 @@ from numabench.store.folder import Writer, server_folder
 from numabench.store.records import Added, Choice, End, Failure, LoadTest, RoundEnd, Warned
 
 FEWEST_SEARCH_TRIALS = 30
-"""A search needs this many trials to find anything, so no one of them may take a larger share."""
+"""The fewest trials with which a search finds anything. Each gets at most that share of time."""
 
 
 class Progress:
-    """This shows nothing. The command line and the Python interface each override it."""
+    """What the round loop reports. This class shows nothing; the CLI and the API override it."""
 
     def prepare(self, doing: str, spent_s: float) -> None:
-        """Called now and then during the work that comes before the first round."""
+        """Report the work that comes before the first round. It is called now and then."""
 
     def show(self, round_plan: RoundPlan, left_s: float) -> None:
-        """Called between timed steps. The run takes `left_s` more at most."""
+        """Report the round under way, and the most time left. It is called between steps."""
 
     def warn(self, notice: Notice) -> None:
-        """A warning that should not wait for the end."""
+        """Report a warning that should not wait for the end."""
 
 
 def short_budget_warning(measure: Measure, round_s: float) -> Notice:
@@ -62,7 +62,7 @@ def short_budget_warning(measure: Measure, round_s: float) -> Notice:
 
 
 Strategy = Callable[["RoundLoop"], Agenda]
-"""A run, a check, a search and a bisection each say which of their comparisons are still open."""
+"""A function that says which comparisons are still open. Each kind of experiment has one."""
 
 
 class RoundLoop:
@@ -157,7 +157,7 @@ class RoundLoop:
         return True
 
     def _has_servers(self, names: Iterable[str]) -> bool:
-        """Make those of `server: true`. If one cannot be made, the round is scheduled again."""
+        """Make the servers for `server: true`. Returns false if a variant is out for that."""
         for variant in (self.writer.run.variants[name] for name in names):
             try:
                 if variant.settings.server and variant.settings.model:
@@ -169,7 +169,7 @@ class RoundLoop:
         return True
 
     def _test_load(self, runner: Runner, plan: LoadTestPlan) -> None:
-        """A model goes through numabench's server if that can run it, and else behind the queue."""
+        """Load-test a winner through numabench's server, or behind the queue if that fails."""
         run, end = self.writer.run, time.monotonic() + plan.wall_s
 
         def test(*, through_server: bool) -> LoadTest:
@@ -219,7 +219,7 @@ class RoundLoop:
         )
 
     def _deciding(self, scheduled: Round) -> set[str]:
-        """The variants to explain. Checks, searches and bisections spend no time on that."""
+        """The variants to profile in this round. Checks, searches and bisections have none."""
         run = self.writer.run
         if scheduled.stage or run.header.check or run.search.proposals:
             return set()
@@ -252,7 +252,7 @@ class RoundLoop:
         return min(clock.left_s, run.elapsed_s + wanted_s - clock.elapsed_s)
 
     def started(self, trial: LiveTrial) -> None:
-        """The very first trial shows roughly what a round will cost."""
+        """Note that a trial has started, and warn if the first shows the budget to be short."""
         self.tick()
         round_plan, measure = self._round_plan, self.writer.run.measure
         is_very_first = trial.variant.is_baseline and not self.writer.run.rounds

@@ -64,7 +64,7 @@ class Experiment:
     strategy: Strategy = field(default=lambda loop: race_agenda(loop.evidence))
     check: Check | None = None
     reserve_s: float = 0
-    """The part of the budget that is not for its rounds. By default, that is the report's."""
+    """The part of the budget that is not for rounds. By default, it is the report's time."""
     writer_type: type[Writer] = Writer
 
 
@@ -173,7 +173,7 @@ def _open_folder(
 
 
 def raised_budget(run: Run, more_s: float | None) -> float | None:
-    """The budget under `--more`, which must have room for a round that is worth adding."""
+    """The budget under `--more`. It is refused unless it has room for one useful round."""
     if more_s is None:
         return None
     budget_s = run.budget_with(more_s)

@@ -32,11 +32,11 @@ _OF_THE_MODEL = Scope.MODEL | Scope.LOADING | Scope.PROCESS | Scope.STEP | Scope
 
 
 class UnservableError(NumabenchError):
-    """The message says why numabench's server cannot run a variant's model."""
+    """numabench's server cannot run a variant's model. The message says why."""
 
 
 class ServerFolders:
-    """Each is kept in the run's folder, so that an export is a copy of what was measured."""
+    """Makes each variant's server folder inside the run's, so an export is what was measured."""
 
     def __init__(self, run: Run, directory: Path, topology: Topology) -> None:
         self._run, self._directory, self._topology = run, directory, topology
@@ -99,7 +99,7 @@ class ServerFolders:
 
 
 def copy_without_bytecode(source: Path, target: Path) -> None:
-    """A folder that is there already keeps its own permissions."""
+    """Copy a folder without `__pycache__`. An existing target keeps its permissions."""
     target.mkdir(parents=True, exist_ok=True)
     for path in source.iterdir():
         if path.is_file():
@@ -109,7 +109,7 @@ def copy_without_bytecode(source: Path, target: Path) -> None:
 
 
 def has_model_to_serve(run: Run, variant: Planned) -> bool:
-    """Whether it is inference by a model of which numabench makes the step."""
+    """Whether the variant is inference on a model, and not a user's own step or command."""
     trials = (t for group in run.groups for t in group.trials if t.variant == variant.name)
     is_model = bool(variant.settings.model) and variant.settings.mode == "inference"
     return is_model and not any(trial.has_own_step for trial in trials)

@@ -51,7 +51,8 @@ def _digest(value: object) -> str:
 
 
 def diff(old: Graph, new: Graph) -> list[Change]:
-    """Nodes are matched by name; Grappler gives a fused or folded node the name of its last."""
+    """The changes from one graph to another. Nodes are matched by name."""
+    # Grappler gives a fused or folded node the name of its last member.
     gone, come = old.keys() - new.keys(), new.keys() - old.keys()
     changes: Counter[tuple[str, str]] = Counter()
     altered = [name for name in old if name in new and old[name].op != new[name].op]

@@ -20,13 +20,13 @@ class Node:
     colocation: tuple[str, ...] = ()
     """The nodes that its `loc:@` constraints name."""
     attrs: Mapping[str, bytes] = field(default_factory=dict)
-    """Each a serialised `AttrValue`."""
+    """Its attributes by name, each as a serialised `AttrValue`."""
     rest: bytes = b""
     """The other fields of its `NodeDef`, serialised."""
 
 
 class Edge(NamedTuple):
-    """It leads from an output of `source` to an input of `target`. Control edges lack ports."""
+    """An edge from an output of `source` to an input of `target`. A control edge has no ports."""
 
     source: str
     source_port: int | None
@@ -63,7 +63,7 @@ class Graph(Mapping[str, Node]):
         return name in self._nodes
 
     def node(self, name: str) -> Node:
-        """The node behind an op, tensor or control name. A misspelling is told the nearest."""
+        """The node behind an op, tensor or control name. An error suggests the nearest name."""
         found = self._nodes.get(name) or self._nodes.get(get_op_name(name))
         if found is None:
             raise NumabenchError(unknown("node", name, self._nodes))

@@ -86,7 +86,7 @@ def _node(node_def: Any) -> Node:
 
 
 def _rest(message: Any, *known: str) -> bytes:
-    """Everything else, fields of a later TensorFlow included."""
+    """The message, serialised, without the known fields. Those of a later TensorFlow are kept."""
     rest = type(message)()
     rest.CopyFrom(message)
     for path in known:

@@ -51,7 +51,7 @@ def outline(graph: Graph, most: int, within: str = "") -> Outline:
 
 
 def _homes(graph: Graph, names: list[str]) -> dict[str, str]:
-    """Weights and constants go with a node that reads them, whatever they are called."""
+    """The node with which each node is drawn. A weight or a constant goes with its reader."""
     feeding: set[str] = set()
     for name in names:
         data = [edge.source for edge in graph.inputs(name) if edge.source_port is not None]
@@ -65,7 +65,7 @@ def _homes(graph: Graph, names: list[str]) -> dict[str, str]:
 
 
 def _scopes(names: list[str], most: int) -> dict[str, str]:
-    """Opens the fullest scope again and again, skipping those that would make too many boxes."""
+    """The scope of each name, after opening the fullest scopes as far as `most` boxes allow."""
     parts = {name: _PARTS.findall(name) for name in names}
     closed = [(0, names)] if names else []
     kept: list[tuple[int, list[str]]] = []

@@ -57,7 +57,7 @@ def _dependencies(graph: Graph, node: Node, position: dict[str, int]) -> list[in
 
 
 def _cycle(blocked: dict[int, list[int]]) -> list[int]:
-    """Each blocked node waits on another, so going backwards must come round."""
+    """A cycle among the blocked nodes. Each waits on another, so going back must come round."""
     waits_on = {waiter: source for source, waiters in blocked.items() for waiter in waiters}
     path: dict[int, int] = {}
     current = min(waits_on)
@@ -68,7 +68,7 @@ def _cycle(blocked: dict[int, list[int]]) -> list[int]:
 
 
 def get_consumers(graph: Graph, op: str) -> list[str]:
-    """The nodes that read any of its outputs, each once."""
+    """The nodes that read any output of this op, each once."""
     name = graph.node(op).name
     control = f"^{name}"
     return [
@@ -80,7 +80,7 @@ def get_consumers(graph: Graph, op: str) -> list[str]:
 
 
 def get_control_consumers(graph: Graph, op: str) -> list[str]:
-    """The nodes that wait on it."""
+    """The nodes that have this op as a control input."""
     name = graph.node(op).name
     return [reader for reader in graph.readers(name) if f"^{name}" in graph[reader].inputs]
 
@@ -110,7 +110,7 @@ def get_ancestors(
     end_ops: Iterable[str] = (),
     include_control_inputs: bool = False,
 ) -> set[str]:
-    """`traverse`, backwards."""
+    """The nodes that `start_ops` depend on, themselves included. None passes an end op."""
 
     def sources(graph: Graph, name: str) -> Iterable[str]:
         node = graph[name]
@@ -130,5 +130,5 @@ def _names(graph: Graph, ops: Iterable[str]) -> set[str]:
 
 
 def nodes_named(graph: Graph, ops: Iterable[str]) -> list[Node]:
-    """A lone name stands for a list of one, not for its letters."""
+    """The nodes of these names. A single string is taken as one name."""
     return [graph.node(op) for op in ([ops] if isinstance(ops, str) else ops)]

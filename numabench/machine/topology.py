@@ -25,12 +25,12 @@ class Gpu:
     uuid: str | None = None
     memory_mib: int | None = None
     cpus: Ids = frozenset()
-    """The nearest; none if its node is unknown."""
+    """The CPUs nearest to it; none if its node is unknown."""
 
 
 @dataclass(frozen=True)
 class Topology:
-    """Online CPUs and nodes, allowed or not. Groups of CPUs are in the order of their first CPU."""
+    """The CPUs and nodes that are online. Groups of CPUs are in the order of their first CPU."""
 
     sockets: tuple[Ids, ...]
     l3: tuple[Ids, ...]
@@ -49,12 +49,12 @@ class Topology:
     """Whether the kernel has memory policies. Without them, node 0 stands for the machine."""
     gpus: tuple[Gpu, ...] = ()
     gpu_fault: str | None = None
-    """Why this job sees none of them."""
+    """Why this job sees no GPU, although the machine has some."""
     cpu_quota: float | None = None
     """How many CPUs' worth of time this job's cgroup allows, if that is limited."""
 
     def within_quota(self, cores: int, instances: int = 1) -> int:
-        """How many of its cores each of so many instances can keep busy without being throttled."""
+        """How many of `cores` each instance can keep busy without exceeding the CPU quota."""
         return min(cores, max(1, int(self.cpu_quota / instances))) if self.cpu_quota else cores
 
     @property

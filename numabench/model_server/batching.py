@@ -12,13 +12,13 @@ from .padding import join_padded
 from .protocol import Arrays
 
 Step = Callable[[Arrays, int], Arrays]
-"""It takes the inputs of so many requests, and gives the outputs by name."""
+"""One run of the model. It takes the inputs and their number of requests, and gives outputs."""
 _TOLERANCE = 1e-3
 """The share of an output's largest value by which the rounding of a larger step may move it."""
 
 
 class Batcher:
-    """It learns from an example which axes of the outputs follow the batch and the padding."""
+    """Merges requests into one step. It learns from an example how to split the outputs again."""
 
     def __init__(self, config: Config, step: Step, example: Arrays) -> None:
         self._config, self._step = config, step
@@ -39,7 +39,7 @@ class Batcher:
             self._learn_padding(example)
 
     def _learn_rows(self, example: Arrays) -> None:
-        """If its rows depend on each other, it learns none, and each request runs alone."""
+        """Find each output's batch axis. If rows depend on each other, requests run alone."""
         halved = {n: (example[n] / 2).astype(example[n].dtype) for n, _ in self._batched}
         pair = [example, example | {n: one for n, one in halved.items() if "mask" not in n.lower()}]
         alone = self._step(example, 1)
@@ -57,7 +57,8 @@ class Batcher:
             self._row_axes = {}
 
     def _learn_padding(self, example: Arrays) -> None:
-        """It tries a little, and more than a strided layer would overlook."""
+        """Find the axes that padding lengthens, and whether padding changes an answer."""
+        # It pads by a little, and by more than a strided layer would overlook.
         length, alone = self._length_of(example) or 0, self._step(example, 1)
         lengths = (length + 1, 2 * length + 17)
         try:
@@ -81,12 +82,12 @@ class Batcher:
         return padded
 
     def _length_of(self, request: Arrays) -> int | None:
-        """The one size of all its open axes. With several, an output might follow any of them."""
+        """The size of a request's open axes, or `None` unless they all have the same size."""
         lengths = {int(request[name].shape[axis]) for name, axis in self._open_axes}
         return lengths.pop() if len(lengths) == 1 else None
 
     def kind_of(self, request: Arrays) -> Hashable:
-        """Requests of one kind can share a step."""
+        """A key that is equal for requests which can share a step."""
         if not self._row_axes:
             return id(request)
         constants = [request[i.name].tobytes() for i in self._config.inputs if i.batch_axis is None]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 CONFIG_FILE, LOADER_FILE, EXAMPLE_FILE = "server.json", "load_model.py", "example.json"
 SOCKET = "MODEL_SERVER_SOCKET"
-"""This variable names the Unix socket of the front, in a folder that only its owner can enter."""
+"""The variable that names the front's Unix socket, in a folder that only its owner can enter."""
 
 
 @dataclass(frozen=True)
@@ -17,10 +17,10 @@ class Input:
     dtype: str
     """NumPy's name for its type."""
     shape: list[int]
-    """A size of -1 is open."""
+    """The input's sizes, with -1 for one that is open."""
     batch_axis: int | None
     fed_as: str | None
-    """The runtime's name for it, unless the model never reads it."""
+    """The runtime's name for the input, or `None` if the model never reads it."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Config:
     outputs: dict[str, int]
     """The position of each output in the list that a step returns."""
     batch_sizes: list[int]
-    """Waiting requests are merged into one step, and padded to the next of these numbers."""
+    """The numbers of requests that a step can have. A merged step is padded to the next one."""
     batch_wait_s: float
     loads_each_size: bool
     """Whether the runtime is slow to change its batch size, so that each gets its own model."""

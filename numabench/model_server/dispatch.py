@@ -18,7 +18,7 @@ class _Waiting(NamedTuple):
 
 
 class Dispatcher:
-    """Create it inside the event loop."""
+    """Hands waiting requests to idle instances. It must be created inside the event loop."""
 
     def __init__(self, config: Config, instances: int) -> None:
         self.metadata: dict[str, Any] = {}

@@ -26,7 +26,7 @@ from .link import JSON_LENGTH
 _FINISHING_S = 30
 """How long the requests that have arrived may take after SIGTERM."""
 _KEEP_ALIVE_S = 75
-"""This outlasts the idle time of the usual load balancers, which would meet a closed connection."""
+"""How long an idle connection stays open, which is longer than load balancers keep theirs."""
 
 
 class Front:

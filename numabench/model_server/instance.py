@@ -43,7 +43,7 @@ class Model:
         self._batcher = Batcher(config, self._step, example)
 
     def metadata(self) -> dict[str, Any]:
-        """An output's sizes are known only if no size of an input is open."""
+        """The protocol's model metadata. Outputs have sizes only if no input size is open."""
         config = self._config
         is_fixed = all(size >= 0 for one in config.inputs for size in one.shape)
         inputs = [(one.name, one.dtype, one.shape) for one in config.inputs]

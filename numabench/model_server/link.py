@@ -13,9 +13,9 @@ LENGTH = struct.Struct("<Q")
 _PROTOCOL = 4  # The two may run in different versions of Python.
 
 Body = tuple[bytes, "int | None"]
-"""That of a request, with the length of its JSON if binary data follow."""
+"""A request's body, and the length of its JSON if binary data follow."""
 Reply = tuple[int, bytes, "int | None"]
-"""An HTTP status, and then a body."""
+"""An HTTP status, a body, and the length of its JSON if binary data follow."""
 
 
 def framed(message: Any) -> bytes:

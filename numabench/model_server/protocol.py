@@ -22,7 +22,7 @@ _DTYPES = {datatype: dtype for dtype, datatype in DATATYPES.items()}
 
 
 class BadRequestError(Exception):
-    """The message tells the client what is wrong with its request."""
+    """A request that cannot be served. The message tells the client what is wrong with it."""
 
 
 class Request(NamedTuple):
@@ -63,7 +63,7 @@ def _parameters(fields: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def read_tensors(tensors: Sequence[Mapping[str, Any]], binary: bytes) -> Arrays:
-    """`binary` holds the data of those that give a size in place of their values, in order."""
+    """A request's arrays. `binary` holds, in order, the data of those that have no values."""
     arrays, offset = {}, 0
     for tensor in tensors:
         name, shape, size = (
@@ -88,7 +88,7 @@ def read_tensors(tensors: Sequence[Mapping[str, Any]], binary: bytes) -> Arrays:
 
 
 def _exactly(data: Any, dtype: str) -> Any:
-    """NumPy would read text as numbers, and round fractions to integers."""
+    """The data in this type, or `ValueError` where NumPy would parse text or round fractions."""
     given = np.array(data)
     if given.dtype.kind not in "biuf":
         raise ValueError("some are not numbers")
@@ -138,6 +138,6 @@ def write_message(
 
 
 def as_known_type(value: Any) -> Any:
-    """The protocol has no bfloat16, for one."""
+    """The value as an array, in float32 if the protocol lacks its type, as it lacks bfloat16."""
     array = np.asarray(value)
     return array if array.dtype.name in DATATYPES else array.astype(np.float32)

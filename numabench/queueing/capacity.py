@@ -8,10 +8,10 @@ import numpy as np
 from numabench.queueing.replay import Service, Times, arrivals_at_one_a_second
 
 OVERLOAD = 0.97
-"""From this share of saturation on, a queue takes so long to settle that it has no percentiles."""
+"""The share of saturation from which a queue is too slow to settle to have percentiles."""
 _LOADS = (0.02, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.67, 0.74, 0.8, 0.85, 0.9, 0.94, OVERLOAD)
 _REQUESTS, _MERGED_REQUESTS = 60_000, 15_000
-"""How many are replayed at each load. Merging them takes a loop in Python, which is slower."""
+"""How many requests are replayed at each load. Merging them takes a slower loop in Python."""
 _MOST_REQUESTS = 300_000
 _RATES_TRIED = 1500
 _NONE_LATE = 1e-5
@@ -27,14 +27,14 @@ class LoadCurve:
     rates_per_s: Times
     late_shares: dict[float, Times]
     steps: int
-    """How many measured steps stand behind it."""
+    """How many measured steps the curve rests on."""
 
     @property
     def saturation_per_s(self) -> float:
         return float(self.rates_per_s[-1]) / OVERLOAD
 
     def with_failures(self, share: float, at_per_s: float) -> "LoadCurve":
-        """A failed request misses every limit. Fewer are taken to fail at a lower rate."""
+        """The curve with failed requests counted as late. Their share is scaled with the rate."""
         failing = share * self.rates_per_s / at_per_s
         late = {key: np.minimum(shares + failing, 1) for key, shares in self.late_shares.items()}
         return LoadCurve(self.rates_per_s, late, self.steps)

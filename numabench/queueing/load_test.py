@@ -11,27 +11,27 @@ from numabench.queueing.capacity import OVERLOAD, LatencyLimits
 
 CONFIDENCE = 0.9
 _SETTLING_TIMES = 60
-"""In simulations, fewer let a rate that just misses its limit pass more often than is stated."""
+"""A test's least length in settling times. With less, simulated near misses passed too often."""
 _BLOCKS = 30
-"""Each block has to be far longer than a burst, and there have to be enough for a variance."""
+"""How many blocks a test is cut into: enough for a variance, each far longer than a burst."""
 
 
 @dataclass(frozen=True)
 class LoadTestPlan:
-    """A winner that is to take real arrivals."""
+    """A load test that is due, in which a winner takes requests as they really arrive."""
 
     variant: str
     wanted_per_s: float | None
     """The scenario's fixed rate. `None` asks for the highest one."""
     most_per_s: float
-    """No higher rate is worth a try."""
+    """The highest rate that is worth trying."""
     headroom: float
     """How many times as slow the machine may get, with the limits still kept."""
     wall_s: float
 
 
 def holds(latencies_s: ArrayLike, limits: LatencyLimits) -> bool:
-    """The latencies are in the order in which their requests arrived."""
+    """Whether these latencies, in order of arrival, show that every limit holds."""
     return all(
         most_missing(latencies_s, limit_s) <= 1 - quantile for quantile, limit_s in limits.items()
     )
@@ -59,7 +59,7 @@ def most_missing(latencies_s: ArrayLike, limit_s: float) -> float:
 
 
 def _burst_size(is_slow: np.ndarray) -> float:
-    """How many times as much the blocks' counts vary as those of independent requests would."""
+    """The mean size of a burst, from how much more blocks vary than independent requests do."""
     share, blocks = is_slow.mean(), np.array_split(is_slow, min(_BLOCKS, len(is_slow)))
     if share in (0, 1):
         return 1
@@ -68,7 +68,7 @@ def _burst_size(is_slow: np.ndarray) -> float:
 
 
 def fewest_requests(limits: LatencyLimits, load: float = 0) -> float:
-    """With fewer, a test shows nothing even if none misses. `load` is the share of saturation.
+    """The fewest requests that can show that the limits hold, at this share of saturation.
 
     A queue that starts empty takes some 1 / (1 - load)² requests to reach its usual length.
     """

@@ -23,7 +23,7 @@ class Service:
     typical_s: list[float]
     """The median time for one request, for two, and so on up to the size of a batch."""
     deviations_s: Times
-    """How much longer than that each measured step took."""
+    """How much longer than its typical time each measured step took."""
     lanes: int = 1
     """How many requests a server works on side by side."""
 
@@ -36,7 +36,7 @@ class Service:
         sizes: ArrayLike,
         lanes: int = 1,
     ) -> "Service":
-        """`prepared_s` are back-to-back times, which stand in for sizes that rarely occurred."""
+        """The service of measured steps. `prepared_s` stands in for sizes that were rare."""
         times, prepared = np.asarray(times_s, float), batching.prepared_sizes
         padded_to = np.searchsorted(prepared, np.asarray(sizes))
         slowdown = np.median(times / prepared_times(batching, prepared_s, sizes))
@@ -79,10 +79,10 @@ class Service:
 
 
 def prepared_times(batching: Batching, prepared_s: Sequence[float], sizes: ArrayLike) -> Times:
-    """What steps of so many requests took back to back. Over that, steps of any size compare."""
+    """The back-to-back time of a step of each size, for comparing steps of different sizes."""
     return np.take(prepared_s, np.searchsorted(batching.prepared_sizes, np.asarray(sizes)))
 
 
 def arrivals_at_one_a_second(count: int, instances: int, seed: int) -> Times:
-    """One instance's share of a Poisson process. Dealing in turn makes its gaps more even."""
+    """One instance's arrival times, when a Poisson process is dealt to the instances in turn."""
     return np.cumsum(np.random.default_rng(seed).gamma(instances, 1 / instances, count))

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def repeating(action: Callable[[], None], every_s: float | Callable[[], float]) -> Iterator[None]:
-    """Do something over and over until the block ends. `every_s` is the pause, or gives each."""
+    """Repeat an action until the block ends. `every_s` is the pause, or a function giving it."""
     done = threading.Event()
 
     def repeat() -> None:

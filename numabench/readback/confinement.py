@@ -20,11 +20,11 @@ from numabench.store.records import Confinement
 
 _FEWEST_SAMPLES = 8
 _SHORTEST_PAUSE_S = 0.002
-"""The shortest warm-up then has room for twice the fewest samples."""
+"""The least time between samples, which fits twice the fewest into the shortest warm-up."""
 _BUSY_S = 0.025
-"""A workload that takes less CPU time is idle for half of even the shortest warm-up."""
+"""The CPU time below which a workload is idle for half of even the shortest warm-up."""
 _PAUSE_SHARE = 0.1
-"""Pauses grow with the time that has passed, so that a long warm-up is disturbed no more often."""
+"""A pause is this share of the time so far, so that a long warm-up is disturbed less often."""
 
 
 class ThreadWatch:
@@ -59,7 +59,8 @@ class ThreadWatch:
         return procfs.read_cpu_s(self._processes) - self._cpu_at_start_s > _BUSY_S
 
     def confinement(self) -> Confinement | None:
-        """A thread of the pool may be caught between two tasks, and counts as it does in them."""
+        """The CPUs that the running threads were confined to for most of the time, if any."""
+        # A thread that is caught between two tasks counts with the mask that it has in them.
         samples = (masks.items() for masks, _ in self._narrowed)
         in_tasks = {
             thread: mask for masks in samples for thread, mask in masks if mask < self._cpus

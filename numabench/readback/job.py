@@ -17,7 +17,7 @@ from numabench.readback import procfs
 from numabench.store.records import Placement
 
 _WATCH_S = 1
-"""That is ten of the periods in which a CPU quota is usually handed out."""
+"""How long a job is watched, which is ten of the usual periods of a CPU quota."""
 _PAUSE_S = 0.03
 _FEWEST_SAMPLES = 10
 
@@ -39,7 +39,7 @@ class JobProcess:
     """The program's name. Its arguments are never read, since they may hold secrets."""
     placement: Placement
     own_share: float = 1
-    """Its part of its anonymous pages, where those that a fork shares count once in all."""
+    """The share of its anonymous pages that counts as its own, since forks share pages."""
     allowed_nodes: Ids = frozenset()
     """The nodes whose memory its cpuset allows; none if the kernel does not say."""
     gpus: tuple[Gpu, ...] = ()
@@ -50,9 +50,9 @@ class JobProcess:
 @dataclass(frozen=True)
 class Job:
     processes: tuple[JobProcess, ...]
-    """The one that was asked for comes first."""
+    """The job's processes, starting with the one that was asked for."""
     samples: tuple[tuple[RunningThread, ...], ...]
-    """They also hold the threads of children that have ended since."""
+    """The running threads at each moment, including those of children that have ended since."""
     unreadable: tuple[int, ...] = ()
     """The descendants that belong to another user."""
 
@@ -105,7 +105,7 @@ def _open(pid: int) -> psutil.Process:
 
 
 def _is_alive(process: psutil.Process) -> bool:
-    """Whether it has neither exited, nor left its id to a stranger."""
+    """Whether the process has neither exited nor had its pid reused."""
     try:
         is_zombie = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() == 1
         return process.is_running() and not is_zombie

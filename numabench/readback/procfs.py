@@ -21,7 +21,7 @@ MIB = 2**20
 T = TypeVar("T")
 P = TypeVar("P", psutil.Process, int)
 _CPU_FIELD = 36
-"""Of the fields of `stat` that follow the name; proc(5) has it as the 39th of all."""
+"""The index of the CPU among the fields of `stat` after the name. It is field 39 in proc(5)."""
 _POLICY = re.compile(r"(bind|interleave|prefer)[^:]*:([\d,-]+)")
 _MAPPING = re.compile(r"\S+ (.+?)((?: file=.*| heap| stack)?(?: huge)?) anon=(\d+) (.*)=(\d+)")
 _NODE_PAGES = re.compile(r"N(\d+)=(\d+)")
@@ -44,13 +44,13 @@ def each(processes: Iterable[P], read: Callable[[P], T]) -> Iterator[T]:
 
 
 def descendants(process: psutil.Process) -> list[psutil.Process]:
-    """Its children and theirs. psutil's `children` reads all of /proc, which is far slower."""
+    """All descendants of a process. psutil's `children` reads all of /proc, which is slower."""
     found = list(each(descendants_of(process.pid), psutil.Process))
     return found if process.is_running() else []  # Or else its id may have passed to a stranger.
 
 
 def read_footprint(processes: list[psutil.Process]) -> Footprint:
-    """Their memory together: all of the largest's, and what each other does not share."""
+    """The memory of these processes: all of the largest's, and the others' unshared pages."""
     sizes = dict(each(processes, lambda process: (process, process.memory_info())))
     if not sizes:
         return Footprint()

@@ -21,7 +21,7 @@ class Culprit:
     ratio: Interval | None
     """The commit's throughput over its parent's, from rounds that had no part in finding it."""
     fault: str | None = None
-    """Why the commit has no ratio: its steps no longer show how long its work takes."""
+    """Why the commit has no ratio, if its steps no longer show how long its work takes."""
 
 
 _CULPRIT = TypeAdapter(Culprit)
@@ -32,7 +32,7 @@ def write_culprit(folder: Path, culprit: Culprit) -> None:
 
 
 def read_culprit(folder: Path) -> Culprit | None:
-    """`None` if the folder holds another kind of run."""
+    """The result of the bisection in this folder, or `None` for another kind of run."""
     path = folder / RESULT_FILE
     try:
         return _CULPRIT.validate_json(path.read_bytes()) if path.exists() else None

@@ -16,7 +16,7 @@ from numabench.store.run import Run
 
 
 def write_results(run: Run, page: Path | None = None) -> Summary:
-    """With `page`, write only the page, there, and leave the run's folder as it is."""
+    """Write a run's summary, plots and page. With `page`, write only the page, to that file."""
     evidence = Evidence(run)
     summary = summarise(evidence)
     headline = headline_of(evidence, summary)
@@ -32,7 +32,7 @@ def write_results(run: Run, page: Path | None = None) -> Summary:
 
 
 def write_rebased(run: Run, baseline: str, page: Path) -> Summary:
-    """Write only a page, since the run's own files say what its own baseline showed."""
+    """Write a page with another variant as the baseline, and leave the run's own files alone."""
     evidence = rebased(run, baseline)
     summary = summarise(evidence)
     write_whole(page, render_page(summary, evidence, draw_plots(summary, evidence)).encode())

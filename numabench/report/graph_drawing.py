@@ -15,7 +15,7 @@ _LONGEST = 60
 
 
 def draw(outline: Outline, path: Path) -> Path:
-    """Returns the file that was written, which holds DOT if Graphviz is not installed."""
+    """Draw the outline, and return the file, which holds DOT if Graphviz is not installed."""
     drawing = graphviz.Digraph(
         graph_attr={"ranksep": "0.25"},
         node_attr={"shape": "box", "style": "rounded,filled", "fontname": "sans", "fontsize": "10"},

@@ -17,7 +17,7 @@ _LIST_PATH = "import sys; print(*filter(None, sys.path), sep='\\n')"
 
 class Build(NamedTuple):
     packages: Path | None
-    """The folder of the Python packages that it has installed, if there are any."""
+    """The folder of the Python packages that the build has installed, if there are any."""
     used: UsedFiles
 
 

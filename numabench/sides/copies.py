@@ -10,7 +10,7 @@ from numabench.errors import NumabenchError
 from numabench.sources import git
 
 _WHOLE_TREE = ("core.sparseCheckout", "core.splitIndex", "core.fsmonitor", "submodule.recurse")
-"""These settings are switched off for a copy."""
+"""The git settings that are switched off for a copy, so that it gets the whole tree."""
 
 
 def check_out(repository: Path, commit: str, root: Path) -> list[Path]:

@@ -33,7 +33,7 @@ class Side:
     """One commit, or the working tree as it is now, in a folder of its own."""
 
     def __init__(self, directory: Path, commit: str | None) -> None:
-        """`directory` is the scenario's, in the working tree."""
+        """Copy the repository. `directory` is the scenario's folder in the working tree."""
         self.repository = git.repository_of(directory)
         self.commit = commit
         self._directory = directory
@@ -60,11 +60,11 @@ class Side:
         return self.place_of(self._directory)
 
     def place_of(self, path: Path) -> Path:
-        """The copy has the repository's whole path, so that `../data` has a place beside it."""
+        """Where a path lies in the copy. The copy has whole paths, so `../data` has a place."""
         return self._home / "tree" / path.relative_to("/")
 
     def own_folders(self) -> dict[str, str]:
-        """The variables that give it its own temporary files and caches. Downloads stay shared."""
+        """The variables that give the side its own temporary files and caches, bar downloads."""
         caches = platformdirs.user_cache_path()
         downloads = {name: str(caches / folder) for name, folder in _DOWNLOADS.items()}
         own = {"TMPDIR": str(self._home / "tmp"), "XDG_CACHE_HOME": str(self._home / "cache")}
@@ -78,7 +78,7 @@ class Side:
         return Paths(str(self.repository), str(self.root), list(map(str, kept)))
 
     def launch(self, python: str, env: dict[str, str]) -> tuple[str, dict[str, str]]:
-        """The interpreter and the variables for this side, of those that count from the start.
+        """This side's interpreter, and the variables that must be set before it starts.
 
         All others are moved after the fork, so that the sides can share a parent.
         """
@@ -94,7 +94,7 @@ class Side:
         return any(map(path.is_relative_to, self._ignored))
 
     def furnish(self, tree: Tree) -> None:
-        """Share what the scenario names, and build. A model that the build makes is its own."""
+        """Build the copy and link shared files into it, except for a model that the build makes."""
         if tree in self._furnished:
             return
         for name in tree.shared:
@@ -119,7 +119,7 @@ class Side:
             raise NumabenchError(f"'gate.build' did not build this side: {reason}")
 
     def _resolved(self, name: str) -> Path:
-        """The path in the working tree. A link at its end is the thing that is named."""
+        """The path that a name has in the working tree. A link at its end is not followed."""
         path = Path(os.path.normpath(self._directory / Path(name).expanduser()))
         real = path.parent.resolve() / path.name
         is_linked_in = not path.is_relative_to(self.repository) and real.is_relative_to(
@@ -179,7 +179,7 @@ class Side:
                 self._shared.append(path)
 
     def explained(self, failure: str) -> str:
-        """A failure's text with the working tree's paths, and the ignored files that it lacked."""
+        """A failure's text with the working tree's paths, and the ignored files it lacked."""
         missing = [path for path in self._ignored if not os.path.lexists(self.place_of(path))]
         text = failure.replace(f"{self.root}/", f"{self.repository}/")
         words = set(re.findall(r"[\w-]+", failure.replace(f"{self.root}/", "")))
@@ -203,7 +203,7 @@ def _is_environment(folder: Path) -> bool:
 
 
 def _is_tooling(path: Path) -> bool:
-    """Whether it is an environment, or holds runs. Neither is part of any side."""
+    """Whether a folder is a Python environment or holds runs. Neither is part of any side."""
     is_run = (path / HEADER_FILE).exists() or any(path.glob(f"*/{HEADER_FILE}"))
     return _is_environment(path) or is_run
 
@@ -215,7 +215,7 @@ def side_at(directory: Path, commit: str | None) -> Side:
 
 
 def side_of(variant: Planned, directory: Path) -> Side | None:
-    """The furnished copy that a variant runs in. `None` stands for the working tree itself."""
+    """The copy that a variant runs in, built and ready, or `None` for the working tree itself."""
     revision = variant.settings.revision
     if not revision and not variant.tree:
         return None

@@ -54,7 +54,7 @@ def foreign_use(side: Side, used: UsedFiles, *run_folder: Path) -> str | None:
 
 
 def missed_file(side: Side, used: UsedFiles) -> str | None:
-    """A trial that goes on without an ignored file may not run the code that has changed."""
+    """Say if a trial did without an ignored file, since it may then have skipped changed code."""
     for path in map(Path, sorted(used.read - used.written)):
         if path.is_relative_to(side.root) and not path.exists():
             original = side.repository / path.relative_to(side.root)
@@ -64,7 +64,7 @@ def missed_file(side: Side, used: UsedFiles) -> str | None:
 
 
 class Writers:
-    """The side that first wrote each file, since another side must not live on that file."""
+    """Tracks which side first wrote each file, since no other side may read that file."""
 
     def __init__(self) -> None:
         self._sides: dict[Path, Side] = {}
@@ -89,7 +89,7 @@ def _resolved(name: str) -> Path:
 
 @cache
 def _resolved_folder(folder: Path) -> Path:
-    """TensorFlow has thousands of modules, in far fewer folders."""
+    """The folder's real path, cached, since TensorFlow has far more modules than folders."""
     return folder.resolve()
 
 
@@ -145,7 +145,7 @@ def _is_built_from(side: Side, distribution: metadata.Distribution) -> bool:
 
 @cache
 def _project_names(side: Side) -> set[str]:
-    """The first name in each of its build files is taken for that of a project."""
+    """The names of the side's Python projects, taken from the first name in each build file."""
     files = (side.root / file for file in side.files if file.name in _PROJECT_FILES)
     texts = (file.read_text(errors="replace") for file in files if file.is_file())
     return {_normalised(found[1]) for found in map(_PROJECT_NAME.search, texts) if found}

@@ -16,7 +16,7 @@ def digest_files(directory: Path, names: Iterable[str]) -> dict[str, str]:
 
 
 def digest_data(directory: Path, names: Iterable[str]) -> dict[str, str]:
-    """The same for files of a data set. Large ones go by their size and time, to spare the run."""
+    """A digest for each file of a data set. For a large one, it is only its size and time."""
     found = {name: (directory / name).stat() for name in names if (directory / name).is_file()}
     large = {
         name: f"{status.st_size} bytes at {status.st_mtime_ns}"
@@ -27,7 +27,7 @@ def digest_data(directory: Path, names: Iterable[str]) -> dict[str, str]:
 
 
 def changed_files(stored: dict[str, str], now: dict[str, str]) -> list[str]:
-    """A digest that format 1 stored covers only a file's head, and is the start of today's."""
+    """The files whose digests differ. Earlier releases stored only the start of a digest."""
     return [name for name, digest in stored.items() if not now.get(name, "").startswith(digest)]
 
 

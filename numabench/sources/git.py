@@ -14,7 +14,7 @@ SHORT_HASH = 12
 """How many digits of a commit name its variant."""
 _SUBMODULE = "160000 "
 _NOT_PASSED_ON = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_LFS_SKIP_SMUDGE")
-"""A hook sets the first three for its own repository, and a copy needs its LFS files."""
+"""Variables that git must not inherit, since they name another repository or skip LFS files."""
 
 
 def run_git(folder: Path, *arguments: str, **env: str) -> str:
@@ -47,7 +47,7 @@ def repository_of(folder: Path) -> Path:
 
 @cache
 def commit_of(folder: Path, revision: str) -> str:
-    """A branch that moves on during a run keeps its first meaning."""
+    """The hash of a revision. It is cached, so a branch that moves during a run keeps it."""
     repository = repository_of(folder)
     try:
         return run_git(
@@ -116,7 +116,7 @@ def _mainline(repository: Path, good: str, bad: str) -> list[str]:
 
 
 def first_adding(repository: Path, file: Path, after: str, last: str) -> str | None:
-    """The first commit after one, up to the last, that adds this file."""
+    """The first commit in `after..last` that adds this file."""
     flags = ("--first-parent", "--reverse", "--no-patch", "--format=%H", "--diff-filter=A")
     found = run_git(repository, "log", *flags, f"{after}..{last}", "--", f":(literal){file}")
     return next(iter(found.split()), None)
@@ -147,7 +147,7 @@ def submodules_of(repository: Path) -> dict[str, str]:
 
 
 def untracked_files(repository: Path, *flags: str) -> list[Path]:
-    """Those that git ignores are among them. A folder without a tracked file counts as one."""
+    """The untracked files, ignored or not. A folder without a tracked file is one entry."""
     names = listed(repository, "--others", "--directory", *flags)
     found = [repository / name for name in names if "__pycache__" not in Path(name).parts]
     for name in submodules_of(repository):

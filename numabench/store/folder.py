@@ -37,7 +37,7 @@ def file_name(name: str) -> str:
 
 
 def graph_files(folder: Path, variant: str) -> list[Path]:
-    """A variant's graph before and after optimisation."""
+    """The files of a variant's graph, before and after optimisation."""
     return [folder / "graphs" / f"{file_name(variant)}.{stage}.pb" for stage in ("before", "after")]
 
 
@@ -51,7 +51,7 @@ def server_folder(folder: Path, variant: str) -> Path:
 
 
 def scenario_directory(folder: Path) -> Path:
-    """What the paths of a stored run's scenario are relative to."""
+    """The folder that the paths in a stored run's scenario are relative to."""
     stored = yaml.safe_load(stored_scenario(folder) or "") or {}
     return (folder / str(stored.get("directory", "."))).resolve()
 
@@ -82,7 +82,7 @@ def latest_folder(name: str, holding: str = HEADER_FILE) -> Path:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
+    """Write a file atomically, so that readers see the old content or the new, never a part."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         partial.write_bytes(content)
@@ -93,7 +93,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 class Writer:
-    """Holds the lock on a folder, and keeps `run` in step with what it appends."""
+    """Appends to a run's folder. It holds the folder's lock, and keeps `run` up to date."""
 
     def __init__(self, run: Run, records: BinaryIO) -> None:
         self.run = run
@@ -142,7 +142,7 @@ class Writer:
             self.append(Warned(notice))
 
     def append_steps(self, times: Seconds) -> int:
-        """Returns their offset, counted in steps."""
+        """Append step times to the steps file, and return their offset, counted in steps."""
         offset = self._steps.seek(0, os.SEEK_END) // STEP.itemsize
         _write_all(self._steps, times.astype(STEP).tobytes())
         return offset
@@ -153,7 +153,7 @@ class Writer:
 
 
 def refuse_used(folder: Path, *, searched: bool = False) -> None:
-    """A folder that was `searched` in holds that search, and awaits the run that proves it."""
+    """Refuse a folder that is not empty. With `searched`, it may hold the run's own search."""
     if folder.exists() and not folder.is_dir():
         raise NumabenchError(f"{folder}: this is a file; give -o a folder")
     if (folder / RECORDS_FILE).exists():
@@ -172,7 +172,7 @@ def refuse_used(folder: Path, *, searched: bool = False) -> None:
 
 
 def lock(folder: Path, name: str, mode: str) -> BinaryIO:
-    """Guards against a second command in the same folder, where the file system has locks."""
+    """Open a file and lock it against a second command, where the file system has locks."""
     file: BinaryIO = (folder / name).open(mode, buffering=0)  # type: ignore[assignment]
     try:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

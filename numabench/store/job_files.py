@@ -1,4 +1,4 @@
-"""The files through which a run and its Slurm jobs speak. Each has one writer, so none is locked.
+"""The files that a run and its Slurm jobs exchange. Each has one writer, so none is locked.
 
 jobs/manifest.json      what is being measured; written once
 jobs/orders.json        what is left to measure, and how much of the budget is spent
@@ -28,9 +28,9 @@ ORDERS_FILE = "jobs/orders.json"
 @dataclass(frozen=True)
 class Manifest:
     token: str
-    """This is part of the names of this run's jobs, and of no others."""
+    """A random word that is in the names of this run's jobs, and of no others."""
     subject: dict[str, str]
-    """What must be the same to resume."""
+    """The settings and the digests of files that must be the same for the run to resume."""
     arguments: Annotated[tuple[str, ...], AfterValidator(without_secrets)] = ()
     """The scenario and its `--set` options, as they were typed."""
 
@@ -52,7 +52,7 @@ class Ticket:
     """The job's share of a fixed number of rounds."""
     confirming: bool = False
     node: str | None = None
-    """Where it must run."""
+    """The node that the job must run on, if any."""
     tries: int = 1
     closed: bool = False
     """Whether the job is over, and all that it measured is merged."""
@@ -69,7 +69,7 @@ class JobFolder:
         self.log = self.path / "output.log"
 
     def hide_secrets(self) -> None:
-        """Hide them in the job's own log, and in those of trials that were cancelled with it."""
+        """Hide secrets in the job's own log, and in those of trials cancelled with it."""
         SECRETS.hide_in_file(self.log)
         SECRETS.hide_in_folder(self.run / TRIALS_FOLDER)
 
@@ -95,6 +95,6 @@ def read_note(path: Path, kind: type[Note]) -> Note:
 
 
 def merged_folders(folder: Path) -> list[Path]:
-    """The run of each kind of machine. The run's own folder holds the first kind to report."""
+    """The folder of the run of each kind of machine. The first kind has the top folder."""
     candidates = [folder, *sorted(folder.glob(f"{OTHER_MACHINES}/*"))]
     return [candidate for candidate in candidates if (candidate / HEADER_FILE).exists()]

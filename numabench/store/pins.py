@@ -23,7 +23,7 @@ PINS_FOLDER = "pins"
 class Pin:
     format: int
     runs: Annotated[tuple[Snapshot, ...], Field(min_length=1)]
-    """The runs are of one scenario on one kind of machine, the oldest first."""
+    """The pinned runs, oldest first. They are of one scenario on one kind of machine."""
 
 
 _PIN = TypeAdapter(Pin)
@@ -35,7 +35,7 @@ def track_name(scenario: str, machine: MachineKind) -> str:
 
 
 def write_pin(history: Path, runs: Sequence[Snapshot]) -> Path:
-    """Each track has a file of its own, so jobs that pin at once do not undo each other."""
+    """Write a track's pin. Each track has its own file, so jobs can pin at the same time."""
     path = history / PINS_FOLDER / f"{track_name(runs[0].scenario, runs[0].machine)}.json"
     path.parent.mkdir(exist_ok=True)
     write_whole(path, _PIN.dump_json(Pin(FORMAT, tuple(runs)), indent=1))

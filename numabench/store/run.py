@@ -1,4 +1,4 @@
-"""A run as its records tell it, read from its folder or kept up to date while it goes on."""
+"""The state of a run as built from its records, whether it is stored or under way."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,11 +17,11 @@ class SearchLog:
 
     choices: dict[str, Choice] = field(default_factory=dict)
     proposals: dict[int, Proposal] = field(default_factory=dict)
-    """What it chose to measure in each round."""
+    """What the search chose to measure, by round."""
 
     @property
     def finalists(self) -> tuple[str, ...] | None:
-        """What it has handed over to be proved, once it has."""
+        """The candidates that the search has handed over to be proved, once it has."""
         return next((p.variants for p in self.proposals.values() if p.stage == "proving"), None)
 
 
@@ -42,14 +42,14 @@ class Run:
         self.modules: dict[str, str] = {}
         """A digest of each of the user's modules that a trial has imported."""
         self.data_files: dict[str, str] = {}
-        """The same for the other files that a trial has read."""
+        """A digest of each other file that a trial has read."""
         self.peaks: list[records.Peak] = []
         self.rounds = 0
         """The number of finished rounds, without the confirming ones."""
         self.elapsed_s = 0.0
         self.ended = False
         self.measure = header.measure
-        """The scenario's, with the budget that `--more` has raised."""
+        """The scenario's `measure` section, with the budget that `--more` has raised."""
         self.extensions = 0
         self.confirms = header.confirms
         self._pending: list[Group] = []
@@ -102,7 +102,7 @@ class Run:
         self.confirms = self.measure.confirms
 
     def _reopen_load_tests(self) -> None:
-        """More time may change those that have neither failed nor confirmed enough."""
+        """Drop the load tests that more time may change, so that they are run again."""
         for name, test in list(self.load_tests.items()):
             if not test.failure and (not test.passed or self.holds_too_little(name)):
                 if test.attempts:
@@ -110,12 +110,12 @@ class Run:
                 del self.load_tests[name]
 
     def holds_too_little(self, name: str) -> bool:
-        """Whether its load test has confirmed only a rate below its fixed one."""
+        """Whether a variant's load test has confirmed less than its fixed `rate`."""
         held, wanted = self.load_tests[name].confirmed_per_s, self.variants[name].settings.rate
         return bool(held and isinstance(wanted, int | float) and held < wanted)
 
     def budget_with(self, more_s: float) -> float:
-        """What is left of an unfinished run's budget is still spent, and `more_s` after it."""
+        """The budget under `--more`: the time spent, any that is still unspent, and `more_s`."""
         unspent = not self.ended and not self.measure.rounds
         return more_s + max(self.elapsed_s, self.measure.budget_s if unspent else 0)
 

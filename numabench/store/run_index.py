@@ -24,7 +24,7 @@ _SUMMARY_FILE = "summary.json"
 _RAW_FILES = {HEADER_FILE, RECORDS_FILE, STEPS_FILE}
 _TAIL_BYTES = 2**13
 _NAMED_AFTER_TEXT = re.compile(r"\b(env\.|args\.|command=)")
-"""Only such a variant's name can hold a secret, and looking for one takes time."""
+"""Matches the names of variants that can hold a secret. Looking for one in all takes time."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class PointEstimate:
 
 @dataclass(frozen=True)
 class VariantFigures:
-    """A part of a variant's summary."""
+    """The part of a variant's summary that a history reads."""
 
     name: str
     baseline: str
@@ -75,7 +75,7 @@ class IndexedRun:
     machine: MachineKind
     gate: Gate
     rows: dict[str, VariantFigures]
-    """A check has rows only for its new sides."""
+    """Each variant's figures, by name. A check has rows only for its new sides."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +85,14 @@ class LeftOut:
     unfinished: bool = False
     scenario: str | None = None
     time: float = 0
-    """These two are known if its header is whole."""
+    """When the run started. Like `scenario`, it is known only if the header is whole."""
 
 
 @dataclass
 class RunIndex:
     folder: Path
     runs: list[IndexedRun] = field(default_factory=list)
-    """The oldest first."""
+    """The runs that could be read, oldest first."""
     left_out: list[LeftOut] = field(default_factory=list)
 
 
@@ -132,7 +132,7 @@ def _damaged(name: str, reason: str, header: _Header | Header | None) -> LeftOut
 
 
 def _run_folders(top: Path) -> Iterator[tuple[Path, set[str]]]:
-    """Hidden folders are passed over, so that a run can be copied in under such a name."""
+    """Each run's folder with its files. Hidden ones are skipped, so runs can be copied in."""
     for folder, inner, files in os.walk(top):
         inner[:] = sorted(name for name in inner if not name.startswith("."))
         if folder != str(top) and not _RAW_FILES.isdisjoint(files):

@@ -10,7 +10,7 @@ from numabench.store.records import GraphFacts, Output
 
 @dataclass(frozen=True)
 class Stamp:
-    """Which run, and of which code."""
+    """The identity of a run: its folder, its start and the commit that it measured."""
 
     folder: str
     started: str
@@ -33,7 +33,7 @@ class Measured:
     settings: dict[str, Any]
     """The settings that are not at their defaults."""
     figures: dict[str, StoredFigure]
-    """The keys are the names of metrics."""
+    """The variant's figures, by the name of their metric."""
     graph: GraphFacts | None
     answer: dict[str, Output] | None = None
     longest_trial_steps: int = 0

@@ -17,7 +17,7 @@ Seconds = NDArray[np.float32]
 class RequestTimes(NamedTuple):
     sizes: NDArray[np.int64]
     delays: Seconds
-    """These two have an entry for each step."""
+    """How late each step began. Like `sizes`, it has an entry for each step."""
     latencies: Seconds
 
 
@@ -47,7 +47,7 @@ def _read(folder: Path, offset: int, count: int) -> Seconds:
 
 
 def steady_steps(times: Seconds, series: Series, first_turn: int) -> Seconds:
-    """Of all the steps of an instance, those that count."""
+    """An instance's steps from `first_turn` on, without those that were set aside."""
     turn, aside = turn_of_each_step(series)
     return times[(turn >= first_turn) & ~aside]
 

@@ -23,7 +23,7 @@ class RecordChecker:
         self._on_gpus = any(variant.gpus for variant in run.header.variants)
 
     def fault(self, record: Record) -> str | None:
-        """Call this for each record in order, before the run is given it."""
+        """Why a record is damaged, if it is. Call this for each, before `Run.add` gets it."""
         return next(self._faults(record), None)
 
     def _faults(self, record: Record) -> Iterator[str]:

@@ -22,11 +22,11 @@ _PLAUSIBLE = 0.95
 _FIRST_ROUND_ERROR = 0.03
 """How far one round is taken to be off until there are two to compare."""
 _LEAST_CHANCE = 1e-4
-"""No one commit's rounds are trusted beyond this, since noise has heavy tails."""
+"""The least chance that is left for a commit's rounds to be wrong, as noise has heavy tails."""
 
 
 def timing_fault(evidence: Evidence, name: str) -> Fault | None:
-    """What hides a commit's true speed from its trials, unless the good commit has it too."""
+    """A fault that hides a commit's true speed from its trials, unless the good one has it."""
     of_good = {fault.code for fault in find_faults(evidence, evidence.run.variants[name].baseline)}
     faults = find_faults(evidence, name) if evidence.samples[name] else ()
     return next((f for f in faults if f.code in _HIDING_TIME - of_good), None)
@@ -56,7 +56,7 @@ class Odds:
 
     @classmethod
     def given(cls, commits: int, slow: Mapping[int, float]) -> "Odds":
-        """`slow` has, for each measured commit's index, the chance that it is slow."""
+        """The odds, given the chance that each measured commit is slow, by its index."""
         prior = [(1 - _NO_REGRESSION_PRIOR) / max(commits, 1)] * commits + [_NO_REGRESSION_PRIOR]
         logs = np.log(prior)
         for index, chance in slow.items():

@@ -12,12 +12,12 @@ from numabench.analysis.regression.compare import LEAST_DRIFT, Drift
 from numabench.analysis.stats.intervals import Estimate
 
 SHORTEST = 3
-"""Runs in a level. Fewer are taken for bad luck."""
+"""The fewest runs in a level. Fewer are taken for bad luck."""
 _RISK = 0.01
 _FINEST = 0.001
 """The least scatter, for figures that repeat exactly."""
 _STRAY = 2
-"""How many times the scatter a run may lie from its neighbours."""
+"""How far a run may lie from its neighbours, in units of the scatter."""
 _HIDDEN = 4
 """Fitting a level to n runs hides about this much, over n, of the correlation between them."""
 _DRIFT_FROM = slice(-50, None)
@@ -32,7 +32,7 @@ class Level:
 
 
 def find_levels(values: Sequence[float]) -> list[Level]:
-    """Of the changes that `partition` proposes, the weakest goes until each stands a test."""
+    """The levels of a series: those that `partition` proposes, less the insignificant ones."""
     logs = np.log(values)
     if len(logs) < 2 * SHORTEST or np.ptp(logs) < LEAST_DRIFT:
         return [Level(0, float(np.median(values)))]
@@ -68,7 +68,7 @@ def partition(values: np.ndarray, penalty: float) -> list[int]:
 
 
 def drift_of(values: Sequence[float]) -> Drift | None:
-    """A few runs can show that a machine is quiet, but it takes more to say how noisy it is."""
+    """The scatter between runs, if they are enough to show it. A quiet machine needs fewer."""
     logs = np.log(values[_DRIFT_FROM])
     if len(logs) < _QUIET_NEEDS or (len(logs) < _DRIFT_NEEDS and _scatter(logs) > LEAST_DRIFT / 4):
         return None
@@ -83,21 +83,21 @@ def _scatter(logs: np.ndarray) -> float:
 
 
 def _without_strays(logs: np.ndarray, reach: float) -> np.ndarray:
-    """Pull in what lies far from its neighbours for less than a level's length."""
+    """The series with outliers clipped, where they last for less than a level's length."""
     windows = sliding_window_view(logs, 2 * SHORTEST - 1)
     usual = np.pad(np.median(windows, axis=1), SHORTEST - 1, mode="edge")
     return np.asarray(np.clip(logs, usual - reach, usual + reach))
 
 
 def _lasts(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether each has enough runs in a row on its own side, which scattered strays do not."""
+    """Whether both levels have enough runs in a row on their own side of the change."""
     middle = (np.median(before) + np.median(after)) / 2
     sides = ((level > middle) == (np.median(level) > middle) for level in (before, after))
     return all(sliding_window_view(side, SHORTEST).all(axis=1).any() for side in sides)
 
 
 def _strengths(levels: list[np.ndarray]) -> np.ndarray:
-    """Each change over the least that would count, given that it could have been anywhere."""
+    """The size of each change over the least that is significant anywhere in the series."""
     residuals = np.concatenate([level - level.mean() for level in levels])
     runs, squares = len(residuals), float(residuals @ residuals)
     freedom = runs - len(levels)

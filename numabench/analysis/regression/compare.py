@@ -22,7 +22,7 @@ from numabench.scenario.settings import Gate, Settings
 from numabench.store.snapshot import Measured, Snapshot, StoredFigure
 
 LEAST_DRIFT = 0.01
-"""What a run is taken to be off by, however alike its rounds were."""
+"""The least error that a run is taken to have, however alike its rounds were."""
 ASSUMED_DRIFT = 0.05
 """How far a machine's speed may move between runs, where no history shows how far it does."""
 
@@ -38,7 +38,7 @@ class Drift:
 def ratio_of_runs(
     old: Sequence[StoredFigure], new: Sequence[StoredFigure], drift: Drift | None
 ) -> Estimate:
-    """New over old.
+    """The ratio of the new runs' figure to the old runs'.
 
     The rounds of a run share the machine's state at that time, so their mean may be off by as much
     as any one of them. Unless `drift` is known, a run therefore counts as a single round.
@@ -63,7 +63,7 @@ def judge_runs(
     threshold: float,
     findings: int,
 ) -> Finding:
-    """Without a measured `drift`, an alarm about time has to exceed the assumed one."""
+    """Judge one metric of a variant. Without a measured `drift`, `ASSUMED_DRIFT` applies."""
     assumed = 0 if drift or metric == "memory" else ASSUMED_DRIFT
     assumed *= math.sqrt(1 / len(old) + 1 / len(new))
     ratio = ratio_of_runs(old, new, drift)
@@ -86,7 +86,7 @@ def compare(
     gate: Gate,
     drifts: Mapping[tuple[str, str], Drift] | None = None,
 ) -> Judgement:
-    """The last run of each side says which variants it has; earlier ones add to their figures."""
+    """Judge the new runs against the old. The last of each side says which variants it has."""
     was, now = old[-1].variants, new[-1].variants
     added = tuple(name for name in now if name not in was)
     removed = tuple(name for name in was if name not in now)
@@ -141,7 +141,7 @@ def _status(name: str, old: Measured, new: Measured) -> Finding:
 
 
 def other_changes(old: Snapshot, new: Snapshot) -> Iterator[str]:
-    """What else differs between two runs. It may be the very change that is being judged."""
+    """The software and settings that differ between two runs, and may explain a regression."""
     for name in differing_keys(old.software, new.software):
         was, now = (run.software.get(name, "absent") for run in (old, new))
         yield f"{name} was {was}, and is {now}"

@@ -32,7 +32,7 @@ class Finding:
     whose files could not be verified."""
     outcome: Outcome
     ratio: Interval | None
-    """New over old, with the interval that the outcome rests on."""
+    """The new figure over the old, with the interval that the outcome rests on."""
     threshold: float | None = None
     reason: str | None = None
     """Why there is no ratio, or what changed in the graph."""
@@ -53,9 +53,9 @@ class Judgement:
     differences: tuple[str, ...] = ()
     """What keeps the two sides from being compared."""
     longest_trial_steps: int | None = None
-    """Every compared variant had a trial of at least so many steps."""
+    """The number of steps that every compared variant reached in at least one trial."""
     confirms: bool = True
-    """It is false for a check whose pass did not have to hold under sustained load."""
+    """Whether a pass had to hold under sustained load."""
 
     def as_json(self) -> dict[str, Any]:
         fields: dict[str, Any] = TypeAdapter(Judgement).dump_python(self, mode="json")
@@ -63,7 +63,7 @@ class Judgement:
 
 
 def outcome_of(findings: tuple[Finding, ...]) -> Outcome:
-    """Comparing nothing is no pass."""
+    """The worst outcome of these findings. Without any finding, it is `not-comparable`."""
     found = {finding.outcome for finding in findings}
     return next((outcome for outcome in WORST_FIRST if outcome in found), "not-comparable")
 
@@ -81,7 +81,7 @@ def judge(
     findings: int,
     drift: float = 0,
 ) -> Finding:
-    """`risk` is 5% for figures that are looked at once, and less for each of several looks.
+    """Judge one ratio. `risk` is 5% for a single look, and less for each of several.
 
     Any one of the `findings` can raise a false alarm, so they share the risk of that. A false
     pass needs the one that regressed to pass, so each has that risk whole, on one side.
@@ -99,7 +99,7 @@ def judge(
 
 
 def output_findings(name: str, output: OutputCheck, gate: Gate) -> Iterator[Finding]:
-    """A changed answer is always reported. It fails the gate only under `output: same`."""
+    """The finding on a variant's answer. A change fails the gate only under `output: same`."""
     same = gate.output == "same"
     if output.check == "failed":
         reason = f"its answer changed: {output.reason}"
@@ -112,7 +112,7 @@ def output_findings(name: str, output: OutputCheck, gate: Gate) -> Iterator[Find
 
 
 def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
-    """`looking` is for deciding whether to stop, which calls for wider intervals."""
+    """Judge a check. `looking` is for deciding whether to stop, and widens the intervals."""
     run = evidence.run
     news = [variant for variant in run.variants.values() if not variant.is_baseline]
     count = sum(variant.status == "ok" for variant in news) * len(thresholds_of(run.header.gate))
@@ -129,7 +129,7 @@ def judge_check(evidence: Evidence, *, looking: bool = False) -> Judgement:
 
 
 def _of_added(evidence: Evidence, name: str) -> Iterator[Finding]:
-    """A variant without an old side only has to work, unless this machine cannot run it."""
+    """The finding on a variant without an old side, which only has to work."""
     run, failure = evidence.run, evidence.run.failures.get(name)
     outcome: Outcome = "not-comparable" if failure and failure.foreign else "regression"
     if run.variants[name].status == "failed" or (failure and not failure.skipped):
@@ -177,7 +177,7 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
 
 
 def status_finding(name: str, reason: str | None, *, old: bool, skipped: bool = False) -> Finding:
-    """One side does not work. That is a regression only if it is the new one, and it was tried."""
+    """The finding when one side does not work: a regression only if it is the new side."""
     outcome: Outcome = "not-comparable" if old or skipped else "regression"
     return Finding(
         name, "status", outcome, None, reason=f"the {'old' if old else 'new'} side: {reason}"

@@ -29,7 +29,7 @@ class MetricHistory:
     metric: str
     unit: str
     values: tuple[float | None, ...]
-    """One for each run of the track."""
+    """The figure in each run of the track, or `None` where a run has none."""
     changes: tuple[LevelChange, ...]
 
 

@@ -1,4 +1,4 @@
-"""Holding the newest runs of a track against its pinned baseline."""
+"""Judging the newest runs of a track against its pinned baseline."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ MOST_RUNS = 10
 
 
 def runs_to_judge(track: Track, pinned: Sequence[Snapshot]) -> list[IndexedRun]:
-    """The newest since the pin and the last change of level."""
+    """The newest runs since both the pin and the last change of level."""
     start = max((change.run for trace in track.traces for change in trace.changes), default=0)
     since = datetime.fromisoformat(pinned[-1].stamp.started).timestamp()
     stamps = [run.stamp for run in pinned]
@@ -25,7 +25,7 @@ def runs_to_judge(track: Track, pinned: Sequence[Snapshot]) -> list[IndexedRun]:
 
 
 def judge_pinned(track: Track, pinned: Sequence[Snapshot], recent: Sequence[Snapshot]) -> Judgement:
-    """The newest run decides. Where it cannot, the runs before it may confirm what it suggests."""
+    """Judge the newest run. Where it is unclear, earlier runs may confirm what it suggests."""
     stamps = [run.stamp for run in track.runs]
     deleted = [run for run in pinned if run.stamp not in stamps]
     drifts = {}

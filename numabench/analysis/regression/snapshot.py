@@ -14,7 +14,7 @@ from numabench.store.snapshot import Measured, Snapshot, Stamp, StoredFigure
 
 
 def snapshot_of(run: Run, folder: str) -> Snapshot:
-    """A check stands for its new side."""
+    """The snapshot of a run. Of a check, it holds only the new side."""
     header, host, evidence = run.header, run.header.host, Evidence(run)
     return Snapshot(
         scenario=header.name,

@@ -10,29 +10,28 @@ from numabench.analysis.stats.intervals import FEWEST_ROUNDS
 from numabench.store.records import Stage
 
 LUCK = 0.2
-"""How much quicker or slower than usual a process can be for its whole life, as one is whose
-memory lands on the right or the wrong node."""
+"""How much a process's speed can be off for its whole life, as when its memory is remote."""
 ROUNDS_AGAINST_LUCK = 6
-"""If every second process is lucky, this many in a row fall the same way in only 3% of runs."""
+"""Enough rounds to rule out luck: this many fall the same way in only 3% of runs."""
 _SUSTAINED_ROUNDS_TO_OVERTURN = 2
-"""Another program's burst can spoil one sustained trial, so a contradiction is measured again."""
+"""The sustained rounds that settle a contradiction. Another program's burst can spoil one."""
 
 _ROUNDS_FOR_A_CLOSE_CALL = 3
-"""These nearly halve the error that drift gives a single sustained pair."""
+"""The sustained rounds for a close result. They nearly halve the error that drift gives one."""
 
 
 @dataclass(frozen=True)
 class Agenda:
     racing: tuple[str, ...] = ()
-    """Further rounds of these can change the decision. Each family's leader comes first."""
+    """The variants whose further rounds can change the decision, each family's leader first."""
     comparing: tuple[str, ...] = ()
-    """Further rounds of these only narrow their own intervals."""
+    """The variants whose further rounds only narrow their own intervals."""
     settled: tuple[str, ...] = ()
-    """The rounds so far have shown enough of these."""
+    """The variants that need no more rounds."""
     confirming: tuple[str, ...] = ()
-    """These have to run alone beside their baselines, the most important first."""
+    """The variants that have to run alone beside their baselines, the most important first."""
     standby: tuple[str, ...] = ()
-    """Another round could put one of these in the lead, and it would then have to run alone."""
+    """The variants that another round could put in the lead, and would then need confirming."""
     confirm_first: bool = False
     """Whether short trials are in doubt already, so that more of them would be wasted."""
     within_s: float = math.inf
@@ -43,12 +42,12 @@ class Agenda:
 
 
 def outweighs_luck(ratio: float, rounds: int) -> bool:
-    """Whether a ratio's side of 1 can be more than a run of lucky processes."""
+    """Whether a ratio is too far from 1, or rests on too many rounds, to be mere luck."""
     return rounds >= ROUNDS_AGAINST_LUCK or abs(math.log(ratio)) > math.log1p(LUCK)
 
 
 def awaiting_confirmation(evidence: Evidence, deciding: Iterable[str]) -> list[str]:
-    """Those of the deciding variants that have had no confirming trial, or an inconclusive one."""
+    """The deciding variants that have had no confirming trial, or an inconclusive one."""
 
     def awaits(name: str) -> bool:
         if not any(sample.confirming or sample.trial.whole for sample in evidence.samples[name]):

@@ -14,9 +14,9 @@ _STARTING = ("build", "trace", "compile")
 _IN_EVERY_TRIAL = ("warm-up", "probe", "profile")
 _IN_A_FIRST_TRIAL = ("answer", "graph", "count", "telemetry", "watch")
 _HANDLING_S = 0.15
-"""Forking a trial, reading its pages from outside and ending it, which no span covers."""
+"""The time to fork a trial, read its pages from outside and end it, which no span covers."""
 _MOST_STRETCH = 2
-"""Steps that are set aside at most double a turn. Time beyond that does not shrink with a trial."""
+"""The most that steps which are set aside lengthen a turn. The rest counts as overhead."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Cost:
 
 
 def round_cost(evidence: Evidence, names: Collection[str], *, alone: bool = False) -> Cost:
-    """The cost of one trial of each. Unless they run `alone`, they start side by side."""
+    """The cost of a trial of each variant. Unless they run `alone`, they start side by side."""
     cpus = len(evidence.run.header.host.topology.allowed_cpus)
     alone = alone or evidence.run.measure.schedule == "exclusive"
     overhead_s = stretch = longest_start_s = starts_cpu_s = 0.0
@@ -59,7 +59,7 @@ def spent_on_s(evidence: Evidence, name: str) -> float:
 
 
 def _model_for(evidence: Evidence, name: str) -> tuple[Sample, bool]:
-    """The trial that its next one will be like, and whether that next one is its first."""
+    """The sample that a variant's next trial will be like, and whether that is its first."""
     if own := evidence.samples[name]:
         return next((sample for sample in reversed(own) if not sample.confirming), own[-1]), False
     of_baseline = evidence.samples[evidence.run.variants[name].baseline]

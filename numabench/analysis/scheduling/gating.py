@@ -48,7 +48,7 @@ def gate_agenda(evidence: Evidence) -> Agenda:
 
 
 def _to_clear(regressions: list[Finding], evidence: Evidence) -> tuple[str, ...]:
-    """The pair to run alone before a check fails, since its old side may be what gains from pauses.
+    """The pair to confirm before a check fails, since its old side may gain from pauses.
 
     The regression stands if there is no time for that, or if any other is beyond such a doubt.
     """

@@ -12,11 +12,11 @@ from numabench.queueing.load_test import LoadTestPlan
 _KEPT_SHARE, _MOST_SHARE = 0.4, 0.6
 """The part of the time that ranking leaves for load tests, and the most that they may take."""
 _OVER_PREDICTION = 1.15
-"""Behind the one queue of a server, instances can do a little better than their replay."""
+"""How far above its predicted capacity a test may go, since one shared queue beats a replay."""
 _NINE_IN_TEN = 1.28
 """The standard deviations by which the machine is slower than usual once in ten times."""
 _LEAST_HEADROOM, _MOST_HEADROOM = 1.15, 1.3
-"""A few minutes show only part of a machine's drift. With 8%, a rate has failed 4 runs in 10."""
+"""The bounds of the headroom. Minutes show only part of the drift: 8% failed 4 runs in 10."""
 
 
 def kept_for_load_tests_s(evidence: Evidence, left_s: float) -> float:

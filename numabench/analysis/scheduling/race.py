@@ -24,11 +24,11 @@ _GAIN_PRECISION = 0.1
 """A large gain is known well enough when its interval reaches this share of it to either side."""
 
 Place = Literal["racing", "comparing", "settled", "sustained"]
-"""The first three are those of an `Agenda`. The last is open, but short trials mismeasure it."""
+"""A variant's list in the `Agenda`; or `sustained`, if it is open but short trials mislead."""
 
 
 def race_agenda(evidence: Evidence, *, sharpening: bool = False) -> Agenda:
-    """If `sharpening`, a winning variant is measured for all of the time, even once settled."""
+    """The open comparisons of a run. With `sharpening`, a winner is measured to the end."""
     run, now = evidence.run, decide(evidence)
     looked = now if run.measure.rounds else decide(evidence, looking=True)
     places: dict[str, Place] = {}
@@ -75,9 +75,10 @@ def _is_level(name: str, evidence: Evidence, now: Decision) -> bool:
 def _places_in_family(
     evidence: Evidence, now: Decision, looked: Decision, baseline: str, goes_on: bool
 ) -> dict[str, Place]:
-    """`now` is the decision if the run ended here, and `looked` the one that may end it early.
+    """Where each variant of one baseline belongs in the agenda.
 
-    If the race `goes_on`, its leaders are measured even once they are settled.
+    `now` is the decision if the run ended here, and `looked` the one that may end it early. If the
+    race `goes_on`, its leaders are measured even once they are settled.
     """
     family = {standing.name: standing for standing in looked.family(baseline)}
     if all(is_hopeless(evidence, name) for name in family):
@@ -120,7 +121,7 @@ def _place_of(rival: Standing, evidence: Evidence, now: Decision, looked: Decisi
 
 
 def _rounds(evidence: Evidence, name: str) -> int:
-    """The rounds behind its speed-up. One sustained pair is judged with all the short ones."""
+    """The number of rounds behind a variant's speed-up."""
     if evidence.is_contradicted(name):
         return evidence.confirmations[name].speedup.rounds
     return len(evidence.pairs.get(name) or evidence.samples[name])
@@ -134,7 +135,7 @@ def _is_known(standing: Standing, evidence: Evidence) -> bool:
 
 
 def _is_finished(rival: Standing, evidence: Evidence, looked: Decision) -> bool:
-    """Whether it cannot win, and has a verdict or has had a fair try at one."""
+    """Whether a rival cannot win, and has a verdict or has had enough rounds for one."""
     rounds = _rounds(evidence, rival.name)
     has_verdict = rival.settled and outweighs_luck(rival.speedup.value, rounds)
     has_had_enough = has_verdict or rounds >= ROUNDS_AGAINST_LUCK
@@ -143,7 +144,7 @@ def _is_finished(rival: Standing, evidence: Evidence, looked: Decision) -> bool:
 
 
 def _is_outrun(rival: Standing, evidence: Evidence, looked: Decision) -> bool:
-    """Whether it cannot beat the winner, or has a verdict and could do so only by a trifle."""
+    """Whether a rival cannot beat the winner, or is settled and could do so only slightly."""
     if rival.barred or rival.meets_limits is False:
         return True
     if not (ratio := looked.over_winner.get(rival.name)):
@@ -154,7 +155,7 @@ def _is_outrun(rival: Standing, evidence: Evidence, looked: Decision) -> bool:
 
 
 def _is_far_behind(rival: Standing, evidence: Evidence, now: Decision) -> bool:
-    """Whether it is so far behind the best that it can wait for time to spare."""
+    """Whether a rival is so far behind the best that it gets only spare time."""
     best = max(
         (s.gain.value for s in now.family(rival.baseline) if s.eligible and s.gain), default=0
     )

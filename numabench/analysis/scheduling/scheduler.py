@@ -18,17 +18,17 @@ from numabench.store.records import Stage, Stopped
 from numabench.store.run import Run
 
 _ROUNDS_WANTED = 8
-"""With fewer rounds, Student's t makes intervals needlessly wide."""
+"""The rounds to aim for. With fewer, Student's t makes intervals needlessly wide."""
 _MOST_ROUNDS = 200
-"""More would swell the records and narrow nothing, so a long budget gets longer trials."""
+"""The most rounds to plan. More would narrow nothing, so a long budget gets longer trials."""
 _SHORTEST_S, _USUAL_S = 0.2, 1.0
-"""A trial needs a handful of turns, and takes a few dozen however quickly it starts."""
+"""A trial's least length, for a handful of turns, and its usual one, for a few dozen."""
 _FIRST_TRIAL_S = 2.0
-"""The first round knows no costs. This is long enough for TensorFlow, and soon over without it."""
+"""A trial's length before any cost is known: enough for TensorFlow, and soon over without it."""
 _AMPLE = 3
 """A trial that is measured for this many times its start-up wastes only a quarter of its time."""
 _OPENING_SHARE = 2 / 3
-"""The rounds that give every variant an interval leave the rest of the time to the contenders."""
+"""The most of the time that the rounds which give every variant an interval may take."""
 _SUSTAINED_S = 3
 """A confirming trial lasts at least this long, since buffers and power limits go by time."""
 _MOST_CONFIRMING_SHARE = 1 / 3
@@ -54,7 +54,7 @@ def schedule(
     left_s: Callable[[], float],
     record: Callable[[Stopped], None],
 ) -> Iterator[Round]:
-    """The caller measures each round, and updates `evidence`, before it asks for the next."""
+    """Yield round after round. The caller measures each, and updates `evidence`, in between."""
     while not evidence.run.halted:
         agenda = strategy()
         if stopped := stopping_early(evidence, agenda, left_s()):
@@ -75,7 +75,8 @@ def next_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round | Non
 
 
 def stopping_early(evidence: Evidence, agenda: Agenda, left_s: float) -> Stopped | None:
-    """Stopping early widens an interval, so it is recorded only if the race could have gone on."""
+    """The variants to record as stopped early, which widens their intervals."""
+    # They count as stopped only if the race could have gone on.
     names = tuple(name for name in agenda.settled if name not in evidence.run.stopped)
     if not names or evidence.run.rounds >= most_rounds(evidence.run):
         return None
@@ -88,7 +89,7 @@ def most_rounds(run: Run) -> int:
 
 
 def racing_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round | None:
-    """If time is short, the comparisons that cannot change the decision are left out first."""
+    """The next round in turns. If time is short, it has only the variants that can still win."""
     if evidence.run.rounds >= most_rounds(evidence.run) and not agenda.stage:
         return None
     available_s = left_s - reserve_s(evidence, agenda, left_s)
@@ -108,7 +109,7 @@ def racing_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round | N
 def _filling(
     evidence: Evidence, agenda: Agenda, names: Sequence[str], trial_s: float, available_s: float
 ) -> float:
-    """A round that leaves too little time for another of the racing variants takes all of it."""
+    """The length of a trial, stretched to fill the time if no further round would fit."""
     if agenda.rounds or evidence.run.measure.rounds or not evidence.groups:
         return trial_s
     cost, next_s = round_cost(evidence, names), round_cost(evidence, agenda.racing).of(trial_s / 2)
@@ -120,7 +121,7 @@ def _filling(
 
 
 def worth_their_cost(evidence: Evidence, agenda: Agenda) -> tuple[str, ...]:
-    """The racing variants, and those others that have had no more time than they have.
+    """The racing variants, and the `comparing` ones that have had no more time than those.
 
     So a loser that starts slowly sits out most rounds, and one that starts quickly does not.
     """
@@ -168,7 +169,7 @@ def _shortest_s(evidence: Evidence) -> float:
 
 
 def _least_useful_s(evidence: Evidence) -> float:
-    """A round much shorter than the others would add more noise than it averages out."""
+    """The shortest useful trial. A much shorter one than the others would only add noise."""
     if evidence.run.measure.rounds or evidence.run.search.proposals:
         return _shortest_s(evidence)
     return max(_shortest_s(evidence), mean_trial_s(evidence) / 2)
@@ -185,7 +186,7 @@ def _rounds_of(evidence: Evidence, names: Collection[str]) -> int:
 
 
 def confirming_round(evidence: Evidence, agenda: Agenda, left_s: float) -> Round | None:
-    """As many of the variants that await one as there is time for, with their baselines."""
+    """The next confirming round: as many waiting variants as fit, with their baselines."""
     measure, budget_s = evidence.run.measure, _own_budget_s(evidence, left_s)
     most = max(measure.rounds, FIRST_LOOK) if measure.rounds else _MOST_ROUNDS
     done = {name: found.rounds for name, found in evidence.confirmations.items()}
@@ -234,7 +235,7 @@ def _least_sustained_s(evidence: Evidence, budget_s: float) -> float:
 
 
 def _as_long_as_before_s(evidence: Evidence) -> float:
-    """A trial much shorter than one that contradicted the short ones might miss what that met."""
+    """Half the length of a trial that contradicted short ones. Less might miss what it met."""
     earlier_s = [s.timed_s for name in evidence.misled for s in evidence.representative(name)]
     return max(earlier_s, default=0) / 2
 

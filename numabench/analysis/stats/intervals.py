@@ -12,9 +12,9 @@ from scipy.special import gammaincinv, stdtrit
 
 RISK = 0.05
 FIRST_LOOK = 4
-"""The round after which a lone variant may first be stopped. Three fall the same way too often."""
+"""The round after which a lone variant may first be stopped. Three agree by luck too often."""
 FEWEST_ROUNDS = 3
-"""Two rounds give no useful interval."""
+"""The fewest rounds that give a useful interval."""
 _FREEDOM_TO_LOOK = 6
 _END_SHARE, _LOOKS_SHARE, _EXTENSIONS_SHARE = 1 / 2, 1 / 3, 1 / 6
 _MOST_OWN_RISK, _OWN_RISK_FACTOR = 0.02, 12
@@ -25,7 +25,7 @@ Verdict = Literal["faster", "slower", "same", "unclear"]
 
 @dataclass(frozen=True)
 class Interval:
-    """The bounds are `None` when there are too few rounds to give any."""
+    """A value with its confidence bounds, which are `None` if there are too few rounds."""
 
     value: float
     low: float | None = None
@@ -53,7 +53,7 @@ class Estimate:
         return replace(self, value=1 / self.value)
 
     def widened(self, error: float) -> "Estimate":
-        """With a further error whose size is assumed, and so costs no degrees of freedom."""
+        """The estimate with a further, assumed error, which costs no degrees of freedom."""
         if not error or self.rounds < 2:
             return self
         total = math.hypot(self.error, error)
@@ -114,7 +114,7 @@ class QueuedEstimate(Estimate):
 
     @classmethod
     def of(cls, measured: Estimate, replayed: Sequence[float]) -> "QueuedEstimate":
-        """`replayed` has a figure for each trial."""
+        """Combine a measured percentile with the replayed one of each trial."""
         typical = pooled_figure(geometric_mean(replayed), replayed)
         return cls(measured.value, measured.error, measured.rounds, None, typical)
 
@@ -164,7 +164,7 @@ def _t_multiplier(freedom: float, risk: float) -> float:
 
 
 def ratio_of_means(above: ArrayLike, below: ArrayLike) -> Estimate:
-    """The samples are paired. A mean of ratios, or of their logarithms, would discount stalls."""
+    """The ratio of paired samples' means. A mean of ratios or of logs would discount stalls."""
     top, bottom = np.asarray(above, float), np.asarray(below, float)
     residuals = top / top.mean() - bottom / bottom.mean()
     return Estimate(float(top.mean() / bottom.mean()), _standard_error(residuals), len(top))
@@ -188,7 +188,7 @@ def _standard_error(residuals: np.ndarray) -> float:
 
 
 def steps_needed(quantile: float) -> int:
-    """With fewer steps, even the slowest lies below the true percentile in over 5% of runs."""
+    """The fewest steps whose slowest lies above the true percentile in 95% of runs."""
     return math.ceil(math.log(RISK) / math.log(quantile))
 
 

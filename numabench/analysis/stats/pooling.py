@@ -15,7 +15,7 @@ import numpy as np
 from numabench.analysis.stats.intervals import Estimate, Pooled
 
 _MOST_BORROWED = 12
-"""However large the pool, variants are not taken to be more alike than this many rounds show."""
+"""The most degrees of freedom that a variant may borrow, however large the pool is."""
 _OUTLIER = 9
 """A variant with this many times the usual variance stays out of the pool."""
 
@@ -32,7 +32,7 @@ class PooledVariance:
 
 
 def pool_variance(variants: Sequence[LogRatios]) -> PooledVariance:
-    """What remains after each variant's own level and each group's own level are taken out."""
+    """The variance that is left after each variant's and each group's level is taken out."""
     repeated = [ratios for ratios in variants if len(ratios) > 1]
     if len(repeated) < 2:
         return PooledVariance()

@@ -89,7 +89,7 @@ def _show(bisection: "Bisection", culprit: "Culprit", run: "Run") -> None:
 
 
 def _show_slower_ops(bisection: "Bisection", commit: str, run: "Run") -> None:
-    """A step that runs no TensorFlow op has none to show."""
+    """Profile the commit beside its parent, unless their steps run no TensorFlow op."""
     from numabench.cli.graph.compare import show_slower_ops
     from numabench.experiment.graph_source import GraphSource, profile
 

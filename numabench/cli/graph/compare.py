@@ -26,7 +26,7 @@ _CHANGES_NAMED = 3
 def _sources(
     source: str, other: OtherGraphArgument, settings: GraphOverrides, vary: Vary
 ) -> "list[GraphSource]":
-    """The old and the new one, or one alone."""
+    """The graphs that the arguments name: the old and the new one, or a single one."""
     from numabench.experiment.graph_source import GraphSource
 
     first = GraphSource.parse(source, settings or ())
@@ -128,7 +128,7 @@ def profile(
 
 
 def show_slower_ops(profiles: "list[list[OpTime]]") -> None:
-    """The ops that take longer in the second profile than in the first."""
+    """Print the ops that take longer in the second profile than in the first."""
     slower = [(name, *_cells(ms)) for name, ms in _tables(profiles)["op"] if ms[1] > ms[0]]
     if slower:
         print_line("\nThe ops that got slower:")

@@ -17,7 +17,7 @@ from numabench.store.run import Run
 
 
 def show_cluster(cluster: ClusterResult) -> int:
-    """Returns an exit status, if the jobs call for one whatever the variants did."""
+    """Print the results, and return the exit status that the jobs call for, or else 0."""
     for index, result in enumerate(cluster.results):
         if hosts := _hosts(result.run):
             print_line(("\n" if index else "") + f"{result.run.header.host.cpu}: {hosts}\n", "bold")

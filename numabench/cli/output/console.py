@@ -18,7 +18,7 @@ INTERRUPTED = 130
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """A reader that has gone ends the command as Ctrl-C does. Rich would exit with 1."""
+        """End the command as Ctrl-C does when the reader has gone. Rich would exit with 1."""
         discard(self.file)
         raise KeyboardInterrupt
 
@@ -33,12 +33,12 @@ err = _Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def print_line(text: str = "", style: str | None = None) -> None:
-    """Lines are left for the terminal to wrap, so that they can be copied and searched whole."""
+    """Print a line and leave wrapping to the terminal, so that it can be copied whole."""
     out.print(text, style=style, soft_wrap=True)
 
 
 def print_prose(text: str, style: str = "", indent: str = "", console: Console = out) -> None:
-    """Prose breaks between words to fit a terminal, but stays whole in a file or a pipe."""
+    """Print text that is wrapped to fit a terminal, but stays whole in a file or a pipe."""
     for paragraph in text.split("\n"):
         lines = [Text(paragraph)]
         if console.is_terminal:
@@ -54,7 +54,7 @@ def print_table(
     numeric: Container[int] = (),
     compact: bool = False,
 ) -> None:
-    """Cells are folded to fit a terminal, but stay whole in a file or a pipe.
+    """Print a table whose cells are folded to fit a terminal, but not in a file or a pipe.
 
     `numeric` holds indices of columns. In a `compact` table, only the first column is folded.
     """

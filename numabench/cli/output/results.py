@@ -52,7 +52,7 @@ def _show_recipe(winner: VariantSummary, summary: Summary) -> None:
 
 
 def _show_notes(summary: Summary, fatal: set[str]) -> None:
-    """The command itself ends with the reason why the variants in `fatal` failed."""
+    """Print the notes under the table, except for `fatal` variants, which the command reports."""
     if lines := list(words.graph_lines(summary)):
         print_line("What the settings did to the graph:")
         print_prose(plain("\n".join(lines)) + "\n", indent="  ")
@@ -80,7 +80,7 @@ def _show_table(summary: Summary) -> None:
 
 
 def _fitting(summary: Summary) -> list[table.Column]:
-    """All columns where they leave room for the names, and else the essential ones."""
+    """The columns to print: all if they leave room for the names, or else the essential ones."""
     columns = table.columns(summary)
     widths = [max(len(c.title), *(len(c.cell(v)) for v in summary.measured)) for c in columns]
     needed = min(widths[0], _NAME_WIDTH) + sum(widths[1:]) + len(columns)

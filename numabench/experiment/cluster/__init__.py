@@ -1,1 +1,1 @@
-"""A run whose rounds are measured by Slurm jobs. Only `job` runs on the compute nodes."""
+"""A run whose rounds are measured by Slurm jobs. Only `compute_node` runs on the nodes."""

@@ -83,7 +83,7 @@ def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None
 def _with_batches_found_earlier(
     plan: Plan, scenario: Scenario, topology: Topology, folder: Path
 ) -> Plan:
-    """Another search for `batch: max` might end elsewhere, and its rounds could not be pooled."""
+    """The plan with the `batch: max` sizes that an earlier job found, so rounds can be pooled."""
     if all(variant.settings.batch != "max" for variant in plan.variants):
         return plan
     own = make_header(scenario, plan, topology)
@@ -107,7 +107,7 @@ def _orders(folder: Path, latest: Orders) -> Iterator[Orders]:
 
 
 def _racing_rounds(loop: RoundLoop, ticket: Ticket, orders: Iterator[Orders]) -> Iterator[Round]:
-    """A job stops no variant by itself: only the rounds of all jobs together decide that."""
+    """A job's rounds. It stops no variant, since only all jobs' rounds together decide that."""
     run, kind = loop.writer.run, pooling_key(loop.writer.run.header)
     while run.rounds != ticket.rounds:
         latest = next(orders)

@@ -44,7 +44,7 @@ class Coordinator:
         return list(self._merger.pools.values())
 
     def run(self) -> bool:
-        """Returns false if too many jobs were lost to finish."""
+        """Follow the jobs to the end of the run. Returns false if too many of them were lost."""
         if self._pools and all(pool.run.ended for pool in self._pools):
             return True
         self._pick_up()
@@ -66,7 +66,7 @@ class Coordinator:
         return self._out_of_time or self._enough_rounds()
 
     def _confirm(self) -> None:
-        """A confirming round may change the winner, so jobs follow one another while they add."""
+        """Run confirming jobs one after another, since each may change the winner."""
         groups = None
         while groups != (groups := sum(len(pool.run.groups) for pool in self._pools)):
             if not self._jobs.active:
@@ -74,7 +74,7 @@ class Coordinator:
             self._follow(confirming=True)
 
     def _pick_up(self) -> None:
-        """Jobs that ended while nobody watched have had no try of this command's."""
+        """Merge and close the jobs that ended while no command watched, at no cost in retries."""
         for pool in self._pools:
             pool.look()
         self._merge()
@@ -95,7 +95,7 @@ class Coordinator:
         return [Ticket(share) for share in shares(left, max(1, jobs.room))]
 
     def _confirming_tickets(self) -> list[Ticket]:
-        """With several kinds of machine, a node's name is the one sure way to get the right one."""
+        """A ticket for each kind of machine that awaits a confirmation, naming a node of it."""
         return [
             Ticket(confirming=True, node=pool.run.groups[-1].host if len(self._pools) > 1 else None)
             for pool in self._pools
@@ -140,7 +140,7 @@ class Coordinator:
         job.close()
 
     def _ended_for_time(self, job: Job) -> bool:
-        """Whether it finished although it had more to measure."""
+        """Whether a job finished although it had more to measure."""
         if not job.run or not job.run.ended or job.rounds == job.ticket.rounds:
             return False
         pool = self._merger.pools.get(pooling_key(job.run.header))

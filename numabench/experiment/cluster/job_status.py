@@ -1,4 +1,4 @@
-"""One job as the login node sees it, and what several add up to."""
+"""The state of a job as the login node sees it, and summaries of several jobs."""
 
 import math
 import os
@@ -27,12 +27,12 @@ class Job:
         self.ticket = ticket
         self.listing = Listing("", "PENDING")
         self.run: Run | None = None
-        """Its records, once it has planned."""
+        """The job's records, once it has made its plan."""
         self._size = -1
         self._completed_at = math.inf
 
     def read(self) -> bool:
-        """Whether it has written more. What cannot be read yet will be at a later call."""
+        """Read the job's records if they have grown, and return whether they had."""
         path = self.folder.run / RECORDS_FILE
         # Opening the file, unlike `stat`, makes NFS ask the server.
         with suppress(OSError, NumabenchError), path.open("rb") as file:
@@ -60,7 +60,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        """Whether it came to an end by itself."""
+        """Whether the job has ended by itself."""
         return self.run is not None and (self.run.ended or self.run.halted)
 
     @property
@@ -69,7 +69,7 @@ class Job:
 
     @property
     def gone(self) -> bool:
-        """A shared file system may show the last records well after Slurm shows the end."""
+        """Whether the job is over for good. A completed one's files get time to show up."""
         if self.listing.state == "COMPLETED":
             return time.monotonic() - self._completed_at > _FILES_LAG_S
         return self.listing.over or self.listing.state == FORGOTTEN
@@ -88,7 +88,7 @@ class Job:
         return f"it left no log; if it started, can its node write to {self.folder.path.resolve()}?"
 
     def span(self) -> tuple[float, float]:
-        """When it measured, in seconds since the epoch. A round that was lost costs nothing."""
+        """When the job began and ended measuring, in epoch seconds, without a lost round."""
         if self.run is None:
             return 0, 0
         start = datetime.fromisoformat(self.run.header.started).timestamp()
@@ -97,7 +97,7 @@ class Job:
 
 
 def covered_s(spans: Iterable[tuple[float, float]]) -> float:
-    """The time during which at least one of them lasted."""
+    """The total time that is covered by at least one of these spans."""
     total, reached = 0.0, -math.inf
     for start, end in sorted(spans):
         total += max(0, end - max(start, reached))

@@ -47,7 +47,7 @@ class MergedRun:
         return list(worth_their_cost(self.evidence, self.agenda))
 
     def take_round(self, source: Run, groups: list[Group], spent_s: float) -> None:
-        """Taking a round again changes nothing, so a kill at any point loses and doubles none."""
+        """Append one of a job's rounds, unless it is there already, so a kill doubles none."""
         keys = {(group.host, group.began_at) for group in groups}
         if keys & self._taken:
             return
@@ -69,7 +69,7 @@ class MergedRun:
             self.agenda = race_agenda(self.evidence)
 
     def _without_stopped(self, group: Group) -> Group:
-        """A verdict rests on the rounds that stopped it, not on those that were under way."""
+        """The group without variants that were stopped while it ran, whose verdicts are final."""
         stopped, variants = set(self.agenda.settled), self.run.variants
         going = [t for t in group.trials if not {t.variant, variants[t.variant].baseline} & stopped]
         if group.confirming or len(going) == len(group.trials):
@@ -121,7 +121,7 @@ class Merger:
         return sum(pool.run.rounds for pool in self.pools.values())
 
     def take(self, jobs: Iterable[JobRecords], spent_s: float) -> None:
-        """Rounds go in the order in which they ended, and each is followed by a look."""
+        """Merge the jobs' new rounds in the order in which they ended, and their failures."""
         telling = [job for job in jobs if job.run.groups or job.run.failures]
         rounds = [
             (job, list(groups))
@@ -159,7 +159,7 @@ class Merger:
 
 
 def _for_any_node(header: Header) -> Header:
-    """A card's UUID belongs to one node, so the recipes of a cluster's run name it by number."""
+    """The header with cards named by number, since a card's UUID belongs to one node."""
 
     def numbered(variant: Planned) -> Planned:
         if not variant.gpus:

@@ -40,7 +40,7 @@ from numabench.store.reading import read_run
 class ClusterResult:
     folder: Path
     results: list[RunResult]
-    """One for each kind of machine that measured anything."""
+    """A result for each kind of machine that measured anything."""
     interrupted: bool
     given_up: str | None
     """What became of the last job, if too many were lost to finish."""

@@ -122,7 +122,7 @@ def _with_secrets(work: Callable[[], None]) -> None:
 
 
 class Queue:
-    """Knows a job by its name. Slurm reuses ids, and a kill can lose one before it is noted."""
+    """This run's jobs in Slurm, known by name, since ids are reused and a kill can lose one."""
 
     def __init__(self, token: str, slurm: Slurm, measure: Measure) -> None:
         self._token = token
@@ -158,7 +158,7 @@ class Queue:
             raise SlurmError(SECRETS.hide(str(error))) from None
 
     def look(self, numbers: Collection[int]) -> dict[int, Listing]:
-        """Slurm forgets a job some minutes after its end."""
+        """The state of those of these jobs that Slurm still lists, by their numbers."""
         names = {self._name(number): number for number in numbers}
         listed = _call(
             *("squeue", "--all", "--noheader", "--states=all", "--format=%j|%i|%T|%N|%r"),

@@ -62,7 +62,7 @@ class JobSet:
         return self._trouble or describe_queue([job.listing for job in self.active])
 
     def refresh(self) -> list[Job]:
-        """Returns the active jobs that have written more.
+        """Ask Slurm and read the records, and return the active jobs that have written more.
 
         The queue comes first, so that a job that is seen to be over has been read to its end.
         """
@@ -102,7 +102,7 @@ class JobSet:
             self._changed_at = self._ask_at = time.monotonic()
 
     def _withdraw(self, job: Job, error: SlurmError) -> None:
-        """If others were taken, the cause is likely a limit on a user's jobs, so keep to it."""
+        """Take back a refused job, and keep to as many as Slurm took, which is likely a limit."""
         self.jobs.remove(job)
         shutil.rmtree(job.folder.path)
         if not self.active:

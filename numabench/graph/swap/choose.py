@@ -26,7 +26,7 @@ class SwapIn:
 
 @dataclass(frozen=True)
 class Swap:
-    """One copy to the host, and those back."""
+    """The swapping of one tensor: a copy to the host, and the copies back."""
 
     tensor: str
     fence: str
@@ -35,7 +35,7 @@ class Swap:
 
 
 def choose_swaps(step: Step, options: Options) -> list[Swap]:
-    """The most useful first.
+    """The swaps that the options allow, the most useful first.
 
     Every edge that they add leads to a later level, or within a level onto the spine from off it.
     So none can close a cycle.

@@ -17,15 +17,15 @@ _CONVOLUTIONS = ("Conv", "DepthwiseConv")
 
 @dataclass(frozen=True)
 class Usage:
-    """The sizes are in bytes."""
+    """A step's predicted use of memory, in bytes."""
 
     time: dict[str, int]
     """Each node's place in the order of running."""
     device: list[int]
-    """What is held while each node runs."""
+    """The bytes on the device while each node runs."""
     host_peak: int
     moved: int
-    """Both ways together."""
+    """The bytes that are copied, in both directions together."""
 
     @property
     def peak(self) -> int:

@@ -17,7 +17,7 @@ LEAST = {"tensors": 1, "min_kib": 0, "distance": 2, "share": 0, "lower": 1, "upp
 
 @dataclass(frozen=True)
 class Options:
-    """Distances are in levels of the topological order."""
+    """The options of swapping. Distances are in levels of the topological order."""
 
     tensors: int | None = None
     """How many to swap at most; those that free the most memory for the longest go first."""
@@ -32,7 +32,7 @@ class Options:
     trigger: str = "order"
     lower: int = 1
     upper: int = 32
-    """The bounds of the search for a trigger."""
+    """With `lower`, how many levels before a use its trigger is searched for."""
     card_gib: float = 16
     """The card for which the largest batch is predicted."""
 
@@ -41,7 +41,7 @@ NAMES = tuple(field.name for field in fields(Options))
 
 
 def read_options(given: Mapping[str, Any]) -> Options:
-    """`None` stands for an option's default."""
+    """Check the options that a user gave, in which `None` stands for the default."""
     try:
         for name in given.keys() - set(NAMES):
             raise ValueError(unknown("option", name, NAMES))

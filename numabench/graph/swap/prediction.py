@@ -13,7 +13,7 @@ from numabench.graph.swap.thrift import swap_step
 
 _MIB = 2**20
 _USABLE = 0.9
-"""The rest of a card is set aside for the CUDA context and the allocator's gaps."""
+"""The share of a card that tensors can use. The rest is the CUDA context and allocator gaps."""
 _MOST_BATCH = 2**24
 
 
@@ -24,15 +24,15 @@ class Prediction:
     swapped_peak_mib: float
     host_peak_mib: float
     moved_mib: float
-    """These four are for one step at `batch`."""
+    """What is copied in one step. Like the three peaks, it is predicted for `batch`."""
     card_gib: float
     unswapped_max_batch: int | None
     swapped_max_batch: int | None
-    """0 if not one item fits; `None` if the batch size cannot vary, or memory sets it no limit."""
+    """The largest batch that fits: 0 if none does, `None` if it cannot vary or has no limit."""
 
 
 def predict(step: Step, prime: int | None, batch: int, options: Options) -> Prediction:
-    """`step` was traced with the batch size `prime`, or else can only have the size `batch`."""
+    """Predict the gain of a step that was traced at the batch `prime`, or is fixed at `batch`."""
 
     def at(size: int) -> Step:
         return step.rescaled(prime, size) if prime else step
@@ -59,7 +59,7 @@ def predict(step: Step, prime: int | None, batch: int, options: Options) -> Pred
 
 
 def largest_batch(peak: Callable[[int], int], room: int) -> int | None:
-    """A batch that fits, when one more does not."""
+    """The largest batch whose peak fits into `room`, or `None` if every batch does."""
     if peak(1) > room:
         return 0
     if peak(_MOST_BATCH) <= room:

@@ -15,7 +15,7 @@ SWAP = "_swap"
 """The attribute that marks a swap node. It holds one of these two serialised strings."""
 OUT, IN = b"\x12\x03out", b"\x12\x02in"
 RESIDENT_OPS = ("Const", "Placeholder", "VarHandleOp")
-"""What these give is there before the step and after it."""
+"""The ops whose outputs exist before the step and after it."""
 VIEW_OPS = (
     "Bitcast",
     "EnsureShape",
@@ -28,21 +28,21 @@ VIEW_OPS = (
     "Squeeze",
     "StopGradient",
 )
-"""These give their input's memory under another name."""
+"""The ops whose output shares the memory of their input."""
 
 
 class Tensor(NamedTuple):
     size: int
-    """The size is in bytes. A variable's handle has the size of the variable."""
+    """The size in bytes. A variable's handle has the size of the variable."""
     dtype: bytes
-    """A serialised `AttrValue`."""
+    """The type, as a serialised `AttrValue`."""
 
 
 @dataclass(frozen=True)
 class Step:
     graph: Graph
     tensors: Mapping[str, Tensor]
-    """The keys are names such as `op:0`. A missing tensor takes no memory, and is never swapped."""
+    """The tensors by name, such as `op:0`. A missing one takes no memory and is not swapped."""
     results: tuple[str, ...] = ()
 
     @cached_property
@@ -57,7 +57,7 @@ class Step:
 
     @cached_property
     def spine(self) -> list[str]:
-        """The longest path of all: a node of each level, each of which waits for the last."""
+        """The graph's longest path: one node of each level, which waits for the one before."""
         path = [max(self.levels, key=self.levels.__getitem__)] if self.graph else []
         while path and (inputs := self.graph[path[-1]].inputs):
             path.append(max(map(get_op_name, inputs), key=self.levels.__getitem__))
@@ -85,7 +85,7 @@ class Step:
         return self.graph.node(self.owner(tensor)).op in RESIDENT_OPS
 
     def rescaled(self, prime: int, batch: int) -> Step:
-        """This step, traced with a prime batch size, at another. Its multiples are scaled."""
+        """This step at another batch. Sizes that are multiples of the traced `prime` scale."""
 
         def scale(size: int) -> int:
             return batch * scale(size // prime) if size and not size % prime else size

@@ -17,10 +17,10 @@ def swap_step(step: Step, options: Options) -> Step:
 
 
 def _needed(step: Step, swaps: list[Swap]) -> list[Swap]:
-    """A tensor that waits from the forward pass to the backward pass is always swapped. One that
-    waits within a pass is swapped only if it would otherwise raise the predicted peak.
+    """The swaps that are worth their copies.
 
-    The passes meet where the unswapped step holds the most of these tensors.
+    One that waits from the forward pass to the backward pass always is. One that waits within a
+    pass is only if it lowers the peak. The passes meet where the most of these tensors are held.
     """
     turn = _busiest_level(step, swaps)
     usage = predict_usage(rewrite(step, swaps))

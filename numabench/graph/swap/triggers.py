@@ -1,4 +1,4 @@
-"""When a copy starts, and what waits for it. Each answer is a node, for a control edge."""
+"""Choosing the nodes that start a copy or wait for one, which control edges then connect."""
 
 from __future__ import annotations
 

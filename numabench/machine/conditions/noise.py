@@ -16,7 +16,7 @@ _CLOCKS_READ = 16
 
 @dataclass(frozen=True)
 class Noise:
-    """Counters, so that the difference of two readings is what happened between them."""
+    """The machine's counters. The difference of two readings is what happened between them."""
 
     wall_s: float = 0
     busy_s: float = 0

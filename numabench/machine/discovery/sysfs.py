@@ -141,7 +141,7 @@ def _nodes(folder: Path, online: Ids) -> tuple[Node, ...]:
 
 
 def _ratings(folders: dict[int, Path]) -> dict[int, int]:
-    """The best measure of each CPU's speed. A capacity that is the same for all says nothing."""
+    """Each CPU's speed, from the best of the kernel's files that tells the CPUs apart."""
     found: dict[int, int] = {}
     for name in _RATINGS:
         rated = {cpu: value for cpu, path in folders.items() if (value := read_int(path / name))}

@@ -27,10 +27,10 @@ _BFLOAT16_FLAGS = {"avx512_bf16", "amx_bf16", "bf16"}
 
 
 class Tools:
-    """A machine that has everything: the assumption when planning for another one."""
+    """The tools of a machine that is assumed to have everything, as when planning for another."""
 
     def binding_fault(self, *, memory: bool) -> str | None:
-        """Why `numactl` cannot bind CPUs here, or memory too."""
+        """Why `numactl` cannot bind CPUs here (with `memory`, memory), or `None` if it can."""
         return None
 
     def allocator(self, name: str) -> str | None:

@@ -26,7 +26,7 @@ _DISPLAY_CLASS = "0x03"
 def read_gpus(
     root: Path, nodes: Sequence[Node], *, live: bool
 ) -> tuple[tuple[Gpu, ...], str | None]:
-    """The visible devices in CUDA's order and then the others, and why none is visible."""
+    """The GPUs, the visible ones first in CUDA's order, and the reason if none is visible."""
     on_bus = _on_bus(root)
     try:
         devices = _listed(root, live=live)

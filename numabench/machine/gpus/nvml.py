@@ -20,7 +20,7 @@ _THROTTLES = {
 
 
 class NoDriverError(Exception):
-    """The message says what is wrong with the driver."""
+    """NVML cannot be used. The message says what is wrong with the driver."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Device:
     name: str | None = None
     memory_mib: int | None = None
     aliases: tuple[str, ...] = ()
-    """What else CUDA_VISIBLE_DEVICES may call a slice."""
+    """The other names that CUDA_VISIBLE_DEVICES may use for a MIG slice."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """`None` is a figure that this card does not support."""
+    """A card's figures at one moment. Those that it does not support are `None`."""
 
     utilisation: float | None
     clock_mhz: float | None
@@ -116,7 +116,7 @@ class Card:
         return bool(self._ask("ComputeMode", then=bool))
 
     def processes(self) -> dict[int, float | None]:
-        """The MiB that each holds. In a container, the ids may be those of the host."""
+        """The MiB that each process holds, by pid. In a container, pids may be the host's."""
         return {
             process.pid: process.usedGpuMemory and process.usedGpuMemory / _MIB
             for process in self._ask("ComputeRunningProcesses", then=list) or ()
@@ -139,6 +139,6 @@ class Card:
 
 
 def mean_of_known(values: Iterable[float | None]) -> float | None:
-    """A card need not support every reading."""
+    """The mean of the readings that are not `None`, if there are any."""
     known = [value for value in values if value is not None]
     return fmean(known) if known else None

@@ -36,7 +36,7 @@ def visible_by_rule(devices: Sequence[Device], variable: str | None) -> list[Dev
 
 
 def _named(word: str, devices: Sequence[Device]) -> Device | None:
-    """A card in MIG mode stands for its first slice."""
+    """The device that one word of CUDA_VISIBLE_DEVICES names; for a MIG card, its first slice."""
     if number := re.match(r"\+?\d{1,9}", word):
         cards = sorted({device.pci for device in devices})[int(number[0]) :]
         return next((device for device in devices if [device.pci] == cards[:1]), None)
@@ -51,7 +51,7 @@ def _named(word: str, devices: Sequence[Device]) -> Device | None:
 
 
 def visible_to_cuda(devices: Sequence[Device]) -> list[Device]:
-    """Asked of CUDA itself, which takes a second, and which alone knows the "fastest" card."""
+    """The devices in the order that CUDA itself reports. Asking it takes a second."""
     asked = subprocess.run([sys.executable, "-I", "-c", _ASK_CUDA], capture_output=True, text=True)
     return [
         device

@@ -16,7 +16,7 @@ _ASPECTS = ("CPU model", "topology", "CPU limit", "GPU")
 
 @dataclass(frozen=True)
 class MachineKind:
-    """It holds counts and no ids, since a scheduler hands each job other CPUs of a machine."""
+    """A machine in counts and not ids, since a scheduler hands each job different CPUs."""
 
     cpu: str
     topology: str
@@ -62,7 +62,8 @@ def kind_of(host: Host) -> MachineKind:
 
 
 def machine_fingerprint(host: Host) -> dict[str, object]:
-    """Tuning is left out: a node that is set up wrongly should stand out among its peers."""
+    """What must be equal to pool the rounds of two hosts."""
+    # Tuning is left out: a node that is set up wrongly should stand out among its peers.
     topology = host.topology
     return dict(zip(_ASPECTS, astuple(kind_of(host)), strict=True)) | {
         "CPU features": host.cpu_flags,

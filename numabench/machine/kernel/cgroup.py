@@ -28,7 +28,7 @@ class Quota:
 
 @dataclass(frozen=True)
 class Cgroup:
-    """The control group of a process. Each figure also covers its ancestors, whose limits bind."""
+    """The control groups of a process. Each figure is the tightest over it and its ancestors."""
 
     root: Path = ROOT
     pid: int | Literal["self"] = "self"

@@ -28,7 +28,7 @@ def read_counters(path: Path) -> dict[str, int]:
 
 
 def read_ids(folder: Path, *names: str) -> Ids | None:
-    """The first of these files that exists; those not named `*list` hold masks."""
+    """The ids in the first of these files that exists. A file not named `*list` holds a mask."""
     for name in names:
         if (text := read_text(folder / name)) is not None:
             return parse_list(text) if name.endswith("list") else parse_mask(text)

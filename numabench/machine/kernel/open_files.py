@@ -12,7 +12,7 @@ _limits_before: list[int] = []
 
 @contextmanager
 def raised_file_limit() -> Iterator[int]:
-    """Gives the soft limit that the user had, however deeply this is nested."""
+    """Raise the limit for the block, and yield the user's own soft limit, even when nested."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MOST_WANTED)), hard))
     _limits_before.append(soft)

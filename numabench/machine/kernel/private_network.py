@@ -18,7 +18,7 @@ _READY = "ready"
 
 
 class NetworkDeniedError(Exception):
-    """The message is what the kernel said."""
+    """The kernel has refused to create a namespace. The message is what it said."""
 
 
 class PrivateNetwork:
@@ -31,7 +31,7 @@ class PrivateNetwork:
             start_new_session=True,
         )
         self.holder_pid = self._holder.pid
-        """A process joins the network by entering the namespaces of this one."""
+        """The process whose namespaces others enter to join the network."""
         assert self._holder.stdout
         if (said := self._holder.stdout.readline().strip()) != _READY:
             self.close()

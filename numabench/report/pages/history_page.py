@@ -14,7 +14,7 @@ _PAGE_FILE = "history.html"
 
 
 def write_history(history: History, folder: Path, page: Path | None = None) -> Path:
-    """With `page`, write only the page, there, and leave the folder as it is."""
+    """Write a history's page and plots. With `page`, write only the page, to that file."""
     plots = {track.name: draw_track(track) for track in history.tracks}
     if page is None:
         save_plots((plot for own in plots.values() for plot in own), folder / "plots")

@@ -36,11 +36,11 @@ class Pages:
 
 @dataclass(frozen=True)
 class Occupancy:
-    """The page's script draws these too, when a reader picks another variant."""
+    """What one variant occupies. The page's script redraws it when a reader picks another."""
 
     name: str
     instances: list[list[int]]
-    """The CPUs of each."""
+    """The CPUs of each instance."""
     pages: dict[int, Pages]
     gpus: list[str]
     caption: str

@@ -33,13 +33,15 @@ _PROFILE = TypeAdapter(list[_NodeTime])
 
 @dataclass(frozen=True)
 class Why:
+    """How a variant's ops differ from its baseline's."""
+
     variant: VariantSummary
     counts: Rows
-    """An op type, its nodes in the baseline and in the variant, and the difference."""
+    """A row for each op type: its nodes in the baseline and the variant, and the difference."""
     times: Rows
     """The same in ms for each step, if both were profiled."""
     command: str
-    """What profiles them."""
+    """The command that profiles both."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Breakdown:
     rows: Rows
     """An op type, its ms in a step, and its share of all ops' time. Empty without a profile."""
     command: str
-    """What profiles it."""
+    """The command that profiles the variant."""
 
 
 def breakdowns(summary: Summary, evidence: Evidence) -> Iterator[Breakdown]:
@@ -65,7 +67,7 @@ def breakdowns(summary: Summary, evidence: Evidence) -> Iterator[Breakdown]:
 
 
 def _shares(op_ms: Mapping[str, float]) -> Rows:
-    """The costliest first, and then the rest and the whole, so that the columns add up."""
+    """Rows for the costliest ops, then for the rest and the whole, so that columns add up."""
     if not (total := sum(op_ms.values())):
         return []
     ranked = sorted(op_ms.items(), key=lambda item: -item[1])
@@ -108,7 +110,7 @@ def _ms_by_op(folder: Path, variant: str) -> dict[str, float]:
 
 
 def _differences(old: Mapping[str, float], new: Mapping[str, float], *, timed: bool) -> Rows:
-    """The largest first, and then the rest and the whole, so that the columns add up."""
+    """Rows for the largest changes, then for the rest and the whole, so that columns add up."""
 
     def row(title: str, ops: list[str]) -> list[str | Cell]:
         before, after = (sum(side.get(op, 0) for op in ops) for side in (old, new))

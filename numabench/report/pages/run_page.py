@@ -30,11 +30,11 @@ class Headline:
     recipe_of: str | None = None
     """The variant whose recipe follows the answer."""
     sections: Sequence[Markup] = ()
-    """Each is from `html.render` and has an `h2`. They come before the table of variants."""
+    """Further sections from `html.render`, each with an `h2`, shown before the variants."""
     plots: Sequence[Plot] = ()
-    """They come before the run's own, and are saved with them."""
+    """Further plots, which come before the run's own and are saved with them."""
     command: str | None = None
-    """What repeats it, if not `numabench run`."""
+    """The command that repeats the result, if that is not `numabench run`."""
     next_step: RecipeStep | None = None
     """What to do about an answer that names no variant."""
 
@@ -96,7 +96,7 @@ def caveats(summary: Summary) -> Iterator[str]:
 
 
 def _columns(summary: Summary) -> list[table.Column]:
-    """The result comes first, where a narrow screen shows it, and empty columns are left out."""
+    """The table's columns: the result first, for narrow screens, and none that is empty."""
     name, *figures, output, speedup, verdict = table.columns(summary)
     known = [c for c in figures if any(c.cell(v) != words.UNKNOWN for v in summary.measured)]
     return [name, speedup, verdict, output, *known]

@@ -40,7 +40,7 @@ class Side:
 
 
 def sides_of(runs: Sequence[Run], baseline: str | None) -> list[Side]:
-    """Each is labelled by as much of its path as tells it from the others."""
+    """A side for each run, labelled with as much of its path as tells it from the others."""
     paths = [run.folder.resolve() for run in runs]
     shared = os.path.commonpath([path.parent for path in paths])
     evidence = [Evidence(run) if baseline is None else rebased(run, baseline) for run in runs]

@@ -27,5 +27,5 @@ def _arrow(order: Order) -> str:
 
 
 def _as_text(name: str) -> str:
-    """Mermaid reads `#59;` as the character of that number, and never as syntax."""
+    """A name with its special characters written as `#59;`, so Mermaid sees no syntax in it."""
     return re.sub(r"[^\w =,.+…()-]|^ ", lambda found: f"#{ord(found[0])};", name)

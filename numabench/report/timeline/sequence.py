@@ -47,7 +47,7 @@ Row = Order | Loop | Note
 @dataclass(frozen=True)
 class Diagram:
     lanes: tuple[str, ...]
-    """The variants. Nothing else in a diagram is users' text."""
+    """The names of the variants. Nothing else in a diagram is users' text."""
     rows: tuple[Row, ...]
 
 

@@ -9,7 +9,7 @@ from numabench.store.records import Span
 from numabench.store.run import Run
 
 MOST_SPANS = 50_000
-"""After this many, a trial's turns become one slice, which keeps the file to a few MiB."""
+"""The spans after which a trial's turns become one slice, which keeps the file to a few MiB."""
 
 Event = dict[str, object]
 
@@ -20,7 +20,7 @@ def as_trace(run: Run) -> str:
 
 
 def _events(run: Run) -> Iterator[Event]:
-    """Each host is a process, with a thread for the runner and one for each variant."""
+    """The trace's events. A host is a process, with a thread for the runner and each variant."""
     hosts = list(dict.fromkeys(group.host for group in run.groups))
     threads: dict[tuple[int, str], int] = {}
     ids = count(len(hosts) + 1)

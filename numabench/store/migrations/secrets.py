@@ -19,7 +19,7 @@ def without_secrets(arguments: tuple[str, ...]) -> tuple[str, ...]:
 
 
 class SecretFilter:
-    """Makes stored JSON read as it would be written today. One filter reads one run's files."""
+    """Rewrites stored JSON without its secrets. One filter serves all the files of one run."""
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
@@ -33,7 +33,7 @@ class SecretFilter:
         return json.dumps(self._cleaned(tree)).encode()
 
     def _protect_variants(self, tree: Any, name: str = "") -> None:
-        """A variant is whatever has settings. It holds its name, or is listed under it."""
+        """Put references into each variant, which is any object that has `settings`."""
         if isinstance(tree, list):
             for item in tree:
                 self._protect_variants(item)
