@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from numabench.errors import NumabenchError
 from numabench.graph.names import get_op_name
@@ -25,8 +25,9 @@ def topological_order(graph: Graph) -> list[str]:
     missing: dict[int, int] = {}
     order = []
     for index, node in enumerate(nodes):
-        for source in _dependencies(graph, node, position):
-            if not done[source]:
+        for name in _sources(graph, node, with_control=True):
+            closes_loop = node.op in _MERGES and graph[name].op in _NEXT_ITERATIONS
+            if not closes_loop and not done[source := position[name]]:
                 blocked.setdefault(source, []).append(index)
                 missing[index] = missing.get(index, 0) + 1
         ready = [] if index in missing else [index]
@@ -44,16 +45,15 @@ def topological_order(graph: Graph) -> list[str]:
     return order
 
 
-def _dependencies(graph: Graph, node: Node, position: dict[str, int]) -> list[int]:
-    sources = []
+def _sources(graph: Graph, node: Node, with_control: bool) -> Iterator[str]:
+    """The nodes that a node reads. A function's arguments are not among them."""
     for text in node.inputs:
         name = get_op_name(text)
-        if name not in position:
+        if name not in graph:
             if name not in graph.arguments:
                 raise missing_input(node, text, graph)
-        elif node.op not in _MERGES or graph[name].op not in _NEXT_ITERATIONS:
-            sources.append(position[name])
-    return sources
+        elif with_control or not text.startswith("^"):
+            yield name
 
 
 def _cycle(blocked: dict[int, list[int]]) -> list[int]:
@@ -111,18 +111,9 @@ def get_ancestors(
     include_control_inputs: bool = False,
 ) -> set[str]:
     """The nodes that `start_ops` depend on, themselves included. None passes an end op."""
-
-    def sources(graph: Graph, name: str) -> Iterable[str]:
-        node = graph[name]
-        for text in node.inputs:
-            source = get_op_name(text)
-            if source not in graph:
-                if source not in graph.arguments:
-                    raise missing_input(node, text, graph)
-            elif include_control_inputs or not text.startswith("^"):
-                yield source
-
-    return traverse(graph, start_ops, end_ops, sources)
+    return traverse(
+        graph, start_ops, end_ops, lambda _, op: _sources(graph, graph[op], include_control_inputs)
+    )
 
 
 def _names(graph: Graph, ops: Iterable[str]) -> set[str]:
