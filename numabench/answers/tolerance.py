@@ -40,7 +40,7 @@ class Tolerance(NamedTuple):
         rounding, so its coarse type is no excuse for a change between them.
         """
         from_file = [file] * (one_model or ours.runtime != theirs.runtime)
-        precision = coarsest([*_precisions(ours), *_precisions(theirs), *from_file])
+        precision = coarsest([*precisions_of(ours), *precisions_of(theirs), *from_file])
         return cls(precision, ours.mode == "training")
 
     def at_least(self, *precisions: str) -> "Tolerance":
@@ -72,7 +72,8 @@ def coarsest(types: Iterable[str]) -> str:
     return max(["float32", *filter(_PRECISIONS.__contains__, types)], key=_PRECISIONS.__getitem__)
 
 
-def _precisions(settings: Settings) -> list[str]:
+def precisions_of(settings: Settings) -> list[str]:
+    """The types that a variant's settings make it compute in."""
     mixed = [precision for name, precision in _MIXED.items() if settings.at(f"grappler.{name}")]
     # A GPU multiplies float32 as TensorFloat-32, which has the digits of float16.
     return [settings.precision, *mixed, *(["float16"] if settings.on_gpu else [])]

@@ -60,7 +60,7 @@ class Bisection:
         measure = scenario.measure.model_copy(update={"rounds": None})
         goal = scenario.goal.for_comparing([template.settings])
         self.scenario = replace(
-            scenario, name=f"{scenario.name}-bisect", goal=goal, measure=measure
+            scenario, name=f"{scenario.name}-bisect", goal=goal, measure=measure, quality=None
         )
         plan = plan_of((template,), topology)
         plan = replace(plan, warnings=(*plan.warnings, Notice("bisection", None, _ADVICE)))

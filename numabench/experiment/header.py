@@ -37,18 +37,21 @@ def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
         measure=scenario.measure,
         goal=scenario.goal,
         variants=plan.variants,
-        files=workload_files(scenario.directory, plan),
+        files=workload_files(scenario, plan),
         gate=scenario.gate,
         commit=commit,
         uncommitted=uncommitted,
         seed=secrets.randbits(32) if scenario.measure.seed is None else scenario.measure.seed,
         confirms=scenario.measure.confirms,
+        quality=scenario.quality,
     )
 
 
-def workload_files(directory: Path, plan: Plan) -> dict[str, str]:
+def workload_files(scenario: Scenario, plan: Plan) -> dict[str, str]:
     """A digest of each file that the settings name, and the commit of each revision."""
+    directory = scenario.directory
     names = {name for one in plan.variants for name in named_files(one.settings, directory)}
+    names.update(scenario.quality.files if scenario.quality else ())
     revisions = filter(None, (variant.settings.revision for variant in plan.variants))
     files = digest_files(directory, names) | {one: commit_of(directory, one) for one in revisions}
     if any(v.tree and v.tree.build and not v.settings.revision for v in plan.variants):
@@ -128,5 +131,5 @@ def _machine(header: Header) -> dict[str, object]:
 
 def _plan(header: Header) -> dict[str, object]:
     variants = {v.name: (v.asked, v.status, [gpu.uuid for gpu in v.gpus]) for v in header.variants}
-    sections = {"measure": header.measure, "goal": header.goal, "commit": header.commit}
-    return {**sections, **({"gate": header.gate} if header.check else {}), **variants}
+    names = ["measure", "goal", "quality", "commit", *(["gate"] if header.check else [])]
+    return {name: getattr(header, name) for name in names} | variants

@@ -110,7 +110,7 @@ def open_run(
     elif options.output:
         folders.refuse_used(options.output, searched=options.searched)
     preparing_since = time.monotonic()  # That takes nothing from the budget.
-    preparer = Preparer(scenario.directory, topology, progress.prepare)
+    preparer = Preparer(scenario.directory, topology, progress.prepare, scenario.quality)
     variants = preparer.prepare(plan.variants)
     began = options.began + time.monotonic() - preparing_since
     plan = replace(plan, variants=variants)

@@ -14,7 +14,7 @@ from numabench.machine.topology import Topology
 from numabench.model_server.config import CONFIG_FILE, EXAMPLE_FILE, LOADER_FILE, Config, Input
 from numabench.plan.records import Planned
 from numabench.plan.server_recipe import PACKAGE, loader_code
-from numabench.runner.inspection import resident
+from numabench.runner.inspection import ask_alone
 from numabench.runner.processes.failures import TrialError
 from numabench.runner.server_setup import requests_file
 from numabench.scenario.settings import Scope, Settings
@@ -66,14 +66,13 @@ class ServerFolders:
             settings = settings.model_copy(update={"shapes": "dynamic"})
         of_model = settings.model_dump_json(include=set(Settings.names_in(_OF_THE_MODEL)))
         if (key := f"{of_model} {variant.compiled} {merges}") not in self._exports:
-            unbound = replace(variant.instances[0], command=())
-            builder = replace(variant, settings=settings, instances=(unbound,))
             folder = Path(tempfile.mkdtemp(dir=scratch_folder()))
+            builder, order = replace(variant, settings=settings), Export(str(folder), merges)
             try:
-                with resident([builder], self._directory, self._topology) as [trial]:
-                    self._exports[key] = folder, trial.inspect(Export(str(folder), merges))
+                facts = ask_alone(builder, order, self._directory, self._topology)
             except TrialError as error:
                 raise UnservableError(str(error)) from None
+            self._exports[key] = folder, facts
         return self._exports[key]
 
     def _write_code(self, variant: Planned, facts: dict[str, Any], folder: Path) -> None:

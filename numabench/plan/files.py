@@ -27,11 +27,14 @@ def tree_of(scenario: Scenario) -> Tree:
         for change in scenario.changes
         if change.key in ("model", "inputs", "python")
     ]
+    files = [name for settings in stated for name in _model_and_inputs(settings)]
+    if scenario.quality and scenario.quality.calibration:
+        files.append(scenario.quality.calibration)
     return Tree(
         scenario.gate.build,
         scenario.gate.shared,
         tuple(dict.fromkeys(settings.python for settings in stated if settings.python)),
-        tuple(dict.fromkeys(name for settings in stated for name in _model_and_inputs(settings))),
+        tuple(dict.fromkeys(files)),
     )
 
 

@@ -38,9 +38,11 @@ def make_plan(
     variants = _select(expand(scenario, topology), only)
     for variant in variants:
         baseline = planned.get(variant.baseline)
-        planned[variant.name] = _plan(variant, directory, topology, tools, baseline, launches)
-        if variant.settings.revision:
-            planned[variant.name] = replace(planned[variant.name], tree=tree_of(scenario))
+        planned[variant.name] = replace(
+            _plan(variant, directory, topology, tools, baseline, launches),
+            tree=tree_of(scenario) if variant.settings.revision else None,
+            calibration=scenario.quality.calibration if scenario.quality else None,
+        )
     plan = plan_of(tuple(planned.values()), topology)
     warnings = (
         *_several_builds(tools),

@@ -77,7 +77,7 @@ def needs_special_launch(recipe: Recipe, settings: Settings) -> bool:
 def _loading_lines(variant: Planned, folder: Path) -> str:
     path = str(folder / variant.kept_model if variant.kept_model else variant.settings.model)
     lines = [f"model, step = load_model({path!r})", "# outputs = step({input name: array})"]
-    if variant.kept_model:
+    if not variant.settings.kind.own_runtime:
         lines.append(f"# {INTERFACE_FILE} in that folder lists the inputs and the outputs.")
     if variant.settings.batching and not RUNTIMES[variant.settings.runtime].serves_any_size():
         lines.append("# Load it once for each size of batch, as the trials did.")

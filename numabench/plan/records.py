@@ -8,6 +8,7 @@ from numabench.machine.ids import Ids, format_list
 from numabench.machine.topology import Gpu
 from numabench.scenario.settings import Settings
 from numabench.workloads.frameworks import TENSORFLOW
+from numabench.workloads.runtimes.int8 import INT8
 from numabench.workloads.runtimes.registry import RUNTIMES
 
 MODELS_FOLDER = "models"
@@ -56,6 +57,31 @@ class Largest:
 
 
 @dataclass(frozen=True)
+class Quantised:
+    """What became of a model under `precision: int8`."""
+
+    int8_kernels: int
+    kernels: int
+    """The matrix products and convolutions of a step, as its runtime reports them."""
+    calibration: str | None
+    """The rows that a static recipe took its ranges from, in words."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A model's score on each row of its real inputs."""
+
+    model: str
+    """A digest that variants share if they compute the same."""
+    reference: str
+    """The variant whose rows these are paired with."""
+    rows: tuple[float | None, ...] = field(hash=False)
+    """A row that the model was calibrated on has `None`."""
+    models_searched: int = 0
+    """How many models had a chance to pass in the search that chose this one."""
+
+
+@dataclass(frozen=True)
 class Tree:
     """What a copy of the repository needs besides its own files. Paths are as in the scenario."""
 
@@ -89,6 +115,10 @@ class Planned:
     """This is set if it runs in a copy: that of its `revision`, or else of the working tree."""
     frameworks: tuple[str, ...] = (TENSORFLOW,)
     """Those whose lines its recipe has. For a user's code, they are a guess until it has run."""
+    calibration: str | None = None
+    """The file of rows for a static int8 recipe, if the scenario names one."""
+    quantised: Quantised | None = None
+    scores: Scores | None = None
 
     @property
     def asked(self) -> Settings:
@@ -97,9 +127,9 @@ class Planned:
 
     @property
     def kept_model(self) -> Path | None:
-        """The file that was converted for its runtime, relative to the run's folder."""
+        """The file that was converted or quantised for it, relative to the run's folder."""
         settings = self.settings
-        if settings.in_tensorflow or settings.kind.own_runtime:
+        if settings.in_tensorflow or (settings.kind.own_runtime and settings.precision != INT8):
             return None
         folder = f"{settings.runtime}-{Path(self.compiled).name}" if self.compiled else ""
         return Path(MODELS_FOLDER, folder, RUNTIMES[settings.runtime].file_name)

@@ -1,10 +1,11 @@
 """Trials outside any round, started to be asked something rather than to be timed."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from numabench.machine.topology import Topology
 from numabench.plan.records import Planned
@@ -12,6 +13,7 @@ from numabench.runner.launcher import Launcher
 from numabench.runner.processes.trial_process import Timeouts
 from numabench.runner.trials.trial import LiveTrial
 from numabench.scratch import temporary_folder
+from numabench.worker.messages import Message
 
 
 @contextmanager
@@ -34,3 +36,18 @@ def resident(
         for trial in trials:
             trial.await_ready(math.inf)
         yield trials
+
+
+def ask_alone(
+    variant: Planned,
+    order: Message,
+    directory: Path,
+    topology: Topology,
+    log_progress: Callable[[str], None] = lambda _: None,
+) -> Any:
+    """Start one instance without a binding, and return its answer to this one order."""
+    unbound = replace(variant, instances=(replace(variant.instances[0], command=()),))
+    log_progress("building the model")
+    with resident([unbound], directory, topology) as [trial]:
+        process = trial.instances[0].process
+        return trial.inspect(order, lambda: log_progress(process.doing or "building the model"))

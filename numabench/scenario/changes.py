@@ -12,6 +12,7 @@ from numabench.scenario.settings import Section, Settings
 from numabench.scenario.values.grappler import ALL_OFF
 from numabench.scenario.values.kinds import ValueKind, guess_type
 from numabench.workloads.catalog import DEFAULT_MODEL
+from numabench.workloads.runtimes.int8 import AUTO, INT8
 
 _CASELESS_KEYS = ("grappler",)
 
@@ -103,12 +104,26 @@ def _apply(tree: dict[str, Any], change: Change) -> None:
 
 
 def settings_from(*layers: Iterable[Change]) -> Settings:
-    tree = merge(*layers)
+    stated = [tuple(layer) for layer in layers]
+    tree = merge(*stated)
     if tree.get("grappler") == ALL_OFF:
         tree["grappler"] = False
+    if tree.get("int8_recipe", AUTO) != AUTO and not _keeps_out_of_int8(stated):
+        tree["precision"] = INT8
+    if tree.get("precision") != INT8:
+        tree.pop("int8_recipe", None)
     if "command" not in tree:
         tree.setdefault("model", DEFAULT_MODEL)
     return Settings.read(tree)
+
+
+def _keeps_out_of_int8(layers: list[Changes]) -> bool:
+    """Whether another precision is stated along with the int8 recipe, or in a later layer."""
+    for layer in reversed(layers):
+        values = {change.key: change.value for change in layer}
+        if "precision" in values or "int8_recipe" in values:
+            return bool(values.get("precision", INT8) != INT8)
+    return False
 
 
 def spell(value: Any) -> str:

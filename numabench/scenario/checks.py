@@ -10,6 +10,7 @@ from numabench.errors import NumabenchError, unknown
 from numabench.scenario.changes import Changes, spell
 from numabench.scenario.model_files import SETTINGS_THAT_BEAR_ON_FILES, model_file_fault
 from numabench.scenario.placeholders import placeholders_in, switches_in
+from numabench.scenario.quality import Quality, labels_fault, why_unscorable
 from numabench.scenario.settings import Goal, Settings
 from numabench.scenario.values.kinds import SWITCH, count
 from numabench.scenario.values.swap import swap_faults
@@ -29,11 +30,12 @@ Faults = Iterator[tuple[str, str]]
 
 
 class Checker:
-    def __init__(self, directory: Path, goal: Goal) -> None:
-        self._goal = goal
+    def __init__(self, directory: Path, goal: Goal, quality: Quality | None) -> None:
+        self._goal, self._quality = goal, quality
         self._directory = directory
         self._file_faults = cache(model_file_fault)
         self._line_faults = cache(_line_fault)
+        self._label_faults = cache(labels_fault)
 
     def check(self, settings: Settings, changes: Changes) -> None:
         for key, message in self._faults(settings):
@@ -67,6 +69,17 @@ class Checker:
         yield from self._server(settings)
         yield from _requests(settings, self._goal)
         yield from swap_faults(settings.swap)
+        yield from self._scoring(settings)
+
+    def _scoring(self, settings: Settings) -> Faults:
+        if not self._quality:
+            return
+        if found := why_unscorable(settings):
+            yield found
+        elif (labels := self._quality.labels) and not settings.revision:
+            path = self._directory / Path(str(settings.inputs)).expanduser()
+            if fault := self._label_faults(path, labels):
+                yield "inputs", fault
 
     def _model_files(self, settings: Settings) -> Faults:
         if settings.kind.lists_inputs:

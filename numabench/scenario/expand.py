@@ -10,6 +10,7 @@ from numabench.machine.topology import Topology
 from numabench.scenario.changes import Change, Changes, name_of, settings_from, spell
 from numabench.scenario.checks import Checker
 from numabench.scenario.exclusions import Exclusions
+from numabench.scenario.quality import quality_faults
 from numabench.scenario.reading import Axis, Scenario
 from numabench.scenario.settings import Scope, Settings
 
@@ -42,6 +43,9 @@ def expand(scenario: Scenario, topology: Topology) -> list[Variant]:
             "'vary', which tries one change at a time"
         )
 
+    if scenario.quality:
+        for key, message in quality_faults(scenario.quality, scenario.directory):
+            raise scenario.leaves["quality", key].error(message)
     variants = _Variants(scenario)
     combinations = [tuple(chain(*parts)) for parts in product(*sweep)] if sweep else []
     for changes in (*combinations, *vary):
@@ -85,10 +89,10 @@ def _named(scenario: Scenario, topology: Topology) -> Iterator[tuple[str, Change
 class _Variants:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        self._checker = Checker(scenario.directory, scenario.goal)
+        self._checker = Checker(scenario.directory, scenario.goal, scenario.quality)
         self._base = settings_from(scenario.base)
         self._checker.check(self._base, scenario.base)
-        self._by = sorted(scenario.measure.own_baselines)
+        self._by = sorted(scenario.own_baselines)
         baseline = Variant(
             BASELINE, self._base, BASELINE, (), self._base.batch_size, generated=False
         )
@@ -97,7 +101,21 @@ class _Variants:
         self._exclusions = Exclusions(scenario.exclude)
 
     def all(self) -> list[Variant]:
-        return [*self._baselines.values(), *self._others.values()]
+        """A named variant that is no different from the baseline made for it takes its place."""
+        names = {}
+        for one in reversed(self._others.values()):
+            is_alike = one.settings == self._baselines[one.baseline].settings
+            if is_alike and not one.generated and one.baseline != BASELINE:
+                names[one.baseline] = one.name
+        baselines = [
+            self._others[names[name]] if name in names else one
+            for name, one in self._baselines.items()
+        ]
+        others = [one for one in self._others.values() if one.name not in names.values()]
+        return [
+            replace(one, baseline=names.get(one.baseline, one.baseline))
+            for one in (*baselines, *others)
+        ]
 
     def add_generated(self, changes: Changes) -> None:
         name = name_of(changes)
@@ -117,6 +135,10 @@ class _Variants:
         self._checker.check(settings, (*self._scenario.base, *changes))
         changed = [change for change in changes if self._differs(settings, change.key)]
         keys = tuple(sorted(change.key for change in changed))
+        for change in (one for one in changed if one.key == "rate" and "rate" not in self._by):
+            raise change.error(
+                "variants at different rates cannot share a baseline; remove 'measure.by: []'"
+            )
         baseline = self._baseline_for(settings, changed)
         return Variant(name, settings, baseline, keys, self._base.batch_size, generated)
 

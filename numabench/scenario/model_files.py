@@ -47,8 +47,8 @@ def _check_own_file(path: Path, given: Path | dict[str, Any], settings: dict[str
     if install_advice(OWN_RUNTIME[source], source):  # The plan gives that advice.
         return
     from numabench.workloads.inputs.made_up import checked_shapes
-    from numabench.workloads.inputs.real import real_pool
-    from numabench.workloads.runtimes.own_files import read_inputs, read_rows
+    from numabench.workloads.inputs.real import read_rows, real_pool
+    from numabench.workloads.runtimes.own_files import read_inputs
 
     inputs, batch = read_inputs(path, settings["signature"])[0], settings["batch"]
     if batch == "max":  # The plan refuses that.

@@ -13,6 +13,7 @@ from numabench.errors import NumabenchError, unknown
 from numabench.scenario import document
 from numabench.scenario.changes import Change, Changes, as_typed, merge, read_change
 from numabench.scenario.document import Key, YamlNode
+from numabench.scenario.quality import Quality
 from numabench.scenario.secrets import protect_leaves, protect_override
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
@@ -23,7 +24,18 @@ from numabench.workloads.catalog import builtin_arguments
 from numabench.workloads.files.other_formats import way_in_for
 
 TEXT_KEYS = ("name", "directory")
-SECTIONS = ("base", "sweep", "vary", "variants", "exclude", "measure", "goal", "gate", "slurm")
+SECTIONS = (
+    "base",
+    "sweep",
+    "vary",
+    "variants",
+    "exclude",
+    "measure",
+    "goal",
+    "quality",
+    "gate",
+    "slurm",
+)
 
 Axis = tuple[Changes, ...]
 """The alternatives for one key."""
@@ -43,6 +55,7 @@ class Scenario:
     exclude: tuple[tuple[Axis, ...], ...]
     measure: Measure
     goal: Goal
+    quality: Quality | None
     gate: Gate
     slurm: Slurm
     leaves: Leaves
@@ -52,6 +65,13 @@ class Scenario:
     def changes(self) -> Changes:
         """Every value that it gives a setting, starting with those of `base`."""
         return (*self.base, *chain(*chain(*self.sweep, *self.vary, self.variants.values())))
+
+    @property
+    def own_baselines(self) -> set[str]:
+        """The settings whose values each get a baseline of their own."""
+        if "by" in self.measure.model_fields_set and not self.measure.by:
+            return set()
+        return {"mode", "rate", *self.measure.by, *([] if self.quality else ["model"])}
 
     @property
     def has_wildcards(self) -> bool:
@@ -128,6 +148,7 @@ def read_tree(root: YamlNode, name: str, folder: Path, overrides: Sequence[str] 
         exclude=reader.exclude(),
         measure=reader.measure(),
         goal=reader.goal(),
+        quality=reader.quality(),
         gate=reader.record("gate", Gate),
         slurm=reader.record("slurm", Slurm),
         leaves=leaves,
@@ -199,6 +220,16 @@ class _Reader:
         if rate in (None, "max") or "optimize" in goal.model_fields_set:
             return goal
         return goal.model_copy(update={"optimize": "p99"})
+
+    def quality(self) -> Quality | None:
+        """Only `quality: null` and a missing section mean that nothing is scored."""
+        leaves = {key[1:]: leaf for key, leaf in self._leaves.items() if key[0] == "quality"}
+        if not any(key or leaf.value is not None for key, leaf in leaves.items()):
+            return None
+        quality = self.record("quality", Quality)
+        if quality.labels and "metric" not in quality.model_fields_set:
+            quality = quality.model_copy(update={"metric": "accuracy"})
+        return quality
 
     def base(self) -> Changes:
         changes = self.changes(self.section("base"))

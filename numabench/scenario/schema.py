@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from numabench.scenario.quality import Quality
 from numabench.scenario.settings import Gate, Goal, Measure, Section, Settings
 from numabench.scenario.slurm import Slurm
 from numabench.scenario.values.kinds import ValueKind
@@ -21,6 +22,7 @@ def scenario_schema() -> Schema:
         "exclude": {"anyOf": [alternatives, {"type": "array", "items": alternatives}]},
         "measure": _section(Measure),
         "goal": _section(Goal),
+        "quality": _section(Quality),
         "gate": _section(Gate),
         "slurm": _section(Slurm),
     }

@@ -36,6 +36,7 @@ from numabench.scenario.values.workload import (
 from numabench.workloads.capabilities import Can, Capabilities
 from numabench.workloads.catalog import Source, source_of
 from numabench.workloads.kinds import KINDS, USERS_SERVER, Kind
+from numabench.workloads.runtimes.int8 import AUTO, INT8, INT8_RECIPES
 from numabench.workloads.runtimes.registry import (
     AHEAD_OF_TIME,
     RUNTIMES,
@@ -46,7 +47,7 @@ from numabench.workloads.runtimes.registry import (
 MOST_BATCH = 2**24
 _BATCH = count("max", most=MOST_BATCH)
 _THREADS = count("auto", "cores", most=8192)
-_PRECISION = choice("float32", "bfloat16", "float16", "native-bfloat16")
+_PRECISION = choice("float32", "bfloat16", "float16", "native-bfloat16", INT8)
 _INSTANCES = count("per-socket", "per-node", "per-l3", "fill", most=8192)
 
 
@@ -147,7 +148,11 @@ class Settings(Section):
     """`static`, or `dynamic`: the batch dimension is unknown when the graph is optimised."""
     precision: Annotated[str, _PRECISION, Scope.MODEL | Scope.STEP | Scope.GRAPH] = "float32"
     """`float32`, `bfloat16` or `float16`, for a Keras model. Its weights and its last layer stay
-    float32. `native-bfloat16` is `bfloat16` that is skipped on a CPU which would emulate it."""
+    float32. `native-bfloat16` is `bfloat16` that is skipped on a CPU which would emulate it.
+    `int8` [quantises](quality.md#int8) a model for a `runtime` other than TensorFlow."""
+    int8_recipe: Annotated[str, choice(AUTO, *INT8_RECIPES), Scope.MODEL] = AUTO
+    """How to quantise: `auto`, or one of the [recipes](quality.md#int8), which implies
+    `precision: int8`."""
     freeze: Annotated[bool, SWITCH, Scope.STEP | Scope.GRAPH | Scope.TENSORFLOW] = False
     """`true` turns the variables into constants, for inference."""
     device: Annotated[str, DEVICE, Scope.PLACEMENT] = "cpu"
@@ -303,8 +308,8 @@ class Measure(Section):
     threshold: Annotated[float, SHARE] = 0.03
     """The smallest difference that matters; `3%` by default."""
     by: Annotated[tuple[str, ...], list_of(TEXT)] = ()
-    """Settings whose values each get a baseline of their own. `model`, `mode` and `rate` do
-    anyway."""
+    """Settings whose values each get a baseline of their own, besides `mode`, `rate` and,
+    without `quality`, `model`. With `by: []`, all variants have one baseline."""
     min_time: Annotated[float | None, DURATION] = None
     """The least measured time for each trial. Together with `rounds`, it is that time."""
     long_trial: Annotated[int | None, count(least=0, most=10**9)] = None
@@ -320,10 +325,6 @@ class Measure(Section):
     timeout: Annotated[float | None, DURATION] = None
     """How long a trial may make no progress, not counting its waits. The default is a quarter of
     the budget and at least `1m`, or less where the baseline is quick and the budget short."""
-
-    @property
-    def own_baselines(self) -> set[str]:
-        return {"model", "mode", "rate", *self.by}
 
     @property
     def budget_s(self) -> float:

@@ -10,6 +10,7 @@ from numabench.machine.identity.host import Host
 from numabench.machine.ids import Ids
 from numabench.machine.topology import Gpu
 from numabench.plan.records import Memory, Notice, Planned
+from numabench.scenario.quality import Quality
 from numabench.scenario.settings import Gate, Goal, Measure
 
 FORMAT = 1
@@ -60,6 +61,7 @@ class Header:
     """Together with a round's number, it seeds the order of that round's trials and turns."""
     confirms: bool = False
     """Whether a winner or a pass needs a confirmation."""
+    quality: Quality | None = None
 
 
 @dataclass(frozen=True)

@@ -220,6 +220,23 @@ class Convert(Message):
 
 
 @dataclass
+class Quantise(Message):
+    """Asks a trial of a float model, in another runtime, to make the int8 form of it."""
+
+    cache: str
+    recipe: str
+    calibration: str | None
+
+
+@dataclass
+class Score(Message):
+    """Asks for the score of each real row."""
+
+    scoring: Fields
+    """The fields of a `workloads.quality.scoring.Scoring`."""
+
+
+@dataclass
 class Export(Message):
     """Write the model and its requests into a folder, for numabench's own server."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -44,6 +44,8 @@ class Spec(SimpleNamespace):
     threads: int | None
     prepared_sizes: list[int]
     """The numbers of requests for which steps are built."""
+    first_row = 0
+    """The row of an `.npz` file of inputs at which the pool begins."""
 
     def changed(self, **settings: Any) -> Spec:
         return Spec(**{**vars(self), **settings})
@@ -67,6 +69,8 @@ class Workload:
     pool: Pool | None = None
     """The batches that the step cycles through, if numabench has made them."""
     about_answer = About()
+    calibration_rows: Collection[str] = ()
+    """The digest of each row that its quantiser has seen."""
 
     def __init__(self, step: Callable[[], Any]) -> None:
         self.step = step
@@ -81,12 +85,20 @@ class Workload:
         """
         raise NumabenchError("its step has only one size")
 
+    def on_other_rows(self, spec: Spec) -> Workload:
+        """The same model, with a pool of the `inputs` of `spec` from its `first_row` on."""
+        return self.resized(spec)
+
     def runtime_effect(self) -> Fields | None:
         """What took effect in a runtime other than TensorFlow's."""
         return None
 
     def compute(self, batch: Batch) -> list[Any]:
         """Each replica's result for a batch like those of `pool`."""
+        raise NotImplementedError
+
+    def named_outputs(self, batch: Batch) -> dict[str, Any]:
+        """The result for such a batch, under the names that its outputs have in every runtime."""
         raise NotImplementedError
 
     def prepare_answer(self) -> None:

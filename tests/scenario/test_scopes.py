@@ -34,9 +34,7 @@ def test_a_compiled_model_is_shared_only_by_variants_that_build_the_same(
     compiled = []
     monkeypatch.setattr("numabench.scenario.checks.commit_of", lambda _, revision: revision)
     monkeypatch.setattr(prepare, "side_of", lambda *_: None)
-    monkeypatch.setattr(
-        prepare, "_convert", lambda variant, *_: compiled.append(variant) or variant
-    )
+    monkeypatch.setattr(prepare, "ask_alone", lambda variant, *_: compiled.append(variant) or ".")
     plan = plan_of({"base": {"model": "mlp", "xla": "aot"}, "variants": {"other": change}})
     prepare.Preparer(Path(), machine(), lambda *_: None).prepare(list(plan.values()))
     assert len(compiled) == compilations

@@ -8,6 +8,7 @@ import tomllib
 import typer
 
 from numabench.cli import app
+from numabench.scenario.quality import Quality
 from numabench.scenario.schema import scenario_schema
 from numabench.scenario.settings import Gate, Goal, Limits, Measure, Settings
 from numabench.scenario.slurm import Slurm
@@ -78,6 +79,7 @@ def generated():
         "settings": _table(Settings),
         "measure": _table(Measure),
         "goal": _table(Goal) + _table(Limits, "limits.")[2:],
+        "quality": _table(Quality),
         "passes": _passes(),
         "gate": _table(Gate),
         "slurm": _table(Slurm),

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from numabench.analysis.checks.quality import is_meant_to_differ
 from numabench.analysis.evidence import Evidence
 from numabench.answers.sketches import (
     Sketches,
@@ -16,6 +17,7 @@ from numabench.plan.records import Planned
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.records import AnswerCheck, Coverage, Match, Trial
 from numabench.workloads.capabilities import Can
+from numabench.workloads.runtimes.int8 import INT8
 
 _BLIND = "the output hardly depends on the input, so an error would not show"
 _OTHER_RELEASE = "two releases of numabench stored their answers in different ways"
@@ -90,6 +92,11 @@ def _against_baseline(
     unrepeatable = _unrepeatable(evidence, baseline, theirs)
     matches += _late_matches(own, theirs)
     wrong = [match for match in matches if match.differing]
+    is_lossy = not is_check and is_meant_to_differ(variant.settings, baseline.settings)
+    if is_lossy and INT8 in (variant.settings.precision, baseline.settings.precision):
+        return OutputCheck(reason="int8 changes it", differs=True)
+    if is_lossy and variant.scores and wrong:
+        return OutputCheck(reason="it is judged by its quality instead", differs=True)
     if not wrong:
         return _result_of(next((one for one in matches if one.error is not None), matches[0]))
     differing = _differing(wrong)

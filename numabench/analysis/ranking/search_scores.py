@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from numabench.analysis.capacity import capacity_ratio, misses_limits
+from numabench.analysis.checks.quality import QualitySummary, quality_of
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, THROUGHPUT
 from numabench.analysis.ranking.standings import Standing, standings
@@ -18,6 +19,8 @@ from numabench.store.records import Stage
 
 _OVER_LIMITS = -100
 """Puts a score below that of any candidate that keeps to the limits."""
+_SHORT_OF_QUALITY = 10
+"""The excess of a candidate that loses too much quality, which no launch can mend."""
 _LEAST_SPEEDUP = 0.1
 """This stands for a trial that kept to its limits at no rate."""
 
@@ -35,6 +38,7 @@ class Candidate:
     within_limits: bool | None
     out: str | None
     """Why it cannot win."""
+    quality: QualitySummary | None = None
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,10 @@ class Scores:
         """The largest of its figures, as a share of the limit on it."""
         samples, limits = self._evidence.samples[name], self._limits
         figures = {one.key: fmean(map(one.of_trial, samples)) for one in METRICS.values()}
-        return max((figures[key] / limit for key, limit in limits.items()), default=0)
+        shares = [figures[key] / limit for key, limit in limits.items()]
+        standing = self._standings.get(name)
+        lacks_quality = standing and standing.quality_shortfall
+        return max([*shares, _SHORT_OF_QUALITY if lacks_quality else 0])
 
     def _times(self, name: str) -> dict[int, float]:
         """For each round, its time as a share of the baseline's beside it."""
@@ -172,4 +179,5 @@ def _candidate(evidence: Evidence, scores: Scores, name: str) -> Candidate:
         p50_ms=1e3 * fmean(sample.percentiles_s["p50"] for sample in samples),
         within_limits=scores.excess(name) <= 1,
         out=scores.out(name),
+        quality=quality_of(evidence.run, name),
     )

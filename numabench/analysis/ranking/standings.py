@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from numabench.analysis.checks.duplicates import find_duplicates
 from numabench.analysis.checks.graph_changes import GraphSummary, summarise_graphs
+from numabench.analysis.checks.quality import quality_shortfall
 from numabench.analysis.checks.trust import Fault, find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, figures_of, speedups_of
@@ -26,7 +27,8 @@ class Standing:
     """The ratio in what the goal optimises. It is `None` if a percentile has too few steps."""
     gain_verdict: Verdict | None
     meets_limits: bool | None
-    """`None` while an interval straddles its limit."""
+    """`None` while an interval straddles its limit. The limit on quality is one of them."""
+    quality_shortfall: str | None
     faults: tuple[Fault, ...]
     graph: GraphSummary | None
     same_as: str | None = None
@@ -117,6 +119,8 @@ def _standing(
     limits = header.goal.limits_to_meet(variant.settings)
     figures = figures_of(evidence, name) if limits else {}
     meets = [_meets(figures.get(key), limit, risk) for key, limit in limits.items()]
+    shortfall = quality_shortfall(evidence, name)
+    meets.append(not shortfall)
 
     speedup, gain = _PAR, _PAR if variant.is_baseline else None
     if estimate:
@@ -139,6 +143,7 @@ def _standing(
         gain=gain,
         gain_verdict=verdict(gain),
         meets_limits=False if False in meets else None if None in meets else True,
+        quality_shortfall=shortfall,
         faults=find_faults(evidence, name),
         graph=graph,
     )

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from numabench.analysis.checks.answers import OutputCheck, check_output
 from numabench.analysis.checks.graph_changes import describe_change
+from numabench.analysis.checks.quality import quality_of, quality_shortfall
 from numabench.analysis.checks.trust import find_faults, unconfirmed_reason
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS
@@ -27,9 +28,9 @@ UNLISTED = "the command runs no Python that could list them"
 class Finding:
     variant: str
     metric: str
-    """The name of a metric; or `output` for the answer, `status` for whether it works at all,
-    `confirmation` for a pass that has not held under sustained load yet, and `files` for sides
-    whose files could not be verified."""
+    """The name of a metric; or `output` for the answer, `quality` for its score, `status` for
+    whether it works at all, `confirmation` for a pass that has not held under sustained load yet,
+    and `files` for sides whose files could not be verified."""
     outcome: Outcome
     ratio: Interval | None
     """The new figure over the old, with the interval that the outcome rests on."""
@@ -170,10 +171,21 @@ def _findings(evidence: Evidence, new: Planned, count: int, looking: bool) -> It
             yield Finding(name, "confirmation", "unclear", None, reason=doubt)
     if rounds:
         yield from output_findings(name, check_output(evidence, name), run.header.gate)
+    yield from _quality_findings(evidence, name)
     samples = (*evidence.samples[name], *evidence.samples[new.baseline])
     if new.tree and not all(sample.trial.files_listed for sample in samples):
         reason = f"it is not verified that each side used its own files, since {UNLISTED}"
         yield Finding(name, "files", "pass", None, reason=reason)
+
+
+def _quality_findings(evidence: Evidence, name: str) -> Iterator[Finding]:
+    """The new side must be shown to keep `quality.keep` of the old side's score."""
+    quality, found = evidence.run.header.quality, quality_of(evidence.run, name)
+    if quality and found:
+        shortfall = quality_shortfall(evidence, name)
+        has_regressed = found.kept.value < quality.keep and (found.kept.high or 0) < 1
+        outcome: Outcome = "regression" if has_regressed else "unclear" if shortfall else "pass"
+        yield Finding(name, "quality", outcome, found.kept, round(1 - quality.keep, 9), shortfall)
 
 
 def status_finding(name: str, reason: str | None, *, old: bool, skipped: bool = False) -> Finding:

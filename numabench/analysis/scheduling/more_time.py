@@ -69,7 +69,7 @@ def _seconds_to_judge(evidence: Evidence) -> float:
         return 0
     wanted: dict[str, int] = {}
     for finding in judgement.findings:
-        if finding.outcome == "unclear" and finding.threshold is not None:
+        if finding.outcome == "unclear" and finding.metric in METRICS:
             rounds = _rounds_wanted(finding, len(evidence.samples[finding.variant]))
             wanted[finding.variant] = max(rounds, wanted.get(finding.variant, 0))
     unconfirmed = [f.variant for f in judgement.findings if f.metric == "confirmation"]

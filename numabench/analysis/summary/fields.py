@@ -9,13 +9,15 @@ from numabench.analysis.checks.answers import OutputCheck
 from numabench.analysis.checks.gpu_usage import GpuSummary
 from numabench.analysis.checks.graph_changes import GraphSummary
 from numabench.analysis.checks.placement import PlacementSummary
+from numabench.analysis.checks.quality import QualitySummary
 from numabench.analysis.checks.trust import Fault
 from numabench.analysis.roofline import Roofline
 from numabench.analysis.stats.intervals import Interval, Verdict
 from numabench.analysis.training.input_wait import InputSummary
 from numabench.analysis.training.ranks import RankSummary
 from numabench.plan.recipe import Recipe
-from numabench.plan.records import Notice, Status
+from numabench.plan.records import Notice, Quantised, Status
+from numabench.scenario.quality import Quality
 from numabench.scenario.settings import Goal, Settings
 from numabench.store.records import Effect, Startup
 
@@ -142,6 +144,10 @@ class Verification:
 
     faults: tuple[Fault, ...] = ()
     output: OutputCheck = field(default_factory=OutputCheck)
+    quality: QualitySummary | None = None
+    quality_shortfall: str | None = None
+    """Why it is not shown to be good enough to win."""
+    quantised: Quantised | None = None
     no_effect: tuple[str, ...] = ()
     graph: GraphSummary | None = None
     note: str | None = None
@@ -195,6 +201,7 @@ class Summary:
     timed_s: float
     threshold: float
     goal: Goal
+    quality: Quality | None
     machine: dict[str, Any]
     noise: NoiseSummary
     winner: str | None

@@ -55,6 +55,7 @@ def summarise(evidence: Evidence) -> Summary:
         timed_s=sum(s.timed_s for samples in evidence.samples.values() for s in samples),
         threshold=header.measure.threshold,
         goal=header.goal,
+        quality=header.quality,
         machine=asdict(replace(host, topology=None)) | {"topology": host.topology.as_json()},  # type: ignore[arg-type]
         noise=NoiseSummary(
             other_load_cpus=noise.other_load,
@@ -103,6 +104,7 @@ def _limit_warnings(
     for baseline in [name for name in winners if winners[name] is None and goal.stated_limits]:
         limits = goal.limits_to_meet(run.variants[baseline].settings)
         family = [one for one in variants if one.baseline == baseline and one.rounds]
+        family = [one for one in family if not one.quality_shortfall]
         sound = [one for one in family if not one.faults]
         if any(one.meets_limits for one in sound):
             continue  # It is not the limits that leave it without a winner.

@@ -6,6 +6,7 @@ from numabench.analysis.capacity import at_steady_rate, capacity, is_overloaded
 from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
+from numabench.analysis.checks.quality import quality_of
 from numabench.analysis.checks.trust import is_confirmed, unheld_reason
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
@@ -216,6 +217,9 @@ def _verification(variant: Planned, evidence: Evidence, standing: Standing) -> V
     return Verification(
         faults=standing.faults,
         output=check_output(evidence, variant.name),
+        quality=quality_of(evidence.run, variant.name),
+        quality_shortfall=standing.quality_shortfall,
+        quantised=variant.quantised,
         no_effect=tuple(dict.fromkeys([*without_effect(variant, trials[-1]), *idle])),
         graph=standing.graph,
         note=trials[0].note,

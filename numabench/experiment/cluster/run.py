@@ -107,7 +107,7 @@ def _open(
 ) -> tuple[Path, Manifest]:
     name, directory = submitted.scenario.name, submitted.scenario.directory
     keys = _describe(submitted)
-    files = workload_files(directory, make_plan(submitted.scenario, login, Tools()))
+    files = workload_files(submitted.scenario, make_plan(submitted.scenario, login, Tools()))
     files["commit"] = describe_tree(directory)[0] or ""
     if any(character in str((options.output or Path()).resolve()) for character in "%\\\n"):
         raise NumabenchError(

@@ -33,7 +33,7 @@ def suggestions(space: Space, run: Run, scores: Scores, *, screening: bool) -> I
     }
     banned = _banned(useless, known)
     if screening:
-        yield from space.neighbours(space.origin)
+        yield from space.openings()
     near = _near(space, known, run.search.choices[ranked[0]] if ranked else space.origin)
     far = _drawn(space, known | dict.fromkeys(useless, _WORST), banned, seed=run.rounds)
     for choice in filter(None, chain.from_iterable(zip_longest(near, far))):

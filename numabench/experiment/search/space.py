@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain
+from itertools import chain, product
 
 from numabench.errors import NumabenchError
 from numabench.machine.discovery.tools import Tools
@@ -18,6 +18,7 @@ from numabench.scenario.likely_frameworks import likely_capabilities
 from numabench.scenario.reading import Scenario
 from numabench.store.records import Choice
 from numabench.workloads.capabilities import Can
+from numabench.workloads.runtimes.int8 import INT8, INT8_RECIPES
 from numabench.workloads.runtimes.registry import runtimes_to_try
 
 _NEEDS = {
@@ -66,11 +67,20 @@ def default_space(topology: Topology, stated: Scenario, *, lower_precision: bool
         for key, values in axes.items()
         if values and _NEEDS.get(key, Can(0)) in able
     ]
-    return [*precisions(topology), *chosen] if lower_precision else chosen
+    return [*precisions(topology, stated), *chosen] if lower_precision else chosen
 
 
-def precisions(topology: Topology) -> list[str]:
-    return [f"vary.precision=[bfloat16{', float16' if topology.visible_gpus else ''}]"]
+def precisions(topology: Topology, stated: Scenario) -> list[str]:
+    """int8 could not win without `quality`, so it is searched only with that."""
+    floats = ["bfloat16", *(["float16"] if topology.visible_gpus else [])]
+    if not stated.quality:
+        return [f"vary.precision={json.dumps(floats)}"]
+    recipes = json.dumps(list(INT8_RECIPES))
+    has_recipes = any(key[1:] == ("int8_recipe",) for key in stated.leaves)
+    return [
+        f"vary.precision={json.dumps([INT8, *floats])}",
+        *([] if has_recipes else [f"vary.int8_recipe={recipes}"]),
+    ]
 
 
 class Space:
@@ -94,7 +104,7 @@ class Space:
                 if settings_from(scenario.base, changes) != settings_from(scenario.base):
                     axes[keys][name_of(changes)] = changes
         for change in chain(*(chain(*axis.values()) for axis in axes.values())):
-            if change.key in scenario.measure.own_baselines:
+            if change.key in scenario.own_baselines:
                 raise change.error(
                     f"each '{change.key}' has a baseline of its own, and a search has one; tune "
                     f"them one at a time, with --set base.{change.key}=..."
@@ -145,6 +155,21 @@ class Space:
             if self.launch(fewer := with_value(choice, axis, 0)) == self.launch(choice):
                 choice = fewer
         return choice
+
+    def openings(self) -> Iterator[Choice]:
+        """The candidates to try first: each change alone, and each precision in each runtime.
+
+        A recipe for int8 takes long to try, and waits until a runtime has shown its default one.
+        """
+        keys = [axis[-1][0].key for axis in self.axes]
+        alone = {choice: keys[changed_axes(choice)[0]] for choice in self.neighbours(self.origin)}
+        lowering = "precision" if "precision" in keys else "int8_recipe"
+        yield from (
+            choice for choice, key in alone.items() if key != "int8_recipe" or key == lowering
+        )
+        runtimes = [choice for choice, key in alone.items() if key == "runtime"]
+        lowered = [choice for choice, key in alone.items() if key == lowering]
+        yield from (tuple(map(max, *pair)) for pair in product(runtimes, lowered))
 
     def neighbours(self, choice: Choice) -> Iterator[Choice]:
         """The candidates that differ from this one in one axis."""

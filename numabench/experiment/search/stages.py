@@ -103,10 +103,11 @@ class Search:
             full = len(names) >= _GROUP or left_s < each_s * (len(names) + 1)
             if full or (screening and unscreened and len(changed_axes(choice)) > 1):
                 break
-            parents = self._parents()
+            parents, began_s = self._parents(), self._loop.clock.elapsed_s
             if self._space.launch(choice) not in self._launches and (name := self._admit(choice)):
                 names.append(name)
                 left_s -= self._import_s * (self._parents() - parents)
+            left_s -= self._loop.clock.elapsed_s - began_s  # Quantising and scoring take long.
         return self._proposing("exploring", names, _AS_BRIEF_AS_USEFUL) if names else None
 
     def _parents(self) -> int:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain, islice, product
 from pathlib import Path
 
+from numabench.analysis.checks.quality import contending_models
 from numabench.analysis.scheduling.race import race_agenda
 from numabench.errors import NumabenchError
 from numabench.experiment.loop import Progress
@@ -23,6 +24,7 @@ from numabench.experiment.search.space import Space, default_space, precisions
 from numabench.machine.discovery.tools import LocalTools
 from numabench.machine.topology import Topology
 from numabench.plan.planner import Plan, plan_of
+from numabench.plan.records import Planned
 from numabench.report.text.decision import confirmed_rate, lack_of_confirmation
 from numabench.report.text.names import plain
 from numabench.report.text.recipe import as_text, recipe_steps
@@ -55,7 +57,7 @@ class Tuner:
         if not stated.sweep and not stated.vary:
             more += default_space(topology, stated, lower_precision=lower_precision)
         elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
-            more += precisions(topology)
+            more += precisions(topology, stated)
         self._source, self._overrides = source, [*overrides, *more]
         self.scenario = read_bare(source, self._overrides)
         self._topology = topology
@@ -86,7 +88,7 @@ class Tuner:
         if searched.search.finalists is None:
             return searched
         names = (BASELINE, *searched.search.finalists)
-        plan = plan_of(tuple(searched.variants[name] for name in names), self._topology)
+        plan = plan_of(tuple(_for_proof(searched, name) for name in names), self._topology)
         # Stopping early widens an interval, so a gain is measured for the rest of the budget.
         proof = Experiment(plan, lambda loop: race_agenda(loop.evidence, sharpening=True))
         own = replace(options, output=folder, resume=(folder / HEADER_FILE).exists(), searched=True)
@@ -142,3 +144,13 @@ class Tuner:
         write_whole(folder / BEST_FILE, (scenario + remark).encode())
         recipe = as_text(recipe_steps(winner, result.summary))
         write_whole(folder / RECIPE_FILE, (remark + recipe).encode())
+
+
+def _for_proof(searched: Run, name: str) -> Planned:
+    """Speed is measured anew in the proof. There are no new rows, so scores keep their risk."""
+    variant, models = (
+        searched.variants[name],
+        contending_models(searched, searched.variants.values()),
+    )
+    scores = variant.scores and replace(variant.scores, models_searched=len(models))
+    return replace(variant, scores=scores)

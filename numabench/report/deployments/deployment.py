@@ -15,6 +15,7 @@ from numabench.plan.recipe import FIRST_PORT, env_with_pools, port_env, program_
 from numabench.plan.records import Instance, Planned
 from numabench.report.text.decision import confirmed_rate
 from numabench.report.text.names import plain
+from numabench.report.text.quality import keeping
 from numabench.scenario.changes import spell
 from numabench.secrets import references_in, with_variables
 from numabench.store.folder import REPORT_FILE, scenario_directory
@@ -158,6 +159,10 @@ def is_passed_through(name: str, value: str) -> bool:
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:
     """All forms take `#` for a comment. No line may end in a backslash, which would join two."""
     faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]
+    if shortfall := deployment.measured.quality_shortfall:
+        faults.append(f"Warning: {shortfall}.")
+    elif kept := keeping(deployment.measured, deployment.summary):
+        faults.append(f"It was measured {kept}. On another kind of CPU, score it again.")
     if deployment.measured.confirmed is False and deployment.measured.confirmed_per_s:
         faults.append("Warning: its lead over the other variants is unconfirmed.")
     elif deployment.measured.confirmed is False:

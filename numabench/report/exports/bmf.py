@@ -41,12 +41,16 @@ def _measures(
         yield "latency-p99", _metric(intervals["p99_ms"], _NS_PER_MS)
     if variant.confirmed_per_s:
         yield "confirmed-rate", _metric(Interval(variant.confirmed_per_s))
+    if variant.quality:
+        yield "quality-kept", _metric(variant.quality.kept)
     if variant.peak_gpu_mib:
         yield "peak-gpu-memory-mib", _metric(Interval(variant.peak_gpu_mib))
-    if exported_run.is_unconfirmed(variant):
-        yield "unconfirmed", _metric(Interval(1))
-    if exported_run.is_unverified(variant):
-        yield "files-unverified", _metric(Interval(1))
+    doubts = {
+        "unconfirmed": exported_run.is_unconfirmed(variant),
+        "files-unverified": exported_run.is_unverified(variant),
+        "quality-not-shown": variant.quality_shortfall,
+    }
+    yield from ((name, _metric(Interval(1))) for name, holds in doubts.items() if holds)
     for finding in exported_run.findings_of(variant):
         if finding.ratio:
             yield f"{finding.metric}-ratio", _metric(finding.ratio)

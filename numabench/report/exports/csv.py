@@ -47,6 +47,7 @@ def _variants(summary: Summary) -> Iterator[tuple[_Cell, ...]]:
         *("served_per_s", "capacity_per_s", "capacity_per_s_low", "capacity_per_s_high"),
         *("latency_mean_ms", "latency_p50_ms", "latency_p90_ms", "latency_p99_ms"),
         *("confirmation", "confirmed_per_s"),
+        *("quality_kept", "quality_kept_low", "quality_kept_high", "quality_shortfall"),
     )
     for v in summary.variants:
         yield (
@@ -58,6 +59,7 @@ def _variants(summary: Summary) -> Iterator[tuple[_Cell, ...]]:
             *_bounds(v.requests.capacity_per_s if v.requests else None),
             *astuple(v.requests.latency_ms if v.requests else StepTimes()),
             *(_CONFIRMATION[v.confirmed], v.confirmed_per_s),
+            *(*_bounds(v.quality.kept if v.quality else None), v.quality_shortfall),
         )
 
 

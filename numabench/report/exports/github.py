@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from numabench.analysis.stats.intervals import Interval
 from numabench.analysis.summary.fields import VariantSummary
 from numabench.report.exports.exported_run import ExportedRun
-from numabench.report.text import words
+from numabench.report.text import quality, words
 
 # The action puts names between backticks in a Markdown table, and escapes nothing.
 _HARMLESS = str.maketrans("`|\n\r", "'¦  ")
@@ -39,6 +39,8 @@ def _entries(
             extra += f"\n{metric}, new / old: {words.ratio(ratio)}"
         if any(finding.answer_changed for finding in exported_run.findings_of(variant)):
             extra += "\nits answer changed"
+        if loss := variant.quality_shortfall or quality.keeping(variant, exported_run.summary):
+            extra += f"\n{loss}"
         if variant.confirmed_per_s:
             extra += f"\nconfirmed at {words.rate(variant.confirmed_per_s)} requests a second"
         if exported_run.is_unconfirmed(variant):

@@ -75,7 +75,9 @@ def _variants(summary: Summary) -> Iterator[_Case]:
 def _fault(variant: VariantSummary) -> str | None:
     if variant.status == "failed":
         return variant.reason or "failed"
-    return variant.faults[0].message if variant.faults else None
+    if variant.faults:
+        return variant.faults[0].message
+    return variant.quality_shortfall if variant.quality else None
 
 
 def _findings(judgement: Judgement) -> Iterator[_Case]:

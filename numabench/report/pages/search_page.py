@@ -6,7 +6,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from numabench.analysis.ranking.search_scores import Contribution, SearchSummary
+from numabench.analysis.checks.quality import kept_in_words
+from numabench.analysis.ranking.search_scores import Candidate, Contribution, SearchSummary
 from numabench.analysis.summary.fields import Summary
 from numabench.errors import counted
 from numabench.report.html import render
@@ -33,7 +34,7 @@ def remarks(search: SearchSummary, summary: Summary) -> Iterator[str]:
         "and only those give the result."
     )
     for variant in summary.measured:
-        if variant.name == summary.winner and "precision=" in variant.name:
+        if variant.name == summary.winner and "precision=" in variant.name and not variant.quality:
             error = variant.output.error
             if error is None:
                 yield f"What {variant.settings.precision} does to the output could not be measured."
@@ -51,12 +52,13 @@ def headline_of(search: SearchSummary, summary: Summary, folder: Path) -> Headli
         draw("search", _progress, search, summary),
         draw("search-latency", _latency, search),
     ]
+    ranked = sorted(search.candidates, key=lambda c: (bool(c.out), -(c.gain or 0)))
     section = render(
         "search.html",
         remarks=list(remarks(search, summary)),
         titles=TITLES,
         contributions=list(map(cells, search.contributions)) if won else [],
-        candidates=sorted(search.candidates, key=lambda c: (bool(c.out), -(c.gain or 0))),
+        candidates=[(one, _note(one, summary)) for one in ranked],
     )
     return Headline(
         sentence,
@@ -66,6 +68,13 @@ def headline_of(search: SearchSummary, summary: Summary, folder: Path) -> Headli
         plots=list(filter(None, plots)),
         command=shlex.join(["numabench", "tune", str(folder / SCENARIO_FILE)]),
     )
+
+
+def _note(candidate: Candidate, summary: Summary) -> str:
+    notes = ["over a limit"] if candidate.within_limits is False else []
+    if summary.quality and candidate.quality:
+        notes.append(f"keeps {kept_in_words(candidate.quality.kept, summary.quality.keep)}")
+    return candidate.out or ", ".join(notes)
 
 
 def _progress(search: SearchSummary, summary: Summary) -> Figure | None:

@@ -41,6 +41,8 @@ _LOOKS = {
     "leaking": ("#E69F00", "p"),
     "implausible": ("#E69F00", "*"),
     "not synced": ("#E69F00", "^"),
+    "fails quality": ("#E69F00", "X"),
+    "unscored": ("#E69F00", "o"),
     "wrong": ("#CC79A7", "X"),
     "overloaded": ("#CC79A7", "^"),
     "errors": ("#CC79A7", "P"),

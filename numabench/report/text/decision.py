@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from numabench.analysis.stats.intervals import Interval
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
-from numabench.report.text import training, words
+from numabench.report.text import quality, training, words
 from numabench.report.text.names import listed
 from numabench.scenario.values.kinds import duration
 from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER
@@ -34,6 +34,8 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             yield _no_winner(by_name[baseline], title, summary), None
         elif len(family) == 1:
             alone = f"Only {title} was measured, so there is nothing to compare it with."
+            if any(one.settings.model != family[0].settings.model for one in summary.measured):
+                alone += " To rank one model against another, add a 'quality' section."
             parts = [alone, _service(family[0], summary), training.wait_for_input(family[0])]
             if family[0].confirmed is False:
                 parts.append(lack_of_confirmation(family[0], summary))
@@ -44,7 +46,8 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             job = training.changes_to_the_job(winner, by_name[baseline])
             regret = "" if winner.confirmed is False else _regret(winner, family)
             doubt = lack_of_confirmation(winner, summary)
-            parts = [choice, job, regret, _service(winner, summary), doubt]
+            passed_over = quality.passed_over(winner, summary)
+            parts = [choice, job, passed_over, regret, _service(winner, summary), doubt]
             yield " ".join(filter(None, parts)), winner
 
 
@@ -63,11 +66,14 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
         return f"Keep {title}{_why_it_stays(winner, summary, scope)}."
     if baseline.requests and baseline.faults:
         why = f"since {title} cannot win ({baseline.faults[0].label})"
-        return f"Use {winner.name}, {why}{_other_answers(winner, summary)}."
+        clauses = filter(None, [winner.name, quality.keeping(winner, summary), why])
+        return f"Use {', '.join(clauses)}{_other_answers(winner, summary)}."
     gain = winner.gain or Interval(1)
     sentence = f"Use {winner.name}: {words.times(gain)}{scope}"
     if winner.baseline != "baseline":
         sentence += f" over {title}"
+    if keeping := quality.keeping(winner, summary):
+        sentence += f", {keeping}"
     if gain.value < 1 and summary.goal.stated_limits:
         sentence += f", which {title} is not shown to meet"
     for confirmation in summary.confirmations:
@@ -83,7 +89,7 @@ def _choice(winner: VariantSummary, baseline: VariantSummary, title: str, summar
 def _other_answers(winner: VariantSummary, summary: Summary) -> str:
     """A clause on the winner's answer if that differs, and on faster variants that are wrong."""
     clause, gain = "", winner.gain.value if winner.gain else 1
-    if winner.output.differs:
+    if winner.output.differs and not winner.quality:
         clause += f"; its answer differs from the baseline's ({winner.output.reason})"
     family = [one for one in summary.measured if one.baseline == winner.baseline and one.gain]
     faster = [one for one in family if one.gain and one.gain.value > gain]
@@ -106,6 +112,8 @@ def _why_it_stays(baseline: VariantSummary, summary: Summary, scope: str) -> str
     """If a variant looks better in the table, the reader must learn why it does not win."""
     rivals = [one for one in summary.measured if one.baseline == baseline.name and not one.same_as]
     best = max(rivals, key=lambda rival: rival.gain.value if rival.gain else 0)
+    if best.quality_shortfall and not best.faults:  # The next sentence says why.
+        return ""
     gain = best.gain
     if gain is None or gain.value <= 1 + summary.threshold or words.verdict(best) == "no effect":
         return f": no variant is shown to beat it{scope}"
@@ -167,10 +175,13 @@ def _regret(winner: VariantSummary, family: list[VariantSummary]) -> str:
     closest = max(rivals, key=lambda rival: rival.could_beat_winner_by or 0, default=None)
     if closest is None:
         return ""
+    others = "Nothing else measured"
+    if any(variant.quality_shortfall for variant in family):
+        others = "Nothing else that is shown to be good enough"
     if not closest.could_beat_winner_by or closest.could_beat_winner_by < 0:
-        return "Nothing else measured can be better."
+        return f"{others} can be better."
     bound = words.percent_up(closest.could_beat_winner_by)
-    return f"Nothing else measured can be more than {bound} better."
+    return f"{others} can be more than {bound} better."
 
 
 def cost_of_winning(winner: VariantSummary, summary: Summary) -> str | None:

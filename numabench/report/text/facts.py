@@ -7,6 +7,7 @@ from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.machine.identity.host import Host
 from numabench.machine.ids import format_list
+from numabench.report.text.quality import quantisation
 from numabench.report.text.words import figure, number, seconds
 
 Fact = tuple[str, str]
@@ -76,6 +77,8 @@ def variant_facts(variant: VariantSummary) -> Iterator[Fact]:
         pools = f"{runtime.intra_op} intra-op and {runtime.inter_op} inter-op threads"
         precision = runtime.precision or "in the model's own types"
         yield "Runtime", f"{runtime.name} {runtime.version}, {pools}, {precision}"
+    if variant.quantised:
+        yield "int8", quantisation(variant)
     if variant.batch_limit:
         yield "Largest batch", f"{variant.settings.batch}: {variant.batch_limit}"
     if variant.output.reason:

@@ -24,7 +24,8 @@ def cells(finding: Finding) -> tuple[str, str, str, str, str]:
 def _limit(finding: Finding) -> str:
     if finding.threshold is None:
         return words.UNKNOWN
-    return f"{'-' if METRICS[finding.metric].higher_is_better else '+'}{100 * finding.threshold:g}%"
+    may_fall = finding.metric == "quality" or METRICS[finding.metric].higher_is_better
+    return f"{'-' if may_fall else '+'}{100 * finding.threshold:g}%"
 
 
 def describe(finding: Finding) -> str:
@@ -66,6 +67,8 @@ def sentence(judgement: Judgement) -> str:
 
 
 def undecided_advice(summary: Summary, run: Run) -> str:
+    if any(variant.quality_shortfall for variant in summary.measured):
+        return "To decide it, give more rows as 'inputs'; to let it pass, add --allow-unclear."
     options = decision.more_options(summary.more_s, run)
     return f"To decide it, repeat the command with {options}; to let it pass, add --allow-unclear."
 
@@ -84,7 +87,7 @@ def _reservations(judgement: Judgement) -> str:
 def remarks(judgement: Judgement) -> Iterator[str]:
     yield from judgement.differences
     for finding in judgement.findings:
-        if finding.reason and finding.ratio:
+        if finding.reason and finding.ratio and finding.metric in METRICS:
             yield f"The graph of {finding.variant} changed: {finding.reason}"
         elif finding.reason:
             yield f"{finding.variant}: {finding.reason}"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from numabench.analysis.summary.fields import RequestSummary, Summary, VariantSummary
-from numabench.report.text import words
+from numabench.report.text import quality, words
 from numabench.report.text.words import UNKNOWN, number
 
 
@@ -45,6 +45,7 @@ def columns(summary: Summary) -> list[Column]:
         wanted = key in goal.percentiles
         return Column(f"{key} ms", lambda v: number(getattr(v.latency_ms, key)), essential=wanted)
 
+    kept = Column("quality kept", lambda v: quality.cell(v, summary), numeric=False)
     several_nodes = len(summary.machine["topology"]["nodes"]) > 1
     on_gpu = any(variant.peak_gpu_mib for variant in summary.measured)
     return [
@@ -61,6 +62,7 @@ def columns(summary: Summary) -> list[Column]:
         *([Column("local", _local_share)] if several_nodes else []),
         Column("over winner", _over_winner, essential=False),
         Column("output", words.output, numeric=False, essential=False),
+        *([kept] if summary.quality else []),
         Column("speed-up", _speedup, numeric=False),
         Column("verdict", lambda v: words.label(v, summary.threshold), numeric=False),
     ]

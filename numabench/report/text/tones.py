@@ -13,6 +13,8 @@ TONES: dict[str, Tone] = {
     "errors": "bad",
     "did not hold": "bad",
     "over limit": "bad",
+    "fails quality": "doubtful",
+    "unscored": "doubtful",
     "misplaced": "doubtful",
     "not synced": "doubtful",
     "slowing": "doubtful",

@@ -10,7 +10,7 @@ from numabench.analysis.stats.intervals import steps_needed
 from numabench.analysis.summary.fields import Summary, VariantSummary
 from numabench.errors import counted
 from numabench.plan.records import Notice
-from numabench.report.text import training
+from numabench.report.text import quality, training
 from numabench.report.text.coverage import coverage_remarks
 from numabench.report.text.figures import UNKNOWN as UNKNOWN
 from numabench.report.text.figures import figure as figure
@@ -46,6 +46,8 @@ def verdict(variant: VariantSummary) -> str:
 
 def label(variant: VariantSummary, threshold: float) -> str:
     """The verdict, or where that is unclear, what is known all the same."""
+    if variant.quality_shortfall and not variant.faults:
+        return "fails quality" if variant.quality else "unscored"
     found = verdict(variant)
     if found != "unclear":
         return found
@@ -154,6 +156,7 @@ def remarks(summary: Summary) -> Iterator[str]:
             yield f"There is no {key} for {names}, since that takes at least {needed}."
     yield from _request_remarks(summary)
     yield from _limit_remarks(summary)
+    yield from quality.remarks(summary)
     for variant in summary.measured:
         if variant.batch_limit:
             yield f"{variant.name} has a batch of {variant.settings.batch}: {variant.batch_limit}."
@@ -175,6 +178,7 @@ def _limit_remarks(summary: Summary) -> Iterator[str]:
     """Without a winner, the conclusion itself gives the figure that decided."""
     sound = [one for one in summary.measured if not one.faults and summary.winners[one.baseline]]
     missing = [variant for variant in sound if variant.meets_limits is not True]
+    missing = [variant for variant in missing if not variant.quality_shortfall]
     for variant in missing[:_MOST_EXPLAINED]:
         limits = summary.goal.limits_to_meet(variant.settings)
         yield f"{variant.name} cannot win, since {shortfall(variant.intervals, limits)}."
@@ -191,6 +195,8 @@ def legend(summary: Summary) -> str:
         "no gain": f"at most {threshold} faster, and perhaps slower",
         "ruled out": "that it cannot beat the winner",
         "no effect": "that its settings left the graph as it was",
+        "fails quality": "that it is not shown to keep 'quality.keep'",
+        "unscored": "that nothing shows its quality",
     }
     labels = {label(variant, summary.threshold) for variant in summary.measured}
     if not any(variant.verdict for variant in summary.measured):
@@ -231,7 +237,8 @@ def _output_remarks(summary: Summary) -> Iterator[str]:
         yield from coverage_remarks([v for v in variants if v.output.check == "passed"])
     unchecked: dict[tuple[bool, str | None], list[str]] = {}
     for variant in variants:
-        if (check := variant.output).check == "unchecked":
+        is_judged = variant.quality or variant.quality_shortfall
+        if (check := variant.output).check == "unchecked" and not (check.differs and is_judged):
             unchecked.setdefault((check.differs, check.reason), []).append(variant.name)
     for (differs, reason), names in unchecked.items():
         which = "the variants" if len(names) == len(variants) > 1 else listed(names)

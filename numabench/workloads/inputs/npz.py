@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
+import os
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from numabench.errors import NumabenchError
+from numabench.errors import NumabenchError, unknown
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.rows import (
     MOST_BYTES,
@@ -39,11 +41,35 @@ class _Header(NamedTuple):
         return math.prod(self.shape) * int(self.dtype.itemsize)
 
 
-def read_npz(path: Path, inputs: Mapping[str, InputSpec], batch: int) -> Rows:
-    """Without any `inputs`, this checks only that the file is readable."""
+def read_npz(path: Path, inputs: Mapping[str, InputSpec], batch: int, first_row: int = 0) -> Rows:
+    """Read the rows from `first_row` on. Without `inputs`, only check that the file is readable."""
+    with _opened(path) as archive:
+        return _read_rows(archive, inputs, batch, first_row)._replace(origin=path.name)
+
+
+def read_beside_inputs(path: Path, name: str) -> Any:
+    """Read the whole of an array that has a value for each row of the inputs, such as labels."""
+    with _opened(path) as archive:
+        members = _members(archive)
+        if name not in members:
+            raise NumabenchError(unknown("array", name, members))
+        headers = {one: _header_of(archive, one, member) for one, member in members.items()}
+        own = headers.pop(name).shape
+        if not own or not any(own[0] in header.shape for header in headers.values()):
+            others = ", ".join(f"{one} {list(header.shape)}" for one, header in headers.items())
+            raise NumabenchError(
+                f"'{name}' has the shape {list(own)}, which does not go with {others or 'inputs'}; "
+                "save one value for each row"
+            )
+        with archive.open(members[name]) as file:
+            return np.load(file)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
-            return _read_rows(archive, inputs, batch)._replace(origin=path.name)
+            yield archive
     except NumabenchError as error:
         raise NumabenchError(f"{path}: {error}") from None
     except (*_DAMAGE, zipfile.BadZipFile, zlib.error) as error:
@@ -52,10 +78,33 @@ def read_npz(path: Path, inputs: Mapping[str, InputSpec], batch: int) -> Rows:
         ) from None
 
 
-def _read_rows(archive: zipfile.ZipFile, inputs: Mapping[str, InputSpec], batch: int) -> Rows:
-    members = {one.filename[:-4]: one for one in archive.infolist() if one.filename[-4:] == ".npy"}
-    if len(members) == len(inputs) == 1:
-        members = dict(zip(inputs, members.values()))
+def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    return {one.filename[:-4]: one for one in archive.infolist() if one.filename[-4:] == ".npy"}
+
+
+def _header_of(archive: zipfile.ZipFile, name: str, member: zipfile.ZipInfo) -> _Header:
+    with archive.open(member) as file:
+        return _read_header(file, name, member.file_size)
+
+
+def _members_for(
+    archive: zipfile.ZipFile, inputs: Mapping[str, InputSpec]
+) -> dict[str, zipfile.ZipInfo]:
+    """The arrays by name. A model's only input also takes the only array that has its rank."""
+    members = _members(archive)
+    if len(inputs) != 1 or inputs.keys() <= members.keys():
+        return members
+    [(name, spec)], fitting = inputs.items(), list(members)
+    if len(members) > 1:
+        ranks = {one: len(_header_of(archive, one, members[one]).shape) for one in members}
+        fitting = [one for one, rank in ranks.items() if spec.shape and rank == len(spec.shape)]
+    return {name: members[fitting[0]]} if len(fitting) == 1 else members
+
+
+def _read_rows(
+    archive: zipfile.ZipFile, inputs: Mapping[str, InputSpec], batch: int, first_row: int
+) -> Rows:
+    members = _members_for(archive, inputs)
     headers = {}
     for name in inputs:
         if name not in members:
@@ -63,22 +112,22 @@ def _read_rows(archive: zipfile.ZipFile, inputs: Mapping[str, InputSpec], batch:
                 f"no array for input '{name}' (it has {', '.join(members) or 'none'}); add one "
                 "under that name, or correct 'inputs'"
             )
-        with archive.open(members[name]) as file:
-            headers[name] = _read_header(file, name, members[name].file_size)
+        headers[name] = _header_of(archive, name, members[name])
 
     axes = axes_of_arrays(inputs, {name: header.shape for name, header in headers.items()})
     counts = {name: count_rows(headers[name].shape, inputs[name], axes[name]) for name in inputs}
     _refuse_unpaired_rows(counts)
     total = max(counts.values(), default=1)
     row_bytes = sum(headers[name].size_bytes // total for name in inputs if counts[name] > 1)
-    kept = min(total, batch * (MOST_BYTES // (batch * max(row_bytes, 1)) + 1))
+    most_rows = batch * (MOST_BYTES // (batch * max(row_bytes, 1)) + 1)
+    kept = range(first_row, min(total, first_row + most_rows))
     arrays = {}
     for name, header in headers.items():
         axis = row_axis(header.shape, inputs[name], axes[name]) if counts[name] > 1 else None
         with archive.open(members[name]) as file:
             _read_header(file, name, members[name].file_size)
             arrays[name] = _read_array(file, name, header, axis, kept)
-    return rows_of([arrays], inputs, "")._replace(is_cut_short=kept < total)
+    return rows_of([arrays], inputs, "")._replace(is_cut_short=kept.stop < total)
 
 
 def _read_header(file: IO[bytes], name: str, stored_bytes: int) -> _Header:
@@ -106,12 +155,13 @@ def _refuse_unpaired_rows(counts: Mapping[str, int]) -> None:
         )
 
 
-def _read_array(file: IO[bytes], name: str, header: _Header, axis: int | None, rows: int) -> Any:
-    """The first `rows` along `axis`, or the whole array if there is no such axis."""
+def _read_array(file: IO[bytes], name: str, header: _Header, axis: int | None, rows: range) -> Any:
+    """Those `rows` along `axis`, or the whole array if there is no such axis."""
     needed_bytes = header.size_bytes
     if axis == 0 and not header.is_fortran:
         needed_bytes //= header.shape[0]
-        header = header._replace(shape=(rows, *header.shape[1:]))
+        file.seek(rows.start * needed_bytes, os.SEEK_CUR)
+        header = header._replace(shape=(len(rows), *header.shape[1:]))
     if needed_bytes > _MOST_AT_ONCE:
         raise NumabenchError(
             f"{needed_bytes / 2**30:,.1f} GiB of '{name}' would have to be read at once, and the "
@@ -119,4 +169,4 @@ def _read_array(file: IO[bytes], name: str, header: _Header, axis: int | None, r
         )
     values = np.frombuffer(file.read(header.size_bytes), header.dtype)
     array = values.reshape(header.shape, order="F" if header.is_fortran else "C")
-    return array if axis is None or array.shape[axis] == rows else array.take(range(rows), axis)
+    return array if axis is None or array.shape[axis] == len(rows) else array.take(rows, axis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -39,6 +40,10 @@ class Pool:
     """Valid inputs unlike the first batch, which show how far the output depends on its input."""
     note: str | None = None
     batch_axes: Axes = field(default_factory=dict)
+    rows: int = 0
+    """How many of the user's own rows the batches hold, not counting repeats."""
+    has_more: bool = False
+    """Whether the user's file has further rows."""
 
     def __len__(self) -> int:
         return len(self.first_alike)
@@ -56,6 +61,15 @@ class Pool:
             rows = 0 if axis is None else value.shape[axis] // requests
             alone[name] = rows_between(value, axis, request * rows, (request + 1) * rows)
         return alone
+
+    def row_digests(self, index: int, rows: int) -> list[str]:
+        """A digest of each row in a batch of arrays. Padding does not change it."""
+        digests = []
+        for number in range(rows):
+            row = sorted((self.request_in(index, number, rows) or {}).items())
+            content = b"|".join(array.tobytes().rstrip(b"\0") for _, array in row)
+            digests.append(hashlib.blake2b(content, digest_size=8).hexdigest())
+        return digests
 
     @property
     def one_of_each_shape(self) -> list[int]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from numabench.errors import NumabenchError
 from numabench.workloads.inputs.batch_axis import Axes
+from numabench.workloads.inputs.casting import as_input_type
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.jsonl import read_jsonl
 from numabench.workloads.inputs.meanings import is_named_mask, words_of
@@ -24,11 +25,25 @@ _MOST_BATCHES = 32_768
 _MOSTLY = 0.5
 
 
-def read_arrays(path: Path, inputs: Mapping[str, InputSpec], batch: int) -> Rows | None:
+def read_arrays(
+    path: Path, inputs: Mapping[str, InputSpec], batch: int, first_row: int = 0
+) -> Rows | None:
     """The rows of an `.npz` or `.jsonl` file, or `None` for records that only TensorFlow reads."""
     if path.suffix.lower() == ".npz":
-        return read_npz(path, inputs, batch)
+        return read_npz(path, inputs, batch, first_row)
     return read_jsonl(path, inputs) if path.suffix.lower() == ".jsonl" else None
+
+
+def read_rows(path: Path, inputs: Mapping[str, InputSpec], batch: int, first_row: int = 0) -> Rows:
+    """The rows of a file of real inputs, in the types that the model takes."""
+    rows = read_arrays(path, inputs, batch, first_row)
+    if rows is None:
+        raise NumabenchError("only TensorFlow reads records; save the inputs as .jsonl or .npz")
+    for name, spec in inputs.items():
+        arrays = as_input_type(name, [part[name] for part in rows.parts], spec)
+        for part, array in zip(rows.parts, arrays):
+            part[name] = array
+    return rows
 
 
 def real_pool(rows: Rows, inputs: Mapping[str, InputSpec], batch: int, requests: int = 1) -> Pool:
@@ -66,7 +81,7 @@ def real_pool(rows: Rows, inputs: Mapping[str, InputSpec], batch: int, requests:
     others = (one for one, first in zip(batches, first_alike) if first == 0)
     contrast = next((one for one in others if _differ(one, batches[0])), None)
     values = {name: [one[name] for one in batches] for name in inputs}
-    return Pool(values, first_alike, contrast, note, rows.axes)
+    return Pool(values, first_alike, contrast, note, rows.axes, rows_used, has_more=not is_all)
 
 
 def _refuse_changing_ranks(rows: Rows) -> None:

@@ -20,7 +20,10 @@ from numabench.workloads.catalog import Source
 from numabench.workloads.exporting import MODEL_FOLDER, Exported, input_in
 from numabench.workloads.files.parts import parts_of
 from numabench.workloads.inputs.pool import Batch, Pool
+from numabench.workloads.inputs.real import read_rows, real_pool
+from numabench.workloads.runtimes.int8 import INT8, Kernel
 from numabench.workloads.runtimes.registry import OWN_RUNTIME, RUNTIMES
+from numabench.workloads.runtimes.runtime import INTERFACE_FILE
 from numabench.workloads.spec import Fields, OpTimes, Spec, UnsupportedError, Workload
 from numabench.workloads.work import Work, load_work, only_batch
 
@@ -30,29 +33,36 @@ FACTS_FILE = "facts.json"
 """For a model in a runtime's own format, it holds what `own_files.read_facts` returns."""
 NAMES_FILE = "names.json"
 """It holds the runtime's name for each input, and the names of the outputs in their order."""
+SIGNATURE_FILE = "signature.pickle"
+"""It holds an `InputSpec` for each input, so that other rows can be read for the model."""
+CALIBRATION_FILE = "calibration.json"
+"""Beside a model that was quantised here, it lists the digests of the rows that calibrated it."""
 _LONGEST_CAUSE = 400
 _MOST_INPUTS_SHOWN = 4
 
 
-def load(spec: Spec) -> Workload:
+def load(spec: Spec) -> RuntimeModel:
     pools = pickle.loads(Path(spec.converted or "", POOLS_FILE).read_bytes())
     return RuntimeModel(spec, pools)
 
 
 class RuntimeModel(Workload):
+    pool: Pool
+
     def __init__(self, spec: Spec, pools: dict[int, Pool]) -> None:
         self._spec, self._pools, self._runtime = spec, pools, RUNTIMES[spec.runtime]
+        self._folder = Path(spec.converted or "")
         recipe: dict[str, Any] = {}
         exec(spec.step_code, recipe)
         threads = _count_threads()
         try:
-            model, self._run = recipe["load_model"](str(self._path))
+            model, self._run = recipe["load_model"](str(self.path))
             self._controls = self._runtime.read_back(model, _count_threads() - threads)
             self._names = self._runtime.input_names(model)
             super().__init__(self._step_through(pools[spec.batch]))
         except Exception as error:  # Each runtime has error types of its own.
             cause = quoted(error, _LONGEST_CAUSE)
-            is_own_file = OWN_RUNTIME.get(Source(spec.source)) == spec.runtime
+            is_own_file = self._is_users_file and OWN_RUNTIME[Source(spec.source)] == spec.runtime
             fault = NumabenchError if is_own_file else UnsupportedError
             if is_own_file and hasattr(self, "_run"):
                 cause = f"{cause.rstrip('.')}; {_advice_on_inputs(pools[spec.batch])}"
@@ -60,8 +70,9 @@ class RuntimeModel(Workload):
         self._model = model
         self.add_note(pools[spec.batch].note)
         self.pool = pools[spec.batch]
-        facts_file = Path(spec.converted or "", FACTS_FILE)
-        facts = json.loads(facts_file.read_text()) if facts_file.exists() else {}
+        self.calibration_rows = set(self._read(CALIBRATION_FILE))
+        self._ports = self._read(NAMES_FILE)
+        facts = self._read(FACTS_FILE)
         self._outputs = _positions(facts.get("outputs", []), self._runtime.output_names(model))
         self.about_answer = About(
             named=bool(self._outputs),
@@ -69,17 +80,35 @@ class RuntimeModel(Workload):
             random=facts.get("random", False),
         )
 
-    @property
-    def _path(self) -> Path:
-        if Source(self._spec.source) in OWN_RUNTIME:
-            return Path(self._spec.model).expanduser()
-        return Path(self._spec.converted or "", self._runtime.file_name)
+    def _read(self, name: str) -> Any:
+        file = self._folder / name
+        return json.loads(file.read_bytes()) if file.exists() else {}
 
-    def _feed(self, batch: Batch) -> Batch:
+    @property
+    def _is_users_file(self) -> bool:
+        """Whether it runs a file as the user gave it, not one that was converted or quantised."""
+        return not (self._folder / self._runtime.file_name).exists()
+
+    @property
+    def path(self) -> Path:
+        if self._is_users_file:
+            return Path(self._spec.model).expanduser()
+        return self._folder / self._runtime.file_name
+
+    @property
+    def files(self) -> list[Path]:
+        """The model's file, and those that hold its weights."""
+        if self._is_users_file:
+            return list(parts_of(self.path))
+        return sorted(
+            set(self._folder.glob(f"{self.path.stem}.*")) - {self._folder / INTERFACE_FILE}
+        )
+
+    def feed(self, batch: Batch) -> Batch:
         return {name: array for name, array in batch.items() if name in self._names}
 
     def _step_through(self, pool: Pool) -> Callable[[], Any]:
-        run, batches = self._run, [self._feed(pool.batch(index)) for index in range(len(pool))]
+        run, batches = self._run, [self.feed(pool.batch(index)) for index in range(len(pool))]
         for index in pool.one_of_each_shape[::-1]:  # A runtime prepares for each shape it meets.
             run(batches[index])
         next_batch = cycle(batches).__next__
@@ -93,54 +122,72 @@ class RuntimeModel(Workload):
             return resized
         return RuntimeModel(spec, self._pools)
 
+    def on_other_rows(self, spec: Spec) -> RuntimeModel:
+        inputs = pickle.loads((self._folder / SIGNATURE_FILE).read_bytes())
+        rows = read_rows(Path(spec.inputs).expanduser(), inputs, spec.batch, spec.first_row)
+        other = copy.copy(self)
+        other.pool = real_pool(rows, inputs, spec.batch).renamed(self._ports["inputs"])
+        return other
+
+    def kernels(self) -> list[Kernel]:
+        return self._runtime.kernels(self._model, self.path, self.feed(self.pool.batch(0)))
+
     def export(self, folder: Path, *, merges: bool) -> Exported:
-        path, target = self._path, folder / MODEL_FOLDER
-        is_own_file = Source(self._spec.source) in OWN_RUNTIME
-        for part in parts_of(path) if is_own_file else path.parent.glob(f"{path.stem}.*"):
+        path, target = self.path, folder / MODEL_FOLDER
+        for part in [*self.files, *self._folder.glob(INTERFACE_FILE)]:
             copy_path = target / part.relative_to(path.parent)
             copy_path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(part, copy_path)
-        names = json.loads(Path(self._spec.converted or "", NAMES_FILE).read_bytes())
-        fed_as = names["inputs"]
+        fed_as = self._ports["inputs"]
         pool = self._pools[self._spec.batch].renamed({fed: name for name, fed in fed_as.items()})
         inputs = [
             input_in(pool, name, fed if fed in self._names else None, merges=merges)
             for name, fed in fed_as.items()
         ]
-        shapes = names.get("shapes", {})  # A file of its own may take more sizes than were tried.
+        shapes = self._ports.get("shapes", {})  # A user's file may take more sizes than were tried.
         inputs = [replace(one, shape=shapes.get(one.name, one.shape)) for one in inputs]
-        outputs = self._outputs or {name: n for n, name in enumerate(names["outputs"])}
-        return Exported(target / path.name, inputs, outputs, pool, self._runtime.module)
+        return Exported(target / path.name, inputs, self._output_places, pool, self._runtime.module)
+
+    @property
+    def _output_places(self) -> dict[str, int]:
+        return self._outputs or {name: n for n, name in enumerate(self._ports["outputs"])}
 
     def runtime_effect(self) -> Fields:
         version = sys.modules[self._runtime.module].__version__
-        return {"name": self._spec.runtime, "version": version, **self._controls._asdict()}
+        controls = self._controls
+        if self._spec.precision == INT8:  # No switch shows that; its kernels were counted instead.
+            controls = controls._replace(precision=INT8)
+        return {"name": self._spec.runtime, "version": version, **controls._asdict()}
 
     def profile(self, steps: int) -> OpTimes:
         pool = self._pools[self._spec.batch]
         timed = [index % len(pool) for index in range(steps)]
         # A runtime prepares for each shape that it meets, so each is run once beforehand.
         indices = [*dict.fromkeys(pool.first_alike[index] for index in timed), *timed]
-        batches = [self._feed(pool.batch(index)) for index in indices]
+        batches = [self.feed(pool.batch(index)) for index in indices]
         total_ms: dict[tuple[str, str], float] = defaultdict(float)
-        for run in self._runtime.time_ops(self._model, self._path, batches)[-steps:]:
+        for run in self._runtime.time_ops(self._model, self.path, batches)[-steps:]:
             for name, op, ms in run:
                 total_ms[name, op] += ms
         return [(*op, max(0, ms / steps)) for op, ms in total_ms.items()]
 
     def count_work(self) -> Work:
         if Source(self._spec.source) is not Source.ONNX:
-            return load_work(Path(self._spec.converted or ""))
+            return load_work(self._folder)
         from numabench.workloads.runtimes import onnx_counting
 
-        batch = self._feed(only_batch(self._pools[self._spec.batch]))
-        return onnx_counting.count_work(self._path, batch, self.about_answer.precision)
+        batch = self.feed(only_batch(self._pools[self._spec.batch]))
+        return onnx_counting.count_work(self.path, batch, self.about_answer.precision)
 
     def compute(self, batch: Batch) -> list[Any]:
-        arrays = self._run(self._feed(batch))
+        arrays = self._run(self.feed(batch))
         if not self._outputs:
             return [arrays]
         return [{name: arrays[position] for name, position in self._outputs.items()}]
+
+    def named_outputs(self, batch: Batch) -> dict[str, Any]:
+        arrays = self._run(self.feed(batch))
+        return {name: arrays[place] for name, place in self._output_places.items()}
 
 
 def _advice_on_inputs(pool: Pool) -> str:

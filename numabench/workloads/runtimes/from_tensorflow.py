@@ -14,7 +14,9 @@ import tensorflow as tf
 
 from numabench.errors import NumabenchError
 from numabench.workloads.cache import filling, folder_for
-from numabench.workloads.runtimes.backend import NAMES_FILE, POOLS_FILE
+from numabench.workloads.inputs.batch_axis import BATCH
+from numabench.workloads.inputs.input_spec import InputSpec
+from numabench.workloads.runtimes.backend import NAMES_FILE, POOLS_FILE, SIGNATURE_FILE
 from numabench.workloads.runtimes.runtime import INTERFACE_FILE, Runtime
 from numabench.workloads.spec import LogProgress, Spec, Workload
 from numabench.workloads.tensorflow import internals
@@ -57,10 +59,22 @@ def convert(
         with filling(folder) as ready:
             runtime.convert(frozen, list(names.values()), ready / runtime.file_name)
             (ready / POOLS_FILE).write_bytes(inputs)
+            axes = workload.pool.batch_axes
+            signature = {name: _input_spec(types[name], axes[name]) for name in names}
+            (ready / SIGNATURE_FILE).write_bytes(pickle.dumps(signature))
             outputs = output_names(workload.function.structured_outputs)
             (ready / NAMES_FILE).write_text(json.dumps({"inputs": names, "outputs": outputs}))
             (ready / INTERFACE_FILE).write_text(interface, encoding="utf-8")
     return folder
+
+
+def _input_spec(tensor: Any, batch_axis: int | None) -> InputSpec:
+    """The input as a model's file would list it, with an open batch on the axis that has one."""
+    if tensor.shape.rank is None:
+        return InputSpec(None, tensor.dtype.name)
+    axes = tuple(BATCH if axis == batch_axis else None for axis in range(tensor.shape.rank))
+    shape = tuple(None if name else size for name, size in zip(axes, tensor.shape.as_list()))
+    return InputSpec(shape, tensor.dtype.name, axis_names=axes)
 
 
 def _interface(function: Any, types: dict[str, Any], names: dict[str, str]) -> str:

@@ -9,9 +9,12 @@ from typing import Any
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source
 from numabench.workloads.files.signatures import DEFAULT_SIGNATURE
+from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.runtimes.int8 import Int8Recipe, Kernel
 from numabench.workloads.runtimes.runtime import Controls, Runtime
 
 _MISSING_OP = re.compile(r"'tf\.(\w+)' op is neither a custom op nor a flex op")
+_KERNEL = re.compile("CONV|FULLY_CONNECTED|BATCH_MATMUL|LSTM")
 _CODE = """\
 from ai_edge_litert.interpreter import Interpreter
 
@@ -45,6 +48,7 @@ _CHOOSE_SIGNATURE = """\
 class LiteRt(Runtime):
     title, extra, module, converter = "LiteRT", "litert", "ai_edge_litert", "tensorflow"
     file_name, reads = "model.tflite", (Source.TFLITE,)
+    quantiser, int8_recipes = "ai_edge_quantizer", ("dynamic", "static")
 
     def code(self, controls: Controls) -> str:
         return _CODE.format(intra_op=controls.intra_op, choose_signature="")
@@ -63,6 +67,30 @@ class LiteRt(Runtime):
                 raise NumabenchError(f"it has no op for {', '.join(missing)}") from error
             raise
 
+    def quantise(self, source: Path, target: Path, recipe: Int8Recipe, rows: list[Batch]) -> None:
+        from ai_edge_quantizer import Quantizer, qtyping
+        from ai_edge_quantizer import recipe as recipes
+
+        rules = recipes.static_wi8_ai8() if recipe.is_static else recipes.dynamic_wi8_afp32()
+        quantiser = Quantizer(_with_signature_of_tensors(source), rules)
+        for end in (qtyping.TFLOperationName.INPUT, qtyping.TFLOperationName.OUTPUT):
+            quantiser.update_quantization_recipe(".*", end, algorithm_key="no_quantize")
+        ranges = quantiser.calibrate({DEFAULT_SIGNATURE: rows}) if recipe.is_static else None
+        target.write_bytes(quantiser.quantize(ranges).quantized_model)
+
+    def kernels(self, model: Any, path: Path, batch: Batch) -> list[Kernel]:
+        """The interpreter runs each op in the type that its weights have in the file."""
+        from ai_edge_litert import schema_py_generated as schema
+        from ai_edge_litert.tools import flatbuffer_utils
+
+        file = flatbuffer_utils.read_model(path)
+        return [
+            Kernel("CONV" in name, graph.tensors[op.inputs[1]].type == schema.TensorType.INT8)
+            for graph in file.subgraphs
+            for op in graph.operators
+            if _KERNEL.search(name := flatbuffer_utils.opcode_to_name(file, op.opcodeIndex))
+        ]
+
     def input_names(self, model: Any) -> list[str]:
         return _names_in(model.get_input_details())
 
@@ -80,3 +108,20 @@ class LiteRt(Runtime):
 def _names_in(details: Any) -> list[str]:
     """A signature's runner has its tensors by name, and an interpreter has them in a list."""
     return list(details) if isinstance(details, dict) else [one["name"] for one in details]
+
+
+def _with_signature_of_tensors(path: Path) -> bytearray:
+    """The file with a signature that names its own tensors. The quantiser calibrates through it."""
+    from ai_edge_litert import schema_py_generated as schema
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    file = flatbuffer_utils.read_model(path)
+    if len(file.signatureDefs or ()) > 1:
+        raise NumabenchError("it has several signatures; convert it again with only one")
+    graph = file.subgraphs[0]
+    inputs, outputs = (
+        [schema.TensorMapT(graph.tensors[index].name, int(index)) for index in indices]
+        for indices in (graph.inputs, graph.outputs)
+    )
+    file.signatureDefs = [schema.SignatureDefT(inputs, outputs, DEFAULT_SIGNATURE)]
+    return bytearray(flatbuffer_utils.convert_object_to_bytearray(file))

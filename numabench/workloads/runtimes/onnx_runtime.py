@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import logging
 import os
+import re
 import tempfile
+from functools import partial
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source
 from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.runtimes.int8 import INT8_RECIPES, Int8Recipe, Kernel
 from numabench.workloads.runtimes.runtime import Controls, Runtime
 from numabench.workloads.spec import OpTimes
 from numabench.workloads.tensorflow.internals import SCRATCH
@@ -20,6 +24,10 @@ from numabench.workloads.tensorflow.internals import SCRATCH
 _OPSET = 17
 _CALLS = ("Loop", "Scan", "If")
 """These only run the ops inside them, which have events of their own."""
+_KERNEL = re.compile("Conv|MatMul|Gemm|Attention|LSTM|GRU")
+_INT8_KERNEL = re.compile("^Q|Integer|DynamicQuantize")
+_DYNAMIC_OPS = ["MatMul", "Attention", "LSTM"]
+"""A dynamic convolution is slower than a float one, and an embedding table gains no speed."""
 _CODE = """\
 import os
 os.environ['ORT_DISABLE_TELEMETRY'] = '1'
@@ -38,6 +46,8 @@ class OnnxRuntime(Runtime):
     title, extra, module, converter = "ONNX Runtime", "onnx", "onnxruntime", "tf2onnx"
     file_name, reads = "model.onnx", (Source.ONNX,)
     has_inter_op = has_profiler = True
+    quantiser = "onnxruntime"
+    int8_recipes = tuple(name for name, one in INT8_RECIPES.items() if not one.for_transformers)
 
     def code(self, controls: Controls) -> str:
         mode = "ORT_PARALLEL" if controls.inter_op > 1 else "ORT_SEQUENTIAL"
@@ -62,6 +72,32 @@ class OnnxRuntime(Runtime):
         for record in log.buffer:
             if record.levelno >= logging.ERROR:
                 raise NumabenchError(record.getMessage())
+
+    def quantise(self, source: Path, target: Path, recipe: Int8Recipe, rows: list[Batch]) -> None:
+        """Activations are unsigned and weights signed, which is what x86 multiplies fastest."""
+        onnxruntime, folded = import_onnx_runtime(), target.parent.with_name("folded.onnx")
+        from onnxruntime import quantization
+
+        options = onnxruntime.SessionOptions()  # This folds batch normalisation into the weights.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(folded)
+        onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
+        weights = {"per_channel": recipe.per_channel, "reduce_range": recipe.reduced_range}
+        if recipe.is_static:
+            reader = SimpleNamespace(get_next=partial(next, iter(rows), None))
+            unsigned = quantization.QuantType.QUInt8
+            quantization.quantize_static(
+                folded, target, reader, activation_type=unsigned, **weights
+            )
+        else:
+            quantization.quantize_dynamic(folded, target, _DYNAMIC_OPS, **weights)
+
+    def kernels(self, model: Any, path: Path, batch: Batch) -> list[Kernel]:
+        ops = {name: op for name, op, _ in self.time_ops(model, path, [batch])[0]}
+        return [
+            Kernel("Conv" in op, bool(_INT8_KERNEL.search(op)))
+            for op in filter(_KERNEL.search, ops.values())
+        ]
 
     def input_names(self, model: Any) -> list[str]:
         return [one.name for one in model.get_inputs()]

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 from numabench.workloads.catalog import Source
 from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.runtimes.int8 import INT8, Int8Recipe, Kernel
 from numabench.workloads.runtimes.runtime import Controls, Runtime
 from numabench.workloads.spec import OpTimes
 
 _TYPES = {"float32": "f32", "bfloat16": "bf16", "float16": "f16"}
+_KERNELS = ("Convolution", "Deconvolution", "FullyConnected", "MatMul", "RNNSeq", "RNNCell")
 _PROPERTIES = (
     "INFERENCE_NUM_THREADS",
     "NUM_STREAMS",
@@ -46,19 +49,18 @@ def load_model(path):
 class OpenVino(Runtime):
     title, extra, module, converter = "OpenVINO", "openvino", "openvino", "openvino"
     file_name, reads = "model.xml", (Source.ONNX, Source.TFLITE)
-    precisions = ("float32", "bfloat16")
+    precisions = ("float32", "bfloat16", INT8)
+    quantiser, int8_recipes = "nncf", ("static", "static-reduced-range", "transformer")
     has_profiler = True
 
     def code(self, controls: Controls) -> str:
         """Further streams would stay idle, since a step is one request."""
-        precision = _TYPES[controls.precision or "float32"]
+        precision = _TYPES.get(controls.precision or "", "f32")  # As for all that is not in int8.
         load = _LOAD.format(threads=controls.intra_op, precision=precision)
         return f"import os\nimport pathlib\n{_IMPORT}\n\n{load}"
 
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:
-        imported: dict[str, Any] = {}
-        exec(_IMPORT, imported)
-        openvino, graph_file = imported["openvino"], path.with_name("frozen.pb")
+        openvino, graph_file = _import_openvino(), path.with_name("frozen.pb")
         graph_file.write_bytes(frozen.graph.as_graph_def().SerializeToString())
         outputs = [tensor.name for tensor in frozen.outputs]
         model = openvino.convert_model(graph_file, output=outputs)
@@ -70,6 +72,30 @@ class OpenVino(Runtime):
             port.tensor.set_names({name_of[one] for one in port.names & name_of.keys()})
         openvino.save_model(model, path, compress_to_fp16=False)  # It would round the weights.
         graph_file.unlink()
+
+    def quantise(self, source: Path, target: Path, recipe: Int8Recipe, rows: list[Batch]) -> None:
+        openvino = _import_openvino()
+        os.environ["NNCF_CI"] = "1"  # NNCF then sends no telemetry.
+        import nncf
+
+        overflow_fix = nncf.OverflowFix.ENABLE if recipe.reduced_range else None
+        model = nncf.quantize(
+            openvino.Core().read_model(source),
+            nncf.Dataset(rows),
+            subset_size=len(rows),
+            model_type=nncf.ModelType.TRANSFORMER if recipe.for_transformers else None,
+            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=overflow_fix),
+        )
+        openvino.save_model(model, target, compress_to_fp16=False)
+
+    def kernels(self, model: Any, path: Path, batch: Batch) -> list[Kernel]:
+        nodes = [node.get_rt_info() for node in model.get_runtime_model().get_ops()]
+        ran = [(one["layerType"].astype(str), one["runtimePrecision"].astype(str)) for one in nodes]
+        return [
+            Kernel("convolution" in layer.lower(), precision in ("u8", "i8"))
+            for layer, precision in ran
+            if layer in _KERNELS
+        ]
 
     def input_names(self, model: Any) -> list[str]:
         return [name for port in model.inputs for name in port.names]
@@ -98,3 +124,9 @@ class OpenVino(Runtime):
             types = {node.node_name: node.node_type for node in nodes}
             runs.append([(n, types[n], ms - before_ms.get(n, 0)) for n, ms in totals_ms.items()])
         return runs
+
+
+def _import_openvino() -> Any:
+    imported: dict[str, Any] = {}
+    exec(_IMPORT, imported)
+    return imported["openvino"]

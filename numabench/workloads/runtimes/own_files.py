@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import json
 import pickle
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
 from numabench.workloads.cache import filling, folder_for
 from numabench.workloads.catalog import Source, source_of
-from numabench.workloads.inputs.casting import as_input_type
 from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.made_up import made_up_pool
 from numabench.workloads.inputs.pool import Pool
-from numabench.workloads.inputs.real import read_arrays, real_pool
-from numabench.workloads.inputs.rows import Rows
-from numabench.workloads.runtimes.backend import FACTS_FILE, NAMES_FILE, POOLS_FILE
+from numabench.workloads.inputs.real import read_rows, real_pool
+from numabench.workloads.runtimes.backend import FACTS_FILE, NAMES_FILE, POOLS_FILE, SIGNATURE_FILE
 from numabench.workloads.runtimes.registry import OWN_RUNTIME
 from numabench.workloads.spec import Spec, Workload
 
@@ -52,18 +49,6 @@ def read_facts(path: Path, signature: str | None = None) -> dict[str, Any]:
     return tflite_file.read_facts(path, signature)
 
 
-def read_rows(path: Path, inputs: Mapping[str, InputSpec], batch: int) -> Rows:
-    """The rows of a file of real inputs, in the types that the model takes."""
-    rows = read_arrays(path, inputs, batch)
-    if rows is None:
-        raise NumabenchError("only TensorFlow reads records; save the inputs as .jsonl or .npz")
-    for name, spec in inputs.items():
-        arrays = as_input_type(name, [part[name] for part in rows.parts], spec)
-        for part, array in zip(rows.parts, arrays):
-            part[name] = array
-    return rows
-
-
 def save_batches(specs: list[Spec], cache: Path) -> Path:
     """`specs` has one for each batch size, starting with that of a single request."""
     first = specs[0]
@@ -80,6 +65,7 @@ def save_batches(specs: list[Spec], cache: Path) -> Path:
     }
     files = {
         POOLS_FILE: content,
+        SIGNATURE_FILE: pickle.dumps(inputs),
         FACTS_FILE: json.dumps(facts).encode(),
         NAMES_FILE: json.dumps(
             {"inputs": names, "outputs": facts["outputs"], "shapes": shapes}

@@ -10,6 +10,7 @@ from numabench.workloads.catalog import Source
 from numabench.workloads.frameworks import FRAMEWORKS
 from numabench.workloads.frameworks import TENSORFLOW as TENSORFLOW
 from numabench.workloads.kinds import KINDS
+from numabench.workloads.runtimes.int8 import INT8
 from numabench.workloads.runtimes.lite_rt import LiteRt
 from numabench.workloads.runtimes.onnx_runtime import OnnxRuntime
 from numabench.workloads.runtimes.open_vino import OpenVino
@@ -57,7 +58,11 @@ def is_installed(module: str) -> bool:
 
 
 def install_advice(
-    name: str, source: Source, has_module: Callable[[str], bool] = is_installed
+    name: str,
+    source: Source,
+    has_module: Callable[[str], bool] = is_installed,
+    *,
+    quantises: bool = False,
 ) -> str | None:
     """What to install before this runtime can run this kind of model, if anything."""
     runtime = RUNTIMES[name]
@@ -66,6 +71,8 @@ def install_advice(
         extra_of[_READERS[source]] = RUNTIMES[own].extra
     else:
         extra_of[runtime.converter] = runtime.extra
+    if quantises:
+        extra_of.setdefault(runtime.quantiser, INT8)
     missing = [module for module in extra_of if not has_module(module)]
     if not missing:
         return None

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from numabench.workloads.catalog import Source
 from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.runtimes.int8 import INT8, Int8Recipe, Kernel
 from numabench.workloads.spec import OpTimes
 
 INTERFACE_FILE = "model.txt"
@@ -34,7 +35,10 @@ class Runtime(ABC):
     """The name of the file that a converted model is written to."""
     reads: tuple[Source, ...]
     """The files that it runs as they are."""
-    precisions: tuple[str, ...] = ("float32",)
+    precisions: tuple[str, ...] = ("float32", INT8)
+    quantiser: str
+    """The module that quantises a model for it."""
+    int8_recipes: tuple[str, ...]
     has_inter_op = False
     has_profiler = False
 
@@ -56,6 +60,14 @@ class Runtime(ABC):
 
         The step's list must have the outputs in the function's order.
         """
+
+    @abstractmethod
+    def quantise(self, source: Path, target: Path, recipe: Int8Recipe, rows: list[Batch]) -> None:
+        """Write the model in int8, with the same inputs and outputs. `rows` calibrate it."""
+
+    @abstractmethod
+    def kernels(self, model: Any, path: Path, batch: Batch) -> list[Kernel]:
+        """The matrix products and convolutions that a loaded model runs for this batch."""
 
     @abstractmethod
     def input_names(self, model: Any) -> list[str]:

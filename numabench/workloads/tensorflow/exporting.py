@@ -31,6 +31,10 @@ def output_names(outputs: Any) -> list[str]:
     return [f"output_{position}" for position in range(count)] if count > 1 else ["output"]
 
 
+def named(outputs: Any) -> dict[str, Any]:
+    return dict(zip(output_names(outputs), tf.nest.flatten(outputs)))
+
+
 def refuse_unless_dense(types: Mapping[str, Any]) -> None:
     if not all(isinstance(one, tf.TensorSpec) and one.dtype != tf.string for one in types.values()):
         raise NumabenchError("it takes strings, or ragged or sparse tensors")

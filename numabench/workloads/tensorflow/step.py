@@ -5,12 +5,17 @@ from __future__ import annotations
 from typing import Any
 
 from numabench.graph import Graph
+from numabench.workloads.inputs.pool import Batch
 from numabench.workloads.spec import Fields, OpTimes, Workload
+from numabench.workloads.tensorflow import exporting
 from numabench.workloads.tensorflow.graphs import capture
 from numabench.workloads.tensorflow.profiles import ops
 
 
 class TensorFlowStep(Workload):
+    def named_outputs(self, batch: Batch) -> dict[str, Any]:
+        return exporting.named(self.compute(batch)[0])
+
     def capture_graph(self, paths: list[str], xla: bool, weights: bool) -> Fields | None:
         kernels = capture.count_xla_kernels(self.step) if xla else None
         traced, ran = self._graphs()

@@ -54,7 +54,7 @@ def _pool_of_arrays(
     if isinstance(spec.inputs, str):
         if any(one.dtype == "string" for one in inputs.values()):
             read_uses(inputs, dict(types))
-        return dealt(_read_rows(Path(spec.inputs).expanduser(), inputs, signature, spec.batch))
+        return dealt(_read_rows(spec, inputs, signature))
     dense = all(one.layout == "dense" for one in inputs.values())
     warmup = saved.folder / WARMUP_FILE if saved and dense and not spec.inputs else None
     if (
@@ -69,8 +69,9 @@ def _pool_of_arrays(
     return made_up_pool(inputs, spec.inputs, spec.batch, spec.rank, requests)
 
 
-def _read_rows(path: Path, inputs: Inputs, signature: str, batch: int) -> Rows:
-    if rows := read_arrays(path, inputs, batch):
+def _read_rows(spec: Spec, inputs: Inputs, signature: str) -> Rows:
+    path = Path(spec.inputs).expanduser()
+    if rows := read_arrays(path, inputs, spec.batch, spec.first_row):
         for name, array in rows.parts[0].items():
             if inputs[name].features and array.dtype.kind == "S":
                 rows.parts[0][name] = records.with_final_zeros(array)

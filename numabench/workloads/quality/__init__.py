@@ -1,0 +1,1 @@
+"""Scoring a model on the rows of its real inputs, inside a trial that is not timed."""
