@@ -35,11 +35,11 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    shortcuts.renders_plots = bool(
-        item.config.option.no_shortcuts
-        or item.path.is_relative_to(REPOSITORY / "tests/report")
-        or item.get_closest_marker("renders_plots")
-    )
+    shortcuts.marks = {marker.name for marker in item.iter_markers()}
+    if item.path.is_relative_to(REPOSITORY / "tests/report"):
+        shortcuts.marks.add("renders_plots")
+    if item.config.option.no_shortcuts:
+        shortcuts.marks = {"renders_plots"}
 
 
 @pytest.fixture(scope="session", autouse=True)

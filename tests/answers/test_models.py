@@ -107,6 +107,7 @@ def test_a_quantised_model_has_the_tolerance_of_int8_in_another_runtime(bench):
 
 
 @pytest.mark.rig
+@pytest.mark.preloads_tensorflow
 def test_a_converted_model_keeps_the_order_of_a_dozen_outputs(bench):
     bench.write("heads.py", TWELVE_HEADS)
     vary = {"runtime": ["onnxruntime", "openvino", "litert"]}

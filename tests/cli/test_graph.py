@@ -29,6 +29,7 @@ MODELS = """
 """
 
 
+@pytest.mark.preloads_tensorflow
 def test_a_run_checks_answers_and_names_toggles_without_effect(bench, capsys):
     bench.write("models.py", MODELS)
     summary = bench.run(

@@ -29,6 +29,7 @@ def outcome(folder):
     return worst and worst.outcome
 
 
+@pytest.mark.renders_plots
 def test_a_change_of_level_is_named_by_commit_for_each_machine(tmp_path, capsys):
     name = "<b>[red]$x$"
     for day in range(12):

@@ -70,6 +70,7 @@ def test_the_end_of_a_long_line_starts_with_a_word(tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
+@pytest.mark.renders_plots
 def test_history_draws_a_variant_whose_figures_were_never_trusted(tmp_path, capsys):
     astray = {"astray": {"series": {"placement": Placement(frozenset({0}), 1, None, {})}}}
     for day in range(2):

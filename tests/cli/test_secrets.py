@@ -21,6 +21,7 @@ from numabench.store.job_files import Manifest, read_note
 from tests.support.bench import BRIEF, Bench, by_name, require
 from tests.support.stored import command
 
+pytestmark = pytest.mark.renders_plots  # A secret could show in a plot too.
 MARK = "Zq7madeUp"
 KINDS = ("env", "arg", "url", "set", "own", "first", "second", "word", "old")
 S = {kind: f"{kind}-{MARK}-41xW" for kind in KINDS} | {"word": f"w '\"$ {MARK}-41xW"}

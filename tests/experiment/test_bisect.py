@@ -96,6 +96,7 @@ def test_each_commit_has_its_own_scenario_and_those_before_it_have_its_first(ben
     assert json.loads(bisect(bench, commits, "--json").stdout)["commit"] == commits[3]
 
 
+@pytest.mark.preloads_tensorflow
 def test_each_commit_runs_its_own_converted_model(bench, capsys, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(bench.folder / "out-cache"))
     model = (
@@ -145,6 +146,7 @@ def test_ends_that_make_no_sense_are_refused(bench):
     assert (done.returncode, "is not an ancestor" in done.stderr) == (2, True)
 
 
+@pytest.mark.preloads_tensorflow
 def test_it_ends_with_the_op_that_got_slower(bench):
     step = (
         "import time, tensorflow as tf\n"

@@ -41,6 +41,7 @@ def test_latency_at_a_fixed_rate_follows_theory_and_decides(bench):
     assert (summary["goal"]["optimize"], summary["winner"]) == ("p99", "quick")
 
 
+@pytest.mark.renders_plots
 def test_capacities_follow_theory_and_the_run_is_read_back_whole(bench, capsys):
     require_two_cpus()
     variants = {

@@ -46,6 +46,7 @@ def test_every_printed_json_field_remains(release, capsys):
 
 
 @pytest.mark.parametrize("folder", ["run", "interrupted", "check", "search"])
+@pytest.mark.renders_plots
 def test_a_stored_run_opens_whole(release, capsys, folder):
     then = summary_of(folder)
     Path(folder, "summary.json").unlink()

@@ -123,6 +123,7 @@ def in_each_runtime(tmp_path_factory):
     return bench, done.stdout
 
 
+@pytest.mark.renders_plots
 def test_every_runtime_gets_the_models_count_and_one_probe_serves_all(in_each_runtime):
     bench, printed = in_each_runtime
     for variant in by_name(bench.summary()).values():

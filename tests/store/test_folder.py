@@ -67,6 +67,7 @@ def test_a_damaged_or_newer_run_is_named(bench):
         numabench.load(".")
 
 
+@pytest.mark.renders_plots
 def test_secrets_in_the_environment_are_not_stored(bench, monkeypatch):
     monkeypatch.setenv("TF_VAR_password", "hunter2")
     monkeypatch.setenv("OMP_NUM_THREADS", "3")

@@ -2,6 +2,8 @@
 
 - A command runs in a fork of a process that has imported numabench.
 - A parent that would import TensorFlow for its trials is a fork of a process that has done so.
+- The first trial of a user's function or script imports TensorFlow itself, as it does for a user.
+  If the test is marked `preloads_tensorflow`, that trial is forked as the later ones are.
 - A plot is built, but neither laid out nor rendered, unless the test is marked `renders_plots`.
 
 A process really starts whenever that could matter: under a prefix such as numactl, in another
@@ -33,8 +35,8 @@ _PARENT_VARIABLES = {
 }
 """What the runner adds to the environment of a parent."""
 _NOT_RENDERED = b"This plot was not rendered; mark the test with pytest.mark.renders_plots"
-renders_plots = True
-"""Whether the test that is running needs real pictures, which take a second for each run."""
+marks = {"renders_plots"}
+"""The markers of the test that is running."""
 _servers = {}
 """Each server by its name, with the variables that it read at its start."""
 
@@ -68,7 +70,7 @@ def run_forked(arguments, *, cwd, env):
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         command = server.fork(
             f"{__name__}:_command",
-            [json.dumps([descriptor, started_with, renders_plots]), *arguments],
+            [json.dumps([descriptor, started_with, list(marks)]), *arguments],
             cwd=cwd,
             env=env,
             stdout=out,
@@ -82,8 +84,8 @@ def run_forked(arguments, *, cwd, env):
 
 def _command():
     """Become `python -m numabench`. The first argument passes on this module's state."""
-    global renders_plots
-    descriptor, started_with, renders_plots = json.loads(sys.argv[0])
+    global marks
+    descriptor, started_with, marks = json.loads(sys.argv[0])
     os.set_inheritable(descriptor, False)
     _servers["tensorflow"] = WarmPython(descriptor), started_with
     sys.argv[0], sys.path[0] = "numabench", str(Path.cwd())  # As `python -m` has them.
@@ -99,11 +101,26 @@ def shortcuts():
     with ExitStack() as patches:
         forking = SimpleNamespace(**vars(subprocess) | {"Popen": _start_parent})
         patches.enter_context(patch.object(parents, "subprocess", forking))
-        if not renders_plots:
+        if "preloads_tensorflow" in marks:
+            patches.enter_context(_forkable_from_the_start())
+        if "renders_plots" not in marks:
             layout = "matplotlib.layout_engine.ConstrainedLayoutEngine.execute"
             patches.enter_context(patch(layout, lambda *_: None))
             patches.enter_context(patch("matplotlib.figure.Figure.savefig", _save_no_picture))
         yield
+
+
+def _forkable_from_the_start():
+    """Have the runner take it as known that the user's code may be forked after the import."""
+    from numabench.runner.launcher import Launcher, _code_of
+
+    preloads = Launcher._preloads
+
+    def having_learnt(launcher, variant):
+        launcher._forkable.add(_code_of(variant, with_args=True))
+        return preloads(launcher, variant)
+
+    return patch.object(Launcher, "_preloads", having_learnt)
 
 
 def _save_no_picture(figure, file, **_):
@@ -111,10 +128,7 @@ def _save_no_picture(figure, file, **_):
 
 
 def _start_parent(command, *, stdin, **options):
-    """Stand in for `Popen`, and fork a parent whose first act would be to import TensorFlow.
-
-    The first trial of a user's function or script imports it by itself, as it does for a user.
-    """
+    """Stand in for `Popen`, and fork a parent whose first act would be to import TensorFlow."""
     server = _server_for("tensorflow", _PARENT_VARIABLES | options["env"])
     if server and command[0] == sys.executable and command[-1] == "tensorflow":
         return server.fork("tests.support.preloading:become_parent", command[1:], **options)

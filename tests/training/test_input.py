@@ -116,6 +116,7 @@ def test_the_shipped_fit_script_names_its_slow_map_and_takes_every_option(bench)
     assert cured["no_effect"] == []
 
 
+@pytest.mark.preloads_tensorflow
 def test_an_option_that_reaches_no_dataset_is_flagged(bench):
     bench.write("own.py", "import tensorflow as tf\nbuild = lambda: lambda: tf.ones(2) + 1")
     summary = bench.run(

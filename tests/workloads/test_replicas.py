@@ -8,6 +8,7 @@ from tests.support.driver import MockHost
 ONCE = BRIEF | {"rounds": 1}
 
 
+@pytest.mark.preloads_tensorflow
 def test_replicas_train_and_infer_as_one_device_does(bench):
     bench.write(
         "net.py",
