@@ -17,6 +17,8 @@ from tests.support import shortcuts  # noqa: E402
 from tests.support.bench import REPOSITORY, Bench  # noqa: E402
 from tests.support.project import Project  # noqa: E402
 
+GUEST_TESTS = REPOSITORY / "tests/rigs/test_numa_guest.py"
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -30,7 +32,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The slowest tests start first, so that the parallel workers end together."""
-    items.sort(key=lambda item: item.get_closest_marker("rig") is None)
+    items.sort(key=lambda item: (item.path != GUEST_TESTS, not item.get_closest_marker("rig")))
 
 
 @pytest.hookimpl(tryfirst=True)

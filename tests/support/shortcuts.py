@@ -53,7 +53,8 @@ def warm_servers():
 
 
 def _read_at_start(env):
-    return {name: value for name, value in env.items() if _READ_AT_START.match(name)}
+    names = set(filter(_READ_AT_START.match, env)) - {"TF_CPP_MIN_LOG_LEVEL"}  # No result changes.
+    return {name: env[name] for name in names}
 
 
 def _server_for(name, env):
