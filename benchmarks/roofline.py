@@ -6,13 +6,15 @@ python -m benchmarks.roofline cost RUN
 """
 
 import sys
+import tempfile
 from pathlib import Path
 
+import numabench
 from benchmarks.harness import run
 from numabench.store.reading import read_run
 
 HAND_COUNTS = Path(__file__).with_name("hand_counts.py")
-BRIEF = {"rounds": 1, "min_time": 0.2}
+BRIEF = {"rounds": 1, "min_time": 0.2, "confirm": False}
 
 
 def counts(tiny):
@@ -22,20 +24,19 @@ def counts(tiny):
     width, batch = (16, 2) if tiny else (256, 8)
     base = {"model": f"{HAND_COUNTS}:build", "batch": batch}
     first, *others = MODELS
-    summary = run(
-        {
-            "base": base | {"args": {"kind": first, "width": width}},
-            "variants": {kind: {"args.kind": kind} for kind in others},
-            "measure": BRIEF,
-        }
-    )
-    for variant in summary["variants"]:
-        kind, roofline = variant["settings"]["args"]["kind"], variant["roofline"]
-        if variant["status"] != "ok":
-            continue
-        by_hand = 2 * batch * MODELS[kind](width)[1] / 1e9
-        found = roofline and f"{roofline['gflop_per_step'] / by_hand:.3f} of {by_hand:.3g} GFLOP"
-        print(f"{kind}: {found or variant['no_roofline']}")
+    scenario = {
+        "base": base | {"args": {"kind": first, "width": width}},
+        "variants": {kind: {"args.kind": kind} for kind in others},
+        "measure": BRIEF,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        stored = read_run(numabench.run(scenario, output=Path(folder, "out")).folder)
+    trials = (trial for group in stored.groups for trial in group.trials)
+    counted = {stored.variants[one.variant].settings.args["kind"]: one.work for one in trials}
+    for kind, make in MODELS.items():
+        by_hand, work = 2 * batch * make(width)[1], counted[kind]
+        found = work if isinstance(work, str) else f"{work.flop / by_hand:.3f}"
+        print(f"{kind}: {found} of {by_hand / 1e9:.3g} GFLOP")
 
 
 def bounds(tiny):
@@ -43,7 +44,7 @@ def bounds(tiny):
     width = 256 if tiny else 4096
     mlp = {"model": "mlp", "args": {"features": width, "width": width, "depth": 3}}
     for base in (mlp, {"model": "convnet" if tiny else "resnet50"}):
-        vary = {"cores": [1]} | ({} if tiny else {"runtime": ["openvino"]})
+        vary = {"cores": [1]} | ({} if tiny else {"runtime": ["onnxruntime", "openvino"]})
         measure = BRIEF if tiny else {"rounds": 2, "min_time": 1}
         summary = run({"base": base | {"batch": 1}, "vary": vary, "measure": measure})
         for variant in summary["variants"]:

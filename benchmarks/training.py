@@ -2,6 +2,7 @@
 
 python -m benchmarks.training ranks
 python -m benchmarks.training input
+python -m benchmarks.training ceiling waits|competes [--tiny]
 """
 
 import os
@@ -21,6 +22,7 @@ from tests.support.workloads import planned
 
 BY_HAND = Path(__file__).with_name("ranks_by_hand.py")
 FIT_SCRIPT = Path(__file__).with_name("planted_pipeline.py")
+FED_SCRIPT = Path(__file__).with_name("fed_script.py")
 LAUNCHES, TURNS, STEPS = 5, 40, 4
 
 
@@ -85,5 +87,24 @@ def input_share():
     print("warnings:", [(one["code"], one["variant"]) for one in summary["warnings"]])
 
 
+def ceiling(kind, *options):
+    """`input.ceiling`, against the speed-up of the same script with its batches cached by hand."""
+    size, rounds, min_time = (16, 1, 0.3) if "--tiny" in options else (32, 6, 2)
+    command = [sys.executable, str(FED_SCRIPT), kind, "{args.source}", str(size)]
+    summary = run(
+        {
+            "base": {"command": command, "batch": 32, "args": {"source": "live"}},
+            "variants": {"cached": {"args.source": "cached"}},
+            "measure": {"rounds": rounds, "min_time": min_time, "confirm": False},
+        }
+    )
+    live, cached = summary["variants"]
+    print(f"{live['step_ms']['mean']:.1f} ms a step; input: {live['input']}")
+    print(f"cached by hand: {cached['speedup']}; its own ceiling: {cached['input']['ceiling']}")
+    print(
+        f"ceiling over that: {live['input']['ceiling']['value'] / cached['speedup']['value']:.3f}"
+    )
+
+
 if __name__ == "__main__":
-    {"ranks": ranks, "input": input_share}[sys.argv[1]]()
+    {"ranks": ranks, "input": input_share, "ceiling": ceiling}[sys.argv[1]](*sys.argv[2:])

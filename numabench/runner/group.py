@@ -213,6 +213,7 @@ class LiveGroup:
         self._each(self._explain)
         self._each(self._note_written)
         self._each(self._check_files)
+        self._each(self._replay_input)
         self._records += [t.record(self._writer.append_steps, self._began) for t in self.live]
         self.close()
 
@@ -281,6 +282,10 @@ class LiveGroup:
     def _explain(self, trial: LiveTrial) -> None:
         if self._round_plan.deciding and self._in_time:
             self._explainer.inspect(trial, self._round_plan.deciding)
+
+    def _replay_input(self, trial: LiveTrial) -> None:
+        if self._round_plan.deciding and self._in_time:
+            trial.replay_input(is_first=not self._launcher.trials_of(trial.variant))
 
     def _note_written(self, trial: LiveTrial) -> None:
         if side := side_of(trial.variant, self._launcher.directory):

@@ -77,7 +77,8 @@ class TensorFlowEffect:
     gpu_fault: str | None = None
     """Why it can use no GPU, though it was shown one."""
     data: dict[str, bool | int | str | None] | None = None
-    """The options of the longest tf.data pipeline that a user's code iterated over."""
+    """The options of the longest tf.data pipeline that a user's code iterated over. If Keras made
+    that pipeline, `source` says from what."""
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,16 @@ class StepProfile:
 
 
 @dataclass(frozen=True)
+class Replay:
+    """Steps that were fed a few of their own batches from memory, after all else in the trial."""
+
+    step_s: float
+    holds_gil: bool | None
+    """Whether a Python function that holds the GIL sets the pace of its pipeline. This is tested
+    only in a variant's first trial, and only if that waits for input."""
+
+
+@dataclass(frozen=True)
 class Series:
     """One instance of a trial. The lists have an entry for each turn.
 
@@ -212,6 +223,7 @@ class Series:
     effect: Effect | None
     requests: Requests | None = None
     profile: StepProfile | None = None
+    replay: Replay | None = None
 
     def wait_share(self, first_turn: int) -> float:
         """The part of its steps that it spent waiting for input."""

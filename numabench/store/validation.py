@@ -99,6 +99,7 @@ def _series_faults(series: Series, trial: Trial) -> Iterator[str]:
     if min(series.warmup_steps, *series.aside) < 0 or min(series.steps) < 1:
         yield "has an impossible number of steps"
     figures = [*series.seconds, 1 if trial.items is None else trial.items]
+    figures += [series.replay.step_s] if series.replay else []
     if not all(0 < figure < math.inf for figure in figures):
         yield "has a time or a number of items that is not positive"
     if requests := series.requests:

@@ -95,9 +95,10 @@ def _generate_code_in_scratch() -> None:
 
 
 def _watch_pipelines() -> None:
-    from numabench.workloads.tensorflow.pipelines import read_back, waiting
+    from numabench.workloads.tensorflow.pipelines import read_back, replay, waiting
 
     read_back.watch()
+    replay.watch()
     waiting.watch()
 
 

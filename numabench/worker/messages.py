@@ -212,6 +212,18 @@ class StopProfile(Message):
 
 
 @dataclass
+class ReplayInput(Message):
+    """Feed all further steps a few batches from memory.
+
+    The result is the `holds_gil` of a `store.records.Replay`.
+    """
+
+    epoch_steps: int
+    """How many batches to give each iterator that is made later."""
+    tests_gil: bool
+
+
+@dataclass
 class Convert(Message):
     cache: str
     runtime: str

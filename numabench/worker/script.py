@@ -45,7 +45,7 @@ def keras_callback() -> Any:
 class _TimedLoop:
     def __init__(self, turns: Turns) -> None:
         self.enter, self.leave = turns.begin_epoch, turns.leave_steps
-        self._turns = turns
+        self.turns = turns
         self._record = turns.times_ns.append
         self._left = 0
         self._wait: Wait | None = None
@@ -59,15 +59,15 @@ class _TimedLoop:
         if self._wait:
             time_ns += self._wait_ns(self._wait)
         self._record(time_ns)
-        self._turns.waited_ns += waited_ns
+        self.turns.waited_ns += waited_ns
         self._left -= 1
         if not self._left:
-            self._left = self._turns.next()
+            self._left = self.turns.next()
 
     def steps_done(self, time_ns: int, count: int) -> None:
         """Several steps that were timed together each get an even share."""
         if self._left:
-            self._turns.times_ns += [time_ns // count] * (count - 1)
+            self.turns.times_ns += [time_ns // count] * (count - 1)
             self._left, time_ns = max(1, self._left - (count - 1)), time_ns // count
         self.step_done(time_ns)
 
@@ -81,8 +81,8 @@ class _TimedLoop:
             gpus.forget_peaks()
         ready = Ready(time.monotonic(), time_ns / 1e9, has_pipeline=_has_helpers())
         ready.forkable = hook.is_forkable()
-        self._turns.announce(ready)
-        self._left = self._turns.next()
+        self.turns.announce(ready)
+        self._left = self.turns.next()
 
     @staticmethod
     def _wait_ns(wait: Wait) -> int:
@@ -92,8 +92,8 @@ class _TimedLoop:
 
     def _end(self) -> None:
         if self._left and os.getpid() == self._pid:
-            self._turns.enter_steps()
-            self._turns.report(last=True)
+            self.turns.enter_steps()
+            self.turns.report(last=True)
 
 
 class _Steps:
@@ -105,15 +105,37 @@ class _Steps:
         return len(self._iterable)  # type: ignore[arg-type]
 
     def __iter__(self) -> Iterator[Any]:
-        clock, step_done = time.perf_counter_ns, self._loop.step_done
+        clock, step_done, turns = time.perf_counter_ns, self._loop.step_done, self._loop.turns
         self._loop.enter()
+        turns.loop_has_batches = lambda: _is_batch(item)
         began = clock()
-        for item in self._iterable:
+        items = iter(self._iterable)
+        for item in items:
             fetched = clock()
             yield item
             step_done(clock() - began, fetched - began)
+            if turns.replays_items:
+                yield from self._replay(items)
             began = clock()
         self._loop.leave()
+
+    def _replay(self, items: Iterator[Any]) -> Iterator[Any]:
+        """Repeat the next few items for ever, as copies, since a step may change its item."""
+        import copy
+        import itertools
+
+        from numabench.workloads.batches_to_replay import batches_to_replay
+
+        for item in map(copy.deepcopy, itertools.cycle(batches_to_replay(items))):
+            began = time.perf_counter_ns()
+            yield item
+            self._loop.step_done(time.perf_counter_ns() - began)
+
+
+def _is_batch(item: object) -> bool:
+    """Whether a loop's item may be its input, and is not a count or a name that leads to it."""
+    is_scalar = getattr(item, "ndim", None) == 0
+    return not (item is None or is_scalar or isinstance(item, (int, str, os.PathLike)))
 
 
 def _has_helpers() -> bool:

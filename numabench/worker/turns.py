@@ -18,11 +18,15 @@ from numabench.worker.messages import (
     ReadBack,
     ReadBackDone,
     Ready,
+    ReplayInput,
     RunSteps,
     StartProfile,
     StepsDone,
     StopProfile,
 )
+
+_SLOW_FETCH_SHARE = 0.05
+"""A loop that spends more of its time on fetching items makes its input there, even for counts."""
 
 
 class Turns:
@@ -33,12 +37,18 @@ class Turns:
         self.waited_ns = 0
         """The time that a loop in `numabench.steps` has spent fetching its items."""
         self.reply_to: Callable[[Message], Message] = lambda order: Inspected()
+        self.loop_has_batches: Callable[[], bool] = lambda: False
+        """Whether the items of a loop in `numabench.steps` are batches, and not counts or names."""
+        self.replays_items = False
+        """Whether that loop is to repeat a few items, in place of fetching more."""
         self._channel = channel
         self._effect = effect
         self._owes_reply = False
         self._spinning = False
         self._epoch = 0
         self._waited_for_tf_data_ns = 0
+        self._fetching_ns = self._stepping_ns = 0
+        """The sums of `waited_ns` and of `times_ns` over all turns."""
         self._untimed_trace_s = 0.0
         self._traced_on_leaving_s: float | None = None
         self._profiler: Any = None
@@ -93,6 +103,8 @@ class Turns:
                 self._channel.send(ReadBackDone(self._effect(), children_kib))
             elif isinstance(order, (StartProfile, StopProfile)):
                 self._channel.send(self._profile(order))
+            elif isinstance(order, ReplayInput):
+                self._channel.send(self._replay(order))
             else:
                 self._channel.send(self.reply_to(order))
 
@@ -107,6 +119,24 @@ class Turns:
         except Exception as error:  # The script may be running a profile of its own.
             return Inspected(error=repr(error))
 
+    def _replay(self, order: ReplayInput) -> Inspected:
+        is_replayed, holds_gil = False, None
+        if "tensorflow" in sys.modules:
+            from numabench.workloads.tensorflow.pipelines import python_stages, replay
+
+            calls = python_stages.PythonCalls()
+            try:
+                is_replayed = replay.start(order.epoch_steps, calls)
+            except Exception as error:  # Taking batches runs the user's pipeline.
+                return Inspected(error=repr(error))
+            if is_replayed and order.tests_gil:
+                holds_gil = calls.are_paced_by_gil()
+        loop_waits = self._fetching_ns > _SLOW_FETCH_SHARE * self._stepping_ns
+        self.replays_items = loop_waits or self.loop_has_batches()
+        if is_replayed or self.replays_items:
+            return Inspected(holds_gil)
+        return Inspected(error="its steps fetch their input where it cannot be replayed")
+
     def report(self, last: bool) -> None:
         if self._owes_reply or last:
             sys.stdout.flush()
@@ -116,6 +146,8 @@ class Turns:
             # A loop over a dataset shows the same wait in both.
             waited_ns = max(self.waited_ns, self._waited_for_tf_data_ns)
             self._channel.send(StepsDone(times_ns, waited_ns, traced_s, last, self._epoch))
+            self._fetching_ns += self.waited_ns
+            self._stepping_ns += sum(times_ns)
         self._owes_reply = False
         self.times_ns.clear()
         self.waited_ns = self._waited_for_tf_data_ns = 0

@@ -57,6 +57,7 @@ def test_a_buffer_that_fills_while_others_run_does_not_flatter_its_pipeline(benc
         "share": pytest.approx(5e-4, rel=0.01),
         "slowest_stage": None,
         "advice": "",
+        "ceiling": None,
     }
     assert [warning["variant"] for warning in warnings_of(summary, "input-bound")] == ["behind"]
 

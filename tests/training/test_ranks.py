@@ -196,7 +196,7 @@ DISTRIBUTED = """
     rank = json.loads(os.environ["TF_CONFIG"])["task"]["index"]
 
     def read(number):
-        tf.numpy_function(lambda: time.sleep(0.02), [], [])
+        tf.numpy_function(lambda: time.sleep(0.2), [], [])  # Far longer than any step.
         return tf.ones(4)
 
     dataset = lambda context: tf.data.Dataset.range(9).repeat().map(read)
@@ -222,6 +222,7 @@ def test_a_users_distributed_script_runs_as_it_is_on_the_oldest_tensorflow(bench
     [job] = bench.run(base=base, measure=ONCE)["variants"]
     assert job["effect"]["tensorflow"]["data"].items() >= data.items()
     assert (job["input"]["slowest_stage"], job["no_effect"]) == ("map", [])
+    assert job["input"]["ceiling"]["value"] > 1
     assert job["ranks"]["exchange_share"] > 0
 
 

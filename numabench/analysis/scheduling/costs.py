@@ -11,7 +11,7 @@ from numabench.analysis.samples import Sample
 from numabench.store.records import WAITING_SHARE
 
 _STARTING = ("build", "trace", "compile")
-_IN_EVERY_TRIAL = ("warm-up", "probe", "profile")
+_IN_EVERY_TRIAL = ("warm-up", "probe", "profile", "replay")
 _IN_A_FIRST_TRIAL = ("answer", "graph", "count", "telemetry", "watch")
 _HANDLING_S = 0.15
 """The time to fork a trial, read its pages from outside and end it, which no span covers."""

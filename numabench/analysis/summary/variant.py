@@ -181,7 +181,7 @@ def _training(variant: Planned, evidence: Evidence) -> Training:
         ranks=summarise_ranks(variant, samples),
         scaling_efficiency=scaling_efficiency(variant, evidence),
         scaling_references=tuple(one.name for one in scaling_references(variant, evidence)),
-        input=summarise_input(samples),
+        input=summarise_input(variant, samples),
     )
 
 

@@ -1,4 +1,4 @@
-"""How much of a step is spent waiting for input, which stage is to blame, and what to try."""
+"""What a variant's input costs it, which stage is to blame, and what to try."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,9 +6,15 @@ from dataclasses import dataclass
 from statistics import fmean, mode
 
 from numabench.analysis.samples import Sample
-from numabench.plan.records import Notice
+from numabench.analysis.stats.intervals import RISK, Interval, ratio_of_means
+from numabench.plan.records import Notice, Planned
+from numabench.plan.roofs import cpus_of
+from numabench.store.records import Series
 
-_INPUT_BOUND = 0.1
+INPUT_BOUND = 0.1
+"""Input matters once it costs this share of a step, or its removal would gain as much."""
+_BUSY_SHARE = 0.85
+"""A variant that keeps this share of its CPUs busy has none left for more threads."""
 _NAMES_IN_API = {"map_and_batch": "map", "tf_record": "tfrecord", "generator": "from_generator"}
 _READERS = ("tfrecord", "text_line", "fixed_length_record", "csv", "interleave", "flat_map")
 _ADVICE = {
@@ -20,6 +26,16 @@ _ADVICE = {
         _READERS, "read several files at once, with interleave(num_parallel_calls=...)"
     ),
 }
+_LESS_WORK = "do less work for each batch, such as by storing the items already decoded"
+_ADVICE_BY_SOURCE: dict[object, str] = {
+    "PyDataset": "give the PyDataset more 'workers', and use_multiprocessing=True if it computes "
+    "in Python",
+    "DataLoader": "give the DataLoader more 'num_workers'",
+    "generator": "turn the generator into a keras.utils.PyDataset with several 'workers'",
+    "arrays": "try a larger batch, since Keras gathers each one from the arrays anew",
+}
+"""For what a script gave to `fit` in place of a dataset. The stages are then Keras's own."""
+Options = dict[str, bool | int | str | None]
 
 
 @dataclass(frozen=True)
@@ -28,23 +44,76 @@ class InputSummary:
     slowest_stage: str | None
     """It is looked for only in a tf.data pipeline that does not keep up."""
     advice: str
+    """It is empty unless the input is shown to hold the steps back."""
+    ceiling: Interval | None = None
+    """The speed-up if input cost nothing, from steps on batches that were replayed from memory."""
+
+    @property
+    def waits(self) -> bool:
+        return self.share > INPUT_BOUND
+
+    @property
+    def keeps_up(self) -> bool:
+        """Whether the steps are shown to gain little if their input cost nothing."""
+        return _is_small(self.ceiling)
 
 
-def summarise_input(samples: Sequence[Sample]) -> InputSummary | None:
+def summarise_input(variant: Planned, samples: Sequence[Sample]) -> InputSummary | None:
     """`None` if nothing timed its input. Of several instances, the one that waits most counts."""
     shares = [
         max(series.wait_share(sample.trial.steady_from) for series in sample.trial.instances)
         for sample in samples
     ]
     share = fmean(shares, [max(sample.step_s) for sample in samples])
-    if share <= _INPUT_BOUND:
-        return InputSummary(share, None, "") if share else None
-    profiles = [series.profile for sample in samples for series in sample.trial.instances]
-    stages = [_api_name(one.slowest_stage) for one in profiles if one and one.slowest_stage]
-    stage = mode(stages) if stages else None
+    if not share:
+        return None
+    ceiling = _ceiling(samples)
+    if not _holds_steps_back(share, ceiling):
+        return InputSummary(share, None, "", ceiling)
     effect = samples[-1].trial.instances[0].effect
     options = effect.tensorflow.data if effect and effect.tensorflow else None
-    return InputSummary(share, stage, _advice(stage, options))
+    # More threads help only a variant that waits, and has a CPU to spare for them.
+    is_busy = fmean(one.trial.cpu_use for one in samples) > _BUSY_SHARE * len(cpus_of(variant))
+    needs_less_work = is_busy or share <= INPUT_BOUND
+    if options and (source := options.get("source")) in _ADVICE_BY_SOURCE:
+        advice = _LESS_WORK if needs_less_work and source != "arrays" else _ADVICE_BY_SOURCE[source]
+        return InputSummary(share, None, advice, ceiling)
+    instances = [series for sample in samples for series in sample.trial.instances]
+    stage = _slowest_stage(instances)
+    if stage == "map" and any(series.replay and series.replay.holds_gil for series in instances):
+        advice = _less_python(options)
+    else:
+        advice = _less_work(options) if needs_less_work else _less_waiting(stage, options)
+    return InputSummary(share, stage, advice, ceiling)
+
+
+def _ceiling(samples: Sequence[Sample]) -> Interval | None:
+    """The speed-up of the replays, each of which is paired with its own trial's turns."""
+    pairs = []
+    for sample in samples:
+        replays = [series.replay for series in sample.trial.instances if series.replay]
+        if replays:
+            pairs.append((sample.item_s, 1 / sum(sample.items / one.step_s for one in replays)))
+    return ratio_of_means(*zip(*pairs, strict=True)).interval(RISK) if pairs else None
+
+
+def _is_small(ceiling: Interval | None) -> bool:
+    return bool(ceiling and ceiling.high and ceiling.high <= 1 + INPUT_BOUND)
+
+
+def _holds_steps_back(share: float, ceiling: Interval | None) -> bool:
+    """Whether input matters: by the ceiling's interval, or where that is open, by the wait."""
+    if _is_small(ceiling):
+        return False
+    if ceiling and (ceiling.low or 0) > 1 and ceiling.value > 1 + INPUT_BOUND:
+        return True
+    return share > INPUT_BOUND
+
+
+def _slowest_stage(instances: Sequence[Series]) -> str | None:
+    profiles = [series.profile for series in instances if series.profile]
+    stages = [_api_name(one.slowest_stage) for one in profiles if one.slowest_stage]
+    return mode(stages) if stages else None
 
 
 def _api_name(stage: str) -> str:
@@ -54,7 +123,24 @@ def _api_name(stage: str) -> str:
     return _NAMES_IN_API.get(name, name)
 
 
-def _advice(stage: str | None, options: dict[str, bool | int | str | None] | None) -> str:
+def _less_python(options: Options | None) -> str:
+    cache = "" if options and options.get("cache") else ", or cache() what it returns"
+    return (
+        f"write the map's Python function in TensorFlow ops{cache}; it holds the GIL, so more "
+        "threads cannot help"
+    )
+
+
+def _less_work(options: Options | None) -> str:
+    """Advice for a pipeline that takes CPU time from the model, which threads cannot give back."""
+    if options is None:
+        return _LESS_WORK
+    if options.get("cache"):
+        return "move the work that is the same in every epoch to before the cache()"
+    return "cache() the dataset after decoding and before any random stage, or store it decoded"
+
+
+def _less_waiting(stage: str | None, options: Options | None) -> str:
     if options is None:
         return "prepare the next batches in other threads or processes while a step runs"
     if stage == "map" and options["parallel_maps"] == 1:
@@ -73,9 +159,11 @@ def _advice(stage: str | None, options: dict[str, bool | int | str | None] | Non
 
 
 def input_warnings(name: str, summary: InputSummary | None) -> Iterator[Notice]:
-    if summary and summary.share > _INPUT_BOUND:
-        stage = (
-            f", and its slowest stage is {summary.slowest_stage}" if summary.slowest_stage else ""
-        )
-        message = f"it waits for input during {summary.share:.0%} of each step{stage}"
-        yield Notice("input-bound", name, f"{message}; {summary.advice}")
+    if not summary or not summary.advice:
+        return
+    cost = "its input pipeline takes CPU time away from its steps"
+    if summary.waits:
+        cost = f"it waits for input during {summary.share:.0%} of each step"
+    if summary.slowest_stage:
+        cost += f", and its slowest stage is {summary.slowest_stage}"
+    yield Notice("input-bound", name, f"{cost}; {summary.advice}")

@@ -14,7 +14,8 @@ _MOST_VARIANTS, _MOST_BINDINGS, _COLUMNS = 10, 6, 3
 _CAPTION = (
     "The slope is the bandwidth at which these CPUs read as much data as a step does, and the "
     "level is their peak in float32. A variant under the slope is bound by memory, and one under "
-    "the level by compute. The legend gives the share of its roof that each variant reaches."
+    "the level by compute. The legend gives the share of its roof that each variant reaches, "
+    "and the winner's mark is filled."
 )
 
 
@@ -43,12 +44,12 @@ def under_the_roofs(summary: Summary) -> Figure | None:
             _intensity(one),
             one.gflop_per_s,
             MARKERS[index],
-            color=PALETTE[(index - 1) % (len(PALETTE) - 1)] if index else "#000000",
-            markerfacecolor="none" if index else None,
+            color=PALETTE[index % len(PALETTE)],
+            markerfacecolor=None if name in summary.winners.values() else "none",
             markersize=7,
             zorder=3,
         )[0]
-        for index, one in enumerate(rooflines.values())
+        for index, (name, one) in enumerate(rooflines.items())
     ]
     for axes in grid[:, 0]:
         axes.set_ylabel("GFLOP/s")

@@ -36,7 +36,7 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             alone = f"Only {title} was measured, so there is nothing to compare it with."
             if any(one.settings.model != family[0].settings.model for one in summary.measured):
                 alone += " To rank one model against another, add a 'quality' section."
-            parts = [alone, _service(family[0], summary), training.wait_for_input(family[0])]
+            parts = [alone, _service(family[0], summary), training.cost_of_input(family[0])]
             if family[0].confirmed is False:
                 parts.append(lack_of_confirmation(family[0], summary))
             yield " ".join(filter(None, parts)), family[0]

@@ -43,7 +43,7 @@ def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
             RecipeStep("Put these lines at the top of your program:", recipe.python, "python")
         )
     if not steps and variant.input and variant.input.advice:
-        return [RecipeStep(f"To wait less for input, {variant.input.advice}.")]
+        return [RecipeStep(f"To lose less time to input, {variant.input.advice}.")]
     return steps or [RecipeStep("Change nothing: it needs no special launch and no extra lines.")]
 
 

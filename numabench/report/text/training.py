@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from numabench.analysis.summary.fields import Summary, VariantSummary
+from numabench.analysis.training.input_wait import INPUT_BOUND
+from numabench.report.text.figures import times
 from numabench.report.text.names import listed
 
 _NOTICEABLE_SHARE = 0.01
@@ -38,22 +40,44 @@ def remarks(summary: Summary) -> Iterator[str]:
             )
     if len(summary.measured) == 1:
         return  # Its input is then part of the conclusion.
-    waits = {v.name: v.input.share for v in summary.measured if v.input and not v.input.advice}
-    if waits:
-        yield _keeps_up(f"The input of {listed(list(waits))}", max(waits.values()))
+    fed = {variant.name: variant.input for variant in summary.measured if variant.input}
+    if free := [name for name, found in fed.items() if found.keeps_up]:
+        yield _keeps_up(f"The input of {listed(free)}")
+    for name, found in fed.items():
+        if found.ceiling and not found.keeps_up:
+            yield f"If its input cost nothing, {name} would run {times(found.ceiling)} as fast."
+    if shares := {name: one.share for name, one in fed.items() if not (one.ceiling or one.advice)}:
+        yield _only_timed(f"the input of {listed(list(shares))}", max(shares.values()))
 
 
-def wait_for_input(variant: VariantSummary) -> str:
-    if variant.input is None:
+def cost_of_input(variant: VariantSummary) -> str:
+    """The conclusion on the input of a variant that was measured alone."""
+    if not (found := variant.input):
         return ""
-    if variant.input.advice:
-        return f"It waits for input during {variant.input.share:.0%} of each step."
-    return _keeps_up("Its input", variant.input.share)
+    if found.keeps_up:
+        return _keeps_up("Its input")
+    if found.waits:
+        cost = f"It waits for input during {found.share:.0%} of each step."
+    elif found.advice:
+        cost = "It hardly waits for input, but its pipeline takes CPU time from its steps."
+    elif found.ceiling:
+        cost = "It hardly waits for input."
+    else:
+        return _only_timed("its input", found.share)
+    if not found.ceiling:
+        return cost
+    return f"{cost} If input cost nothing, it would run {times(found.ceiling)} as fast."
 
 
-def _keeps_up(subject: str, share: float) -> str:
-    most = max(share, _NOTICEABLE_SHARE)
-    return f"{subject} keeps up: fetching it takes at most {most:.0%} of a step."
+def _keeps_up(subject: str) -> str:
+    return f"{subject} keeps up: if it cost nothing, steps would gain at most {INPUT_BOUND:.0%}."
+
+
+def _only_timed(what: str, share: float) -> str:
+    return (
+        f"Fetching {what} takes at most {max(share, _NOTICEABLE_SHARE):.0%} of a step. Any CPU "
+        "time that a pipeline takes from the steps was not measured."
+    )
 
 
 def _about_ranks(variant: VariantSummary) -> Iterator[str]:

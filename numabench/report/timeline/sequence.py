@@ -18,6 +18,7 @@ _RENAMED = {
     "graph": "keep graph",
     "count": "count work",
     "ops": "time ops",
+    "replay": "replay input",
     "watch": "watch for unfinished work",
 }
 

@@ -13,7 +13,7 @@ from numabench.runner.processes.sampling import Sampler
 from numabench.runner.processes.trial_process import Reply, TrialProcess
 from numabench.runner.trials import steady_state
 from numabench.runner.trials.request_log import RequestLog, as_seconds
-from numabench.store.records import Effect, FirstEpoch, Series, Span, Startup, StepProfile
+from numabench.store.records import Effect, FirstEpoch, Replay, Series, Span, Startup, StepProfile
 from numabench.store.steps import Seconds
 from numabench.worker.messages import (
     Exited,
@@ -56,6 +56,7 @@ class LiveInstance:
         self.effect: Effect | None = None
         self.running_s = 0.0
         self.profile: StepProfile | None = None
+        self.replay: Replay | None = None
         self._rested_s = 0.0
         self._asked, self._asked_at = 0, 0.0
 
@@ -167,11 +168,16 @@ class LiveInstance:
         return turns if self._fills_cache and turns < len(self._epochs) else 0
 
     @property
+    def is_in_first_epoch(self) -> bool:
+        """Whether all its turns so far have filled a `cache()`."""
+        return self._fills_cache and not self.first_epoch_turns
+
+    @property
     def is_filling_cache(self) -> bool:
         """It gives up on a first epoch that would take most of its variant's time."""
         timeouts = self.process.timeouts
         has_time = self.running_s < min(_FIRST_EPOCH_SHARE * timeouts.share_s, timeouts.timeout_s)
-        return self._fills_cache and not self.first_epoch_turns and has_time
+        return self.is_in_first_epoch and has_time
 
     def first_epoch(self) -> FirstEpoch | None:
         """There is none to set apart if the script has no other."""
@@ -196,9 +202,13 @@ class LiveInstance:
         return not has_outlasted or (has_begun_to_wait and self.running_s < 2 * enough_s)
 
     @property
-    def waits_for_input(self) -> bool:
+    def wait_share(self) -> float:
         turns = slice(self.first_epoch_turns, None)
-        return steady_state.is_waiting(sum(self._waited_s[turns]), sum(self.seconds[turns]))
+        return min(1, sum(self._waited_s[turns]) / (sum(self.seconds[turns]) or 1))
+
+    @property
+    def waits_for_input(self) -> bool:
+        return steady_state.is_waiting(self.wait_share, 1)
 
     @property
     def steps(self) -> int:
@@ -274,4 +284,5 @@ class LiveInstance:
             effect=self.effect,
             requests=self.requests.record() if self.requests else None,
             profile=self.profile,
+            replay=self.replay,
         )

@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -18,10 +18,16 @@ from numabench.machine.kernel.private_network import PrivateNetwork
 from numabench.plan.records import Planned
 from numabench.runner.gpus import telemetry, usage_checks
 from numabench.runner.gpus.telemetry import GpuMeter
-from numabench.runner.processes.failures import HangError, InspectionError, TrialError
+from numabench.runner.processes.failures import (
+    HangError,
+    InspectionError,
+    OutOfTimeError,
+    TrialError,
+)
 from numabench.runner.processes.rank_failures import blame_rank
 from numabench.runner.processes.trial_process import Reply
 from numabench.runner.trials import backlog, steady_state
+from numabench.runner.trials.input_replay import replay_input
 from numabench.runner.trials.instance import LiveInstance
 from numabench.runner.trials.kinds import IndependentInstances, StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
@@ -232,6 +238,19 @@ class LiveTrial:
         if self.variant.settings.sync or (self.may_wait_for_input and waits_for_input):
             with self.awake("profile"):
                 profile_steps(self.instances)
+
+    def replay_input(self, *, is_first: bool) -> None:
+        """Time steps that are fed from memory. This comes last, since it ends the pipeline.
+
+        If the trial dies of that, its turns still count.
+        """
+        waits = any(one.waits_for_input for one in self.instances)
+        is_fed = waits or any(one.ready.has_pipeline and one.wait_share for one in self.instances)
+        is_in_first_epoch = any(one.is_in_first_epoch for one in self.instances)
+        if is_fed and not (is_in_first_epoch or self.exhausted or self.traffic):
+            with suppress(TrialError, OutOfTimeError), self.awake("replay"):
+                replay_input(self.instances, self.steady_s, tests_gil=is_first and waits)
+            self.pause()
 
     def load_cards(self) -> None:
         """Keep the cards busy for long enough that the driver's averages are of this trial."""

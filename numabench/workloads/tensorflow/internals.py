@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import os
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,12 @@ CALL_OPTIONS_CODE = """\
 # Private to TensorFlow, per thread, and undone by set_experimental_options.
 from tensorflow.python.eager import context
 options = context.context().function_call_options"""
+_KERAS_SOURCES = {
+    "PyDatasetAdapter": "PyDataset",
+    "TorchDataLoaderAdapter": "DataLoader",
+    "GeneratorDataAdapter": "generator",
+    "ArrayDataAdapter": "arrays",
+}
 
 
 def _context() -> Any:
@@ -107,6 +114,42 @@ def iterator_fetches() -> tuple[type, tuple[str, ...]]:
     from tensorflow.python.data.ops.iterator_ops import OwnedIterator
 
     return OwnedIterator, ("_next_internal", "get_next_as_optional")
+
+
+def after_each_iterator(note: Callable[[Any], None]) -> None:
+    """Have `note` called with each iterator that is made from a dataset."""
+    kind: Any = iterator_fetches()[0]
+    create = kind._create_iterator
+
+    @functools.wraps(create)
+    def create_and_note(iterator: Any, dataset: Any) -> None:
+        create(iterator, dataset)
+        note(iterator)
+
+    kind._create_iterator = create_and_note
+
+
+def point_at(iterator: Any, dataset: Any) -> None:
+    """End an iterator's pipeline, and let it give this dataset's elements instead."""
+    import tensorflow as tf
+
+    tf.raw_ops.MakeIterator(dataset=dataset._variant_tensor, iterator=iterator._iterator_resource)
+
+
+def python_function_registry() -> Any:
+    """The class through whose `__call__` every `numpy_function` and `py_function` runs."""
+    from tensorflow.python.ops.script_ops import FuncRegistry
+
+    return FuncRegistry
+
+
+def keras_source() -> str | None:
+    """What the user gave to `fit`, if the caller is Keras and has made a dataset of that itself."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__", "").startswith("keras."):
+            adapter = getattr(frame.f_locals.get("self"), "data_adapter", None)
+            return _KERAS_SOURCES.get(type(adapter).__name__)
+    return None
 
 
 def graphs_may_read_the_clock() -> bool:

@@ -38,7 +38,10 @@ def _noted(dataset: Any) -> Any:
     if isinstance(dataset, tf.data.Dataset):
         stages = internals.stages_of(dataset)
         if len(stages) > _longest.get("stages", 0):
-            _longest.update(stages=len(stages), options=_describe(dataset, stages))
+            options = _describe(dataset, stages)
+            if source := internals.keras_source():
+                options["source"] = source
+            _longest.update(stages=len(stages), options=options)
     return dataset
 
 
