@@ -26,7 +26,7 @@ def test_a_resumed_search_converts_its_candidates_again(bench, monkeypatch, caps
     """The conversion is a stand-in, since a real one takes TensorFlow half a minute."""
     cache, end_round, made = bench.folder / "cache/model", RoundLoop._end_round, []
 
-    def convert(variant, *_):
+    def convert(_preparer, variant, *_):
         if made and not converts_again:
             return replace(variant, status="skipped", reason="the converter is gone")
         cache.mkdir(parents=True)
@@ -40,7 +40,7 @@ def test_a_resumed_search_converts_its_candidates_again(bench, monkeypatch, caps
 
     spec_of = launcher.spec_of
     monkeypatch.setattr(launcher, "spec_of", lambda *one: spec_of(*one) | {"converted": None})
-    monkeypatch.setattr(prepare, "_convert", convert)
+    monkeypatch.setattr(prepare.Preparer, "_convert", convert)
     monkeypatch.setattr(Settings, "is_converted", property(lambda self: bool(self.args.get("a"))))
     bench.write("model.py", READS_ITS_CONVERSION)
     bench.scenario(base={"model": "model.py:build"}, sweep={"args.a": [1]}, measure=BRIEF)

@@ -32,11 +32,12 @@ def test_a_change_anywhere_in_a_named_file_is_seen(bench, monkeypatch, base, edi
     bench.write("saved/saved_model.pb", "")
     path = bench.write(edited, "x" * 2**21)
     monkeypatch.setattr("numabench.scenario.checks.Checker.check", lambda *_: None)
-    plan = make_plan(read_mapping({"base": base}), machine(), Tools())
-    before = workload_files(Path(), plan)
-    assert changed_files(before, workload_files(Path(), plan)) == []
+    scenario = read_mapping({"base": base})
+    plan = make_plan(scenario, machine(), Tools())
+    before = workload_files(scenario, plan)
+    assert changed_files(before, workload_files(scenario, plan)) == []
     path.write_text("x" * (2**21 - 1) + "y")
-    assert len(changed_files(before, workload_files(Path(), plan))) == 1
+    assert len(changed_files(before, workload_files(scenario, plan))) == 1
 
 
 def test_an_imported_module_and_the_commit_must_be_unchanged(bench):
