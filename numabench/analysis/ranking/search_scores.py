@@ -103,9 +103,10 @@ class Scores:
         samples, limits = self._evidence.samples[name], self._limits
         figures = {one.key: fmean(map(one.of_trial, samples)) for one in METRICS.values()}
         shares = [figures[key] / limit for key, limit in limits.items()]
-        standing = self._standings.get(name)
-        lacks_quality = standing and standing.quality_shortfall
-        return max([*shares, _SHORT_OF_QUALITY if lacks_quality else 0])
+        return max([*shares, _SHORT_OF_QUALITY if self.lacks_quality(name) else 0])
+
+    def lacks_quality(self, name: str) -> bool:
+        return name in self._standings and bool(self._standings[name].quality_shortfall)
 
     def _times(self, name: str) -> dict[int, float]:
         """For each round, its time as a share of the baseline's beside it."""

@@ -35,8 +35,9 @@ def suggestions(space: Space, run: Run, scores: Scores, *, screening: bool) -> I
     if screening:
         yield from space.openings()
     near = _near(space, known, run.search.choices[ranked[0]] if ranked else space.origin)
+    mended = _with_other_recipes(space, run, scores, ranked)
     far = _drawn(space, known | dict.fromkeys(useless, _WORST), banned, seed=run.rounds)
-    for choice in filter(None, chain.from_iterable(zip_longest(near, far))):
+    for choice in filter(None, chain.from_iterable(zip_longest(near, mended, far))):
         if banned.isdisjoint(enumerate(choice)):
             yield choice
 
@@ -68,6 +69,15 @@ def _near(space: Space, known: dict[Choice, float], leader: Choice) -> Iterator[
         for axis, alternatives in enumerate(space.axes)
     )
     yield from sorted(space.neighbours(leader), key=promise, reverse=True)
+
+
+def _with_other_recipes(
+    space: Space, run: Run, scores: Scores, ranked: list[str]
+) -> Iterator[Choice]:
+    """The fastest candidate with each other int8 recipe, if its quality keeps it from winning."""
+    fastest = max(ranked, key=scores.gain, default=None)
+    if fastest and scores.lacks_quality(fastest):
+        yield from space.neighbours(run.search.choices[fastest], "int8_recipe")
 
 
 def _drawn(

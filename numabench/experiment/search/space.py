@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import chain, product
+from itertools import chain
 
 from numabench.errors import NumabenchError
 from numabench.machine.discovery.tools import Tools
@@ -162,20 +162,18 @@ class Space:
         A recipe for int8 takes long to try, and waits until a runtime has shown its default one.
         """
         keys = [axis[-1][0].key for axis in self.axes]
-        alone = {choice: keys[changed_axes(choice)[0]] for choice in self.neighbours(self.origin)}
         lowering = "precision" if "precision" in keys else "int8_recipe"
-        yield from (
-            choice for choice, key in alone.items() if key != "int8_recipe" or key == lowering
-        )
-        runtimes = [choice for choice, key in alone.items() if key == "runtime"]
-        lowered = [choice for choice, key in alone.items() if key == lowering]
-        yield from (tuple(map(max, *pair)) for pair in product(runtimes, lowered))
+        for key in (key for key in keys if key != "int8_recipe" or key == lowering):
+            yield from self.neighbours(self.origin, key)
+        for in_runtime in self.neighbours(self.origin, "runtime"):
+            yield from self.neighbours(in_runtime, lowering)
 
-    def neighbours(self, choice: Choice) -> Iterator[Choice]:
-        """The candidates that differ from this one in one axis."""
+    def neighbours(self, choice: Choice, key: str | None = None) -> Iterator[Choice]:
+        """The candidates that differ from this one in one axis: any, or that of this `key`."""
         for axis, alternatives in enumerate(self.axes):
-            others = (number for number in range(len(alternatives)) if number != choice[axis])
-            yield from (with_value(choice, axis, number) for number in others)
+            if key in (None, alternatives[-1][0].key):
+                others = (number for number in range(len(alternatives)) if number != choice[axis])
+                yield from (with_value(choice, axis, number) for number in others)
 
 
 def _first_mention(keys: frozenset[str], written: list[str]) -> int:
