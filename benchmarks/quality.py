@@ -112,7 +112,8 @@ def accuracy_by_hand(variant, directory):
 import json, numpy as np
 rows = [json.loads(line) for line in open({variant["settings"]["inputs"]!r})]
 labels = [row.pop('label') for row in rows]
-outputs = [step({{name: np.array([value]) for name, value in row.items()}})[0] for row in rows]
+array = lambda value: np.array([value], np.float32 if isinstance(value[0], float) else np.int64)
+outputs = [step({{name: array(value) for name, value in row.items()}})[0] for row in rows]
 print(np.mean([output.argmax() == label for output, label in zip(outputs, labels)]))"""
     return float(subprocess.check_output([sys.executable, "-c", program], cwd=directory))
 
