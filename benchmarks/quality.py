@@ -68,7 +68,7 @@ def fashion(rows="10000"):
             "base": {"model": "fashion.keras", "inputs": "test.npz", "batch": 32},
             "sweep": {"runtime": RUNTIMES, "precision": ["float32", "int8"]},
             "quality": {"labels": "label", "calibration": "train.npz"},
-            "measure": {"budget": max(20, int(rows) // 100)},
+            "measure": {"rounds": 6 if int(rows) > 2000 else 1, "min_time": int(rows) / 20_000},
         }
         show(run(scenario))
 

@@ -3,13 +3,14 @@
 A good quantised model changes only a few rows, and often none. An ordinary bootstrap then gives
 an interval that is far too narrow. So this is the Bayesian bootstrap with one further row of the
 worst kind, which for rows that are right or wrong is the interval of Clopper and Pearson. Its
-distribution is a weighted sum of exponentials, which is matched in three moments by a Pearson III.
+distribution is a weighted sum of exponentials, matched in three moments by a shifted gamma.
 """
 
 import math
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaincinv, ndtri
 
 from numabench.analysis.stats.intervals import Interval
 
@@ -58,9 +59,12 @@ def _lost_row(baseline: Rows) -> tuple[float, float]:
 
 def _quantile(weights: Rows, extra: float, level: float, repeats: float = 1) -> float:
     """A quantile of the sum of exponential variables with these weights, and one more."""
-    from scipy.stats import pearson3
-
-    mean, variance, cubes = (repeats * float(np.sum(weights**k)) + extra**k for k in (1, 2, 3))
-    if not variance:
-        return mean
-    return float(pearson3.ppf(level, 2 * cubes / variance**1.5, mean, math.sqrt(variance)))
+    squares = weights * weights
+    mean = repeats * weights.sum() + extra
+    variance = repeats * squares.sum() + extra**2
+    third = 2 * (repeats * (squares @ weights) + extra**3)
+    if abs(third) <= 1e-6 * variance**1.5:
+        return float(mean + math.sqrt(variance) * ndtri(level))
+    scale = third / (2 * variance)
+    shape = variance / scale**2
+    return float(mean + scale * (gammaincinv(shape, level if scale > 0 else 1 - level) - shape))
