@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from numabench.workloads.work import UncountedError
+from tests.support.workloads import load_workload
 
 BATCH, WIDTH = 2, 32
 KINDS = ["dense", "convolutional", "attention", "recurrent"]
@@ -60,6 +61,18 @@ def test_a_frozen_model_and_its_onnx_file_have_the_same_count(kind, tmp_path):
     OnnxRuntime().convert(frozen, ["x"], tmp_path / "model.onnx")
     work = onnx_counting.count_work(tmp_path / "model.onnx", {"x": batch}, "float32")
     assert work[:2] == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"freeze": True}, {"shapes": "dynamic"}, {"xla": "jit"}, {"freeze": True, "xla": "jit"}],
+    ids=str,
+)
+def test_the_count_is_the_same_however_the_step_is_compiled(settings):
+    args = {"features": 8, "width": 16, "depth": 1}
+    workload = load_workload("mlp", batch=BATCH, args=args, **settings)
+    weights = 8 * 16 + 16 * 10
+    assert workload.count_work()[:2] == (2 * BATCH * weights, 4 * (weights + BATCH * 8))
 
 
 def test_training_adds_the_two_gradients_of_each_convolution_and_reads_no_weight_twice():

@@ -158,7 +158,10 @@ class TensorFlowModel(TensorFlowStep):
 
     def count_work(self) -> Work:
         only_batch(self.pool)
-        return counting.count_work(self.function, self.arguments)
+        function = self.function
+        if not hasattr(function, "graph"):  # A frozen step is a Python function around its graph.
+            function = tf.function(self._python_step).get_concrete_function(*self.arguments)
+        return counting.count_work(function, self.arguments)
 
     def _graphs(self) -> tuple[list[Any], Graph]:
         if self._spec.xla != "jit":
