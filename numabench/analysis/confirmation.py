@@ -90,7 +90,7 @@ def confirm(short: list[Pair], sustained: list[Pair], header: Header) -> Confirm
         return Confirmation(rounds, speedup, expected, False, frozenset({cause}))
 
     def is_in_doubt(figure: _Figure) -> bool:
-        """A gain has to show again. For no gain or no loss, drift may excuse a small crossing."""
+        """Whether sustained trials contradict a figure. A gain must show again; a tie may drift."""
         claims_gain = not header.check and math.log(figure.short) > least_gap
         return figure.lead(figure.sustained) < 0 and (claims_gain or figure.gap > figure.error)
 

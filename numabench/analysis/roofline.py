@@ -10,16 +10,16 @@ from numabench.plan.records import Planned
 from numabench.plan.roofs import PRECISION, binding_of, cpus_of, other_precision, why_no_roof
 
 _LEAST_BINDING_SHARE = 0.2
-"""A step that reaches less than this of either roof spends most of its time on something else."""
+"""The least share of a roof that binds a step. Below it, the step is bound by overhead."""
 _MOST_CREDIBLE_SHARE = 1.1
-"""A runtime's kernels may beat the probe's by a little. More shows a wrong count or peak."""
+"""The most of a roof that is believed. Kernels may beat the probe's, but only by a little."""
 _NOTICEABLE_LOAD, _MOST_LOAD = 0.1, 0.75
 
 
 @dataclass(frozen=True)
 class Roofline:
     gflop_per_step: float
-    """That of one instance, as is `read_mib_per_step`."""
+    """The arithmetic in one instance's step. `read_mib_per_step` is one instance's too."""
     bound: Literal["compute", "memory", "overhead"]
     share: float
     """What it reaches of the lower roof."""
@@ -28,7 +28,7 @@ class Roofline:
     read_mib_per_step: float
     fits_in_cache: bool
     gflop_per_s: float
-    """That of all its instances together, as are the peaks."""
+    """The rate of all instances together. The peaks are for all of them too."""
     peak_gflop_per_s: float
     peak_gb_per_s: float
     binding: str

@@ -91,7 +91,7 @@ class EditedError(NumabenchError):
 
 
 def refuse_edited_files(run: Run, directory: Path) -> None:
-    """A round counts only if the workload's files are, at its end, what they were at the start."""
+    """Stop the run if the workload's files have changed during the round, which is dropped."""
     if edited := _edited_files(run, directory):
         raise EditedError(
             f"{abridged(edited, 5)} changed during round {run.next_round}, so that round does not "

@@ -28,7 +28,7 @@ _TRAFFIC = Settings.names_in(Scope.TRAFFIC)
 
 
 class Preparer:
-    """Every variant passes through here before its first trial, whenever it joins a run."""
+    """Makes each variant ready before its first trial, whenever it joins a run."""
 
     def __init__(
         self,
@@ -37,7 +37,7 @@ class Preparer:
         show: Callable[[str, float], None],
         quality: Quality | None = None,
     ) -> None:
-        """`show` takes what is being done, and the seconds so far."""
+        """Prepare in `directory`, and tell `show` what is being done and the seconds so far."""
         self._directory = directory
         self._topology = topology
         self._show = show

@@ -19,7 +19,7 @@ from numabench.worker.messages import Score
 
 _LAUNCH_ONLY = ("rate", "batching", "server", "allocator")
 _COMPILATION = ("shapes", "freeze", "xla", "grappler", "onednn")
-"""In float32, these may change an answer only by rounding, which the output check holds them to."""
+"""The settings that change a float32 answer only by rounding, as the output check ensures."""
 
 
 class Scorer:
@@ -102,5 +102,5 @@ def _model_of(variant: Planned) -> str:
 
 
 def _source_of_rows(variant: Planned) -> object:
-    """Variants with one source differ in their rows only where a pool cuts the file short."""
+    """A key that variants share if their rows are the same, apart from where a pool ends."""
     return variant.settings.inputs, variant.settings.revision

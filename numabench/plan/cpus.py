@@ -23,7 +23,7 @@ _CLOSENESS = (
 
 
 class Core(NamedTuple):
-    """Sorting cores puts the fast ones first, and neighbours side by side."""
+    """A physical core and where it lies. Sorting puts fast ones first, and neighbours together."""
 
     slow: bool
     socket: int

@@ -40,7 +40,7 @@ def _named(word: str, visible: Sequence[Gpu]) -> Gpu:
 
 
 def cpus_near(gpus: Sequence[Gpu], topology: Topology) -> Ids:
-    """Where a card's node is unknown, no CPU is nearer than another."""
+    """The CPUs nearest to these cards; all of them, where a card's node is unknown."""
     if not gpus:
         raise ImpossibleError("'cpus: gpu' means those nearest the GPU, and 'device' names none")
     return frozenset().union(*(gpu.cpus or topology.cpus for gpu in gpus))

@@ -62,7 +62,7 @@ def plan_env(settings: Settings, topology: Topology, tools: Tools) -> dict[str, 
 
 
 def locate(program: str, directory: Path) -> str:
-    """A program with a slash in its name is relative to the scenario; others are found on PATH."""
+    """A program's path: relative to the scenario if it has a slash, or else left to PATH."""
     return str(directory / Path(program).expanduser()) if "/" in program else program
 
 

@@ -129,7 +129,7 @@ def _with_native_precision(settings: Settings, tools: Tools) -> Settings:
 
 
 def _size_triad(settings: Settings, topology: Topology) -> Settings:
-    """STREAM's rule: each of the three arrays is four times all caches, if the nodes hold it."""
+    """Size the triad by STREAM's rule, each array four times all caches, if the nodes hold it."""
     if settings.model != "triad" or "mib" in settings.args:
         return settings
     sizes = [topology.node[number].memory_mib for number in topology.allowed_nodes]

@@ -13,7 +13,7 @@ _PRIVATE_NETWORK = "unshare --user --map-root-user --net"
 
 
 def with_ranks(settings: Settings, instances: Sequence[Instance], tools: Tools) -> Settings:
-    """A single instance has nobody to average with, and so runs as a plain process."""
+    """The settings without `sync` for a single instance, or else checked to work as ranks."""
     if not settings.sync or len(instances) == 1:
         return settings.reset("sync", *([] if settings.is_users_server else ["network"]))
     faults = {
@@ -42,7 +42,7 @@ def refuse_exposed_server(settings: Settings, tools: Tools) -> None:
 
 
 def single_rank_warnings(asked: Sequence[Settings], plan: Sequence[Planned]) -> Iterator[Notice]:
-    """A baseline may state `sync` only for its variants to inherit."""
+    """Warn where `sync` has no effect, unless a baseline states it for variants to inherit."""
     some_have_ranks = any(variant.settings.sync for variant in plan)
     for settings, variant in zip(asked, plan, strict=True):
         lost = settings.sync and not variant.settings.sync and variant.status == "ok"
@@ -56,7 +56,7 @@ def single_rank_warnings(asked: Sequence[Settings], plan: Sequence[Planned]) -> 
 
 
 def usual_ports(variant: Planned) -> list[int]:
-    """Any port is free in a private network."""
+    """The port of each instance in a private network, where any port is free."""
     return [_FIRST_PORT + rank for rank in range(len(variant.instances))]
 
 

@@ -22,7 +22,7 @@ from numabench.workloads.runtimes.runtime import INTERFACE_FILE
 from numabench.workloads.tensorflow.internals import CALL_OPTIONS_CODE
 
 FIRST_PORT = 8000
-"""A server's instances listen on this port and the following ones, except in trials."""
+"""The port of a server's first instance, outside trials. Further instances count up from it."""
 _IMPORT = "import tensorflow as tf"
 
 
@@ -38,7 +38,7 @@ class Recipe:
 
 
 def recipe_for(variant: Planned, folder: Path = Path(), *, pools_in_python: bool = True) -> Recipe:
-    """`folder` is the run's, which holds the converted models.
+    """The recipe of a variant. `folder` is the run's, which holds the converted models.
 
     Thread counts go into the environment instead, if asked or if the instances differ in them.
     """
@@ -107,7 +107,7 @@ def _quote(word: str) -> str:
 
 
 def _quote_text(word: str) -> str:
-    """Control characters are escaped, so that a launch stays one line however it is indented."""
+    """Quote a text for a shell, with control characters escaped so that it stays one line."""
     if word.isprintable():
         return shlex.quote(word)
     escaped = (

@@ -49,7 +49,7 @@ class Instance:
 
 @dataclass(frozen=True)
 class Largest:
-    """What the search for `batch: max` came up against."""
+    """The outcome of the search for `batch: max`: what limited it, and the memory that it took."""
 
     limit: str
     peak_mib: float
@@ -108,13 +108,13 @@ class Planned:
     """The folder of the model that was converted before timing, for `xla: aot` or a `runtime`."""
     gpus: tuple[Gpu, ...] = ()
     largest: Largest | None = None
-    """This is set once `settings` holds the batch that `batch: max` found."""
+    """The outcome of `batch: max`, once `settings` holds the batch that it found."""
     generated: bool = False
     """Whether `sweep` or `vary` made it. A variant that the user named is always measured."""
     tree: Tree | None = None
-    """This is set if it runs in a copy: that of its `revision`, or else of the working tree."""
+    """What its copy of the repository needs, if it runs in a copy and not the working tree."""
     frameworks: tuple[str, ...] = (TENSORFLOW,)
-    """Those whose lines its recipe has. For a user's code, they are a guess until it has run."""
+    """The frameworks that its recipe has lines for. For a user's code, a guess until it runs."""
     calibration: str | None = None
     """The file of rows for a static int8 recipe, if the scenario names one."""
     quantised: Quantised | None = None

@@ -1,4 +1,4 @@
-"""Which measured peak a variant is held against, and where none applies."""
+"""Which measured peak a variant is compared with, and where none applies."""
 
 from numabench.machine.ids import Ids, format_list
 from numabench.machine.topology import Topology

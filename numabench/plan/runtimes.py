@@ -10,11 +10,11 @@ from numabench.workloads.runtimes.int8 import AUTO, INT8
 from numabench.workloads.runtimes.registry import RUNTIMES, install_advice, runs
 
 _THREADS_FOR_AUTO = {"intra_op": "cores", "inter_op": 1}
-"""Left to itself, a runtime may size its pool by the whole machine, and pin it there."""
+"""What `auto` means here. Left alone, a runtime may size and pin its pool by the whole host."""
 
 
 def for_its_runtime(settings: Settings, changed: Sequence[str], tools: Tools) -> Settings:
-    """TensorFlow's own settings are dropped if they come from `base`, and refused otherwise."""
+    """The settings for the runtime. TensorFlow's are dropped if from `base`, or else refused."""
     kind = settings.kind
     if kind.own_runtime and "runtime" not in settings.model_fields_set:
         settings = settings.model_copy(update={"runtime": kind.own_runtime})

@@ -23,7 +23,7 @@ def load_model(path):
 
 
 def front_command(instances: int) -> list[str]:
-    """The arguments of `python`, in the server's folder."""
+    """The arguments of `python` that start the front, in the server's folder."""
     return ["-m", f"{PACKAGE}.front", str(instances)]
 
 

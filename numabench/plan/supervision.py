@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 
 END_OF_LAUNCH = "LAUNCH"
-"""This line ends a here-document, and must not be indented."""
+"""The line that ends a launch's here-document. It must not be indented."""
 
 
 def in_own_shell(lines: Sequence[str], prefix: Sequence[str] = ()) -> str:
-    """Lines that are pasted into a terminal must leave no trap there, and must not exit from it."""
+    """Wrap lines in a shell of their own, so that pasting them leaves no trap and exits none."""
     return "\n".join([" ".join([*prefix, f"bash <<'{END_OF_LAUNCH}'"]), *lines, END_OF_LAUNCH])
 
 
 def supervised(launches: Sequence[str], *, cleanup: str = "") -> list[str]:
-    """If one fails, or the shell is interrupted, the others are ended and the shell fails too."""
+    """Lines that start these launches, and end all of them if one fails or on an interrupt."""
     ending = "; ".join(filter(None, ["kill $(jobs -p) 2>/dev/null", "wait", cleanup]))
     return [
         f"trap '{ending}' EXIT",

@@ -16,13 +16,13 @@ from numabench.workloads.answers import cases
 from numabench.workloads.capabilities import Can
 
 ANSWER_FILE = ".answer"
-"""Each instance writes this into its own folder."""
+"""The file in an instance's own folder to which it writes its answer."""
 _SAMPLING_SHARE = 0.015
 """The part of the budget for all variants' samples. The whole check is to stay under 5%."""
 _LONGEST_SAMPLE_S = 2
-"""A run may be decided long before its budget ends."""
+"""The most time for one sample, since a run may be decided long before its budget ends."""
 _CANDIDATES = 50
-"""A search does not know beforehand how many variants it will try."""
+"""How many variants a search is assumed to try, since it cannot know beforehand."""
 
 
 class _Asked(NamedTuple):
@@ -31,10 +31,10 @@ class _Asked(NamedTuple):
 
 
 class Answers:
-    """Keeps each baseline's first answer in memory, so that no trial has to meet it alive."""
+    """Compares trials' answers with their baseline's first one, which it keeps in memory."""
 
     def __init__(self, run: Run | None = None) -> None:
-        """Trials outside a run are never compared, and take only a spot check."""
+        """Without a `run`, trials are never compared, and take only a spot check."""
         self._run = run
         self._references: dict[str, list[Answer]] = {}
         self._asked: dict[str, _Asked] = {}

@@ -29,7 +29,7 @@ class Explainer:
                     self._profiled.add(trial.variant)
 
     def inspect(self, trial: LiveTrial, deciding: Collection[str]) -> None:
-        """Ask a trial after its last turn. Only the variants that decide a run are profiled."""
+        """Count a trial's work after its last turn, and time its ops if it is `deciding`."""
         variant, settings = trial.variant, trial.variant.settings
         # Another runtime loads a second copy of the model for either order.
         peak_mib = trial.instances[0].sampler.peak_mib
@@ -49,13 +49,13 @@ class Explainer:
     def peaks(
         self, trials: list[Trial], deciding: Collection[str], deadline: float
     ) -> tuple[Peak, ...]:
-        """Call this once a group's trials have ended, and left the machine free."""
+        """Measure the peaks for these trials. They must have ended, and left the machine free."""
         counted = {trial.variant: trial.work for trial in trials if isinstance(trial.work, Work)}
         return measure_peaks(counted, deciding, self._run, deadline)
 
 
 def _work_key(variant: Planned) -> object:
-    """Variants that run one file on the same batches share a count, since it takes a whole load."""
+    """A key for sharing a count, which takes a whole load, among variants of one file."""
     settings = variant.settings
     if settings.kind.own_runtime:
         return settings.model, settings.revision, variant.compiled

@@ -45,10 +45,10 @@ _SLOWER_START, _COMPILING_START = 5, 20
 
 class Observer(Protocol):
     def started(self, trial: LiveTrial) -> None:
-        """A trial has finished its first step."""
+        """Note that a trial has finished its first step."""
 
     def tick(self) -> None:
-        """No step is being timed, so this is a moment to show progress."""
+        """Show progress. This is called only while no step is being timed."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class RoundPlan:
 
     number: int
     variants: list[Planned]
-    """Those whose baseline is not among them meet the first of their family in its place."""
+    """The variants to measure. If a baseline is missing, its first variant stands in for it."""
     schedule: str
     length: TrialLength
     timeouts: Timeouts
@@ -71,7 +71,7 @@ class RoundPlan:
 
 
 class BaselineFailedError(Exception):
-    """There is nothing left to compare this group's trials with."""
+    """The baseline has failed, so there is nothing to compare the group's trials with."""
 
 
 class CrowdedError(Exception):
@@ -146,7 +146,7 @@ class LiveGroup:
             self._await_next()
 
     def _baseline_start_s(self, variant: Planned) -> float:
-        """A start on the CPU says nothing of one on a GPU, which loads and tunes its kernels."""
+        """How long the baseline took to start; unbounded if only the variant has to tune a GPU."""
         if variant.gpus and not self._writer.run.variants[variant.baseline].gpus:
             return math.inf
         return self._launcher.start_s.get(variant.baseline, math.inf)
@@ -160,7 +160,7 @@ class LiveGroup:
         return max(LEAST_WAIT_S, factor * self._baseline_start_s(variant), share_s / 3)
 
     def _next_to_be_ready(self) -> LiveTrial:
-        """The first that replies, or else the first that is overdue, which has to be watched."""
+        """The first trial that replies, or else the first that is overdue and needs watching."""
         due = min(self._starting, key=self._starting.__getitem__)
         give_up = min(self._starting[due], self._round_plan.timeouts.deadline)
         while len(self._starting) > 1 and time.monotonic() < give_up:
@@ -227,7 +227,7 @@ class LiveGroup:
             take_turns(trials, each, self._round_plan.length, self._after_cycle, self._random)
 
     def _read_from_outside(self) -> None:
-        """Read side by side, since the kernel takes 40 ms to list a TensorFlow process's pages."""
+        """Read all instances from `/proc` at once, since listing one's pages takes 40 ms."""
         instances = [instance for trial in self.live for instance in trial.instances]
         with ThreadPoolExecutor(len(self._cpus)) as pool:
             list(pool.map(LiveInstance.read_from_outside, instances))
@@ -256,7 +256,8 @@ class LiveGroup:
             trial.kind.warm_up(least_s, self._launcher.warmup_steps(trial.variant))
 
     def _looks_for_backlog(self, trial: LiveTrial) -> bool:
-        """A large backlog shows in a variant's first trial, and a small one in a confirming one."""
+        """Whether to watch this trial for a backlog."""
+        # A large backlog shows in a variant's first trial, and a small one in a confirming one.
         is_due = self._round_plan.confirming or not self._launcher.trials_of(trial.variant)
         return is_due and trial.has_own_step
 
@@ -273,7 +274,7 @@ class LiveGroup:
             trial.load_cards()
 
     def _capture_graph(self, trial: LiveTrial) -> None:
-        """This comes last, since optimising the graph once more takes time and memory."""
+        """Save a variant's graph, after its timed steps, since optimising it again is costly."""
         variant = trial.variant
         if variant.settings.model and self._in_time and not self._launcher.trials_of(variant):
             with suppress(InspectionError):
@@ -318,7 +319,7 @@ class LiveGroup:
 
     @contextmanager
     def _failing(self, variant: Planned) -> Iterator[None]:
-        """A trial fails alone, unless it is the baseline's."""
+        """Record a `TrialError` and end that trial. A baseline's failure also ends the group."""
         try:
             yield
         except TrialError as noticed:
@@ -372,5 +373,5 @@ class LiveGroup:
 
 
 def _is_at_fixed_rate(trial: LiveTrial) -> bool:
-    """Whether it is a server whose own latencies decide, and not a replay of its steps."""
+    """Whether the trial is of a server whose own latencies decide, and not a replay's."""
     return bool(trial.variant.settings.server) and trial.variant.settings.rate != "max"

@@ -12,7 +12,7 @@ from numabench.plan.records import Planned
 MOST_TRIALS = 12
 _USABLE = 0.85
 _FILES_OF_INSTANCE = 2
-"""The runner holds a socket to each instance, and one to its parent."""
+"""The runner's open files for each instance: a socket to it, and one to its parent."""
 _FILES_OF_RUNNER = 32
 
 
@@ -27,7 +27,7 @@ class ResourceNeed:
 
 
 def fits(members: list[Planned], needs: dict[str, ResourceNeed], free: FreeResources) -> bool:
-    """A variant that has not run yet is taken to need as much as the largest that has."""
+    """Whether these fit together. One that has not run yet counts as the largest that has."""
     guess = max(needs.values(), key=lambda need: need.memory_mib, default=ResourceNeed(0, 0))
     memory_mib = threads = 0.0
     bound: Counter[int] = Counter()
@@ -60,7 +60,7 @@ def fits_on_cards(
     room_mib: dict[Gpu, float],
     solitary: Collection[str],
 ) -> bool:
-    """A variant always fits on a card of its own. The `solitary` ones fit on no other."""
+    """Whether these fit on the cards that they share. The `solitary` ones can share none."""
     guess_mib = max((needs[v.name].gpu_mib for v in members if v.name in needs), default=0)
 
     def need_mib(variant: Planned) -> float:

@@ -79,7 +79,7 @@ class _Tries:
         self, variant: Planned, launcher: Launcher, log_progress: Callable[[str], None]
     ) -> None:
         self.limit = "no larger batch is allowed"
-        """Why the smallest batch that failed did."""
+        """Why the smallest batch that failed has failed."""
         self.peak_mib = 0.0
         """The peak memory of an instance, at the largest batch that completed."""
         self._variant = variant
@@ -138,7 +138,7 @@ class _Guard:
     def __init__(self, trial: LiveTrial, cap_mib: float) -> None:
         self.tripped = False
         self.shared_twice_mib = 0.0
-        """Libraries that several instances map, beyond counting them once."""
+        """How much is counted more than once, because several instances map the same libraries."""
         self._cap_mib = cap_mib
         self._instances = len(trial.instances)
         parents = {instance.process.parent.process.pid for instance in trial.instances}

@@ -48,7 +48,7 @@ class Launcher:
         answers: Answers | None = None,
         limit_s: float = 0,
     ) -> None:
-        """`limit_s` is the goal's longest limit on latency, if it has any."""
+        """Trials run in `directory` and write under `folder`. `limit_s` is the latency limit."""
         self._limit_s = limit_s
         self.answers = answers or Answers()
         self.parents = Parents(directory)
@@ -66,7 +66,7 @@ class Launcher:
         self._folders: list[Path] = []
 
     def start_parents(self, variants: list[Planned]) -> None:
-        """Start them side by side. If one cannot start, its variant's own start will say why."""
+        """Start their parents side by side. If one cannot, its variant's own start says why."""
         self._trials.mkdir(exist_ok=True)
         for variant in filter(self._preloads, variants):
             for instance in variant.instances:
@@ -149,7 +149,7 @@ class Launcher:
         self._keeps_up[trial.variant] = self._keeps_up.get(trial.variant, True) and has_kept_up
 
     def trials_of(self, variant: Planned) -> int:
-        """How many have been recorded."""
+        """How many of the variant's trials have been recorded."""
         return self._trials_of[variant.name]
 
     def warmup_steps(self, variant: Planned) -> int:
@@ -157,7 +157,7 @@ class Launcher:
         return median_low(self._warmup_steps[variant.name] or [0])
 
     def tidy(self) -> None:
-        """Most trials print nothing and leave nothing; their folders would only be clutter."""
+        """Remove bookkeeping files, empty logs and empty folders, which most trials leave."""
         for folder in reversed(self._folders):
             for file in folder.glob("*"):
                 if file.name in _BOOKKEEPING or (

@@ -23,13 +23,13 @@ _FIRST_LOAD = 0.9
 """The share of saturation at which the rates begin."""
 _SKIPPING_STEP, _SMALL_STEP, _LARGE_STEP = 0.97, 0.9, 0.8
 _CLOSE_MEDIAN, _CLOSE_TRIES = 0.5, 6
-"""The small step follows an attempt whose median is under this share of the limit, so often."""
+"""The step is small if the median is under this share of the limit, for so many tries."""
 _LONGEST_ATTEMPT = 2.25
-"""One stall can outweigh the planned requests, so an attempt may go on to this many times those."""
+"""How many times its planned requests an attempt may take, since one stall can outweigh those."""
 _ATTEMPTS_LEFT = 3
-"""An attempt takes this part of the time that is left, so that there is room for lower rates."""
+"""How many attempts the remaining time is divided among, to leave room for lower rates."""
 _AMPLE_S, _AMPLE_REQUESTS = 30, 5000
-"""An attempt that has had both of these would gain little from more."""
+"""The time and the requests beyond both of which an attempt would gain little."""
 _LOWEST_LOAD = 0.02
 
 
@@ -151,7 +151,7 @@ class _Ladder:
         )
 
     def _has_few_misses(self, latencies: np.ndarray) -> bool:
-        """With so few misses, going on is worth more than a lower rate and its fewer requests."""
+        """Whether so few have missed that going on is worth more than trying a lower rate."""
         limits = self._limits.items()
         return all(np.mean(latencies > limit_s) < (1 - share) / 2 for share, limit_s in limits)
 

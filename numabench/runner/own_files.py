@@ -13,11 +13,11 @@ from numabench.worker.used_files import UsedFiles
 
 _OF_THE_SYSTEM = ("/etc/", "/lib", "/run/", "/usr/", "/var/cache/", "/var/lib/")
 _MOST_DATA_FILES = 1000
-"""This many of a data set's files stand for the rest."""
+"""The most files of a data set that are digested. They stand for the rest."""
 
 
 class OwnFiles:
-    """A digest of each one that is new to the run, by its path from the scenario's folder."""
+    """Digests of the user's files that are new to the run, by path from the scenario's folder."""
 
     def __init__(self, run: Run, directory: Path) -> None:
         self.modules: dict[str, str] = {}

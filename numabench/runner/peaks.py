@@ -25,9 +25,9 @@ _TIMEOUT_S = 20
 _SHARE = 0.015
 """The part of a run that probes may take, beyond the first for each variant that decides it."""
 _MOST_PROBES = 3
-"""A host's neighbours can slow a whole probe down, so the best of a few counts."""
+"""The most probes of one binding. The best counts, since neighbours can slow a whole one."""
 _BEYOND_CACHE, _LEAST_UNCACHED_MIB = 8, 256
-"""Data that is this many times the last-level caches is read no faster than any more of it."""
+"""The most that a probe reads, in last-level caches and in MiB. More is read no slower."""
 
 
 def measure_peaks(

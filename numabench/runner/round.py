@@ -81,7 +81,7 @@ class Runner:
             self._launcher.tidy()
 
     def _by_step_time(self, baseline: Planned, others: list[Planned]) -> list[list[Planned]]:
-        """A turn holds at least one step, so far slower variants would lengthen everyone's."""
+        """The variants in sets of like speed, since a far slower one would lengthen every turn."""
         limit_s = max(_SLOW_STEP_S, _SLOW_FACTOR * self._step_s.get(baseline.name, 0))
         slow = [variant for variant in others if self._step_s.get(variant.name, 0) > limit_s]
         usual = [variant for variant in others if self._step_s.get(variant.name, 0) <= limit_s]
@@ -158,7 +158,7 @@ class Runner:
         return True
 
     def _start_first_trial(self, group: LiveGroup, variant: Planned, share_s: float) -> None:
-        """It starts alone, to show its start-up time and the room that it takes.
+        """Start a first trial alone, to learn its start-up time and the room that it takes.
 
         If the budget cannot afford that, those of their baseline's size start side by side.
         """

@@ -26,7 +26,7 @@ def requests_file(folder: Path) -> Path:
 
 
 class ServerSetups:
-    """Those of the instances of one trial."""
+    """Makes the server's part of the setup of each instance of one trial."""
 
     def __init__(
         self, variant: Planned, ports: list[int], topology: Topology, limit_s: float, private: bool
@@ -54,7 +54,7 @@ class ServerSetups:
         return replace(setup, server=vars(server))
 
     def for_model(self, setup: TrialSetup, index: int, run: Path, directory: Path) -> TrialSetup:
-        """All instances are behind one front, which the first of them starts."""
+        """The setup for numabench's server, whose one front is started by the first instance."""
         variant, folder = self._variant, server_folder(run, self._variant.name)
         front = [sys.executable, *front_command(len(variant.instances))]
         server = replace(

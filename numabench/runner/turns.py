@@ -28,19 +28,19 @@ class TrialLength:
     trial_s: float
     """How long to measure each trial in its steady state."""
     least_s: float
-    """What `min_time` insists on."""
+    """The least measured time, which `min_time` sets."""
     deadline: float
     least_steps: int = 0
-    """A confirming trial goes on until it has had this many steps, or `most_s` have passed."""
+    """The steps that a confirming trial goes on for, unless `most_s` passes first."""
     most_s: float = math.inf
 
 
 Each = Callable[[Callable[[LiveTrial], None]], None]
-"""Does something to each live trial in shuffled order, and drops those that fail at it."""
+"""A function that acts on each live trial in shuffled order, and drops those that fail."""
 
 
 def turn_seconds(slowest_s: float, trial_s: float, *, short: bool, cold: bool) -> float:
-    """`cold` says that each turn begins with steps that are set aside."""
+    """The length of a turn. `cold` says that it begins with steps that are set aside."""
     turn_s = _TURN_S if short else min(_SUSTAINED_TURN_S, trial_s / 8)
     steps = 2 if cold and slowest_s < _LONG_STEP_S else 1
     return max(turn_s, steps * slowest_s, trial_s / _MOST_CYCLES)
@@ -83,7 +83,7 @@ def _turn(trial: LiveTrial, counts: StepCounts, shared: bool) -> None:
 
 
 def step_counts(turn_s: float, cold: bool, random: Random) -> StepCounts:
-    """The number of steps is fixed before a turn, and at random.
+    """Choose a turn's number of steps beforehand, and at random.
 
     Were turns ended by the clock, a stall would always end one, and which steps are set aside
     would depend on where the stalls are.

@@ -21,7 +21,7 @@ _CASELESS_KEYS = ("grappler",)
 class Change:
     path: Key
     value: Any
-    """`None` unsets."""
+    """The new value, or `None` to unset the setting."""
     where: str
 
     @property
@@ -33,7 +33,7 @@ class Change:
         return self.key in ("cpus", "memory", "device") and str(self.value).endswith(":*")
 
     def error(self, message: str) -> NumabenchError:
-        """For a bare model, the place is the model's own name, which a message may start with."""
+        """An error at this change's place, which is not repeated if the message starts with it."""
         return NumabenchError(f"{self.where}: {message.removeprefix(f'{self.where}: ')}")
 
 
@@ -71,14 +71,14 @@ def read_change(section: type[Section], path: Key, leaf: YamlNode) -> Change:
 
 
 def as_typed(leaf: YamlNode) -> YamlNode:
-    """A command gets its `args` as text, so `1.10`, `007` and `no` must stay as they were typed."""
+    """The leaf as text, if reading it would alter it: commands get `1.10` and `no` as typed."""
     if isinstance(leaf.value, Bare) and json.dumps(guess_type(leaf.value)) != leaf.value:
         return YamlNode(str(leaf.value), leaf.where)
     return leaf
 
 
 def merge(*layers: Iterable[Change]) -> dict[str, Any]:
-    """Mappings merge by key, and within a layer a mapping is set before its keys."""
+    """Lay changes over one another, merging mappings by key, and setting them before their keys."""
     tree: dict[str, Any] = {}
     for layer in layers:
         for change in sorted(layer, key=lambda change: len(change.path)):

@@ -15,7 +15,7 @@ MAX_ALIASES = 200
 MAX_VALUES = 50_000
 _NULLS = ("", "~", "null")
 _FALSE_SPACE = re.compile(r"(^|:)[^\S\x00-\x7f]")
-"""One pasted from a page, where YAML needs a real one: as indentation, or after a colon."""
+"""A no-break or wide space where YAML needs a real one: as indentation, or after a colon."""
 
 Key = tuple[str, ...]
 

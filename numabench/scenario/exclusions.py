@@ -8,7 +8,7 @@ from numabench.scenario.reading import Axis
 from numabench.scenario.settings import Settings
 
 Rule = tuple[Axis, ...]
-"""It matches if, on each of its axes, all the changes of one alternative do."""
+"""One exclusion. It matches if, on each of its axes, all the changes of one alternative do."""
 
 
 class Exclusions:

@@ -30,7 +30,7 @@ class Variant:
 
 
 def expand(scenario: Scenario, topology: Topology) -> list[Variant]:
-    """Baselines come before the variants that are compared with them."""
+    """The scenario's variants. Baselines come before those that are compared with them."""
     sweep = [expand_axis(axis, topology) for axis in scenario.sweep]
     vary = [changes for axis in scenario.vary for changes in expand_axis(axis, topology)]
     named = dict(_named(scenario, topology))
@@ -101,7 +101,7 @@ class _Variants:
         self._exclusions = Exclusions(scenario.exclude)
 
     def all(self) -> list[Variant]:
-        """A named variant that is no different from the baseline made for it takes its place."""
+        """Every variant. A named one that equals the baseline made for it takes its place."""
         names = {}
         for one in reversed(self._others.values()):
             is_alike = one.settings == self._baselines[one.baseline].settings
@@ -162,7 +162,7 @@ class _Variants:
         return name
 
     def check_exclusions(self) -> None:
-        """A misspelt name under `args` or `env` would otherwise exclude nothing, unnoticed."""
+        """Refuse a rule on an unknown name under `args` or `env`, which would exclude nothing."""
         scenario = self._scenario
         known = {
             change.key for change in chain(scenario.base, *chain(*scenario.sweep, *scenario.vary))

@@ -20,7 +20,7 @@ from numabench.workloads.runtimes.registry import is_installed
 _KERAS = {"keras", "keras_hub"}
 _BACKEND_IN_CODE = re.compile(r"""KERAS_BACKEND["']\s*(?:]\s*=|,)\s*["'](\w+)""")
 _MOST_FILES = 200
-"""Parsing this many takes about a second."""
+"""The most files whose imports are read. Parsing this many takes about a second."""
 
 
 def likely_capabilities(settings: Settings, directory: Path) -> Can:
@@ -32,7 +32,7 @@ def likely_capabilities(settings: Settings, directory: Path) -> Can:
 
 
 def likely_frameworks(settings: Settings, directory: Path) -> tuple[str, ...]:
-    """If its imports name none, a library may import one, and the first installed is assumed."""
+    """The frameworks that the workload imports, or else the first one that is installed."""
     if not settings.kind.is_users_code:
         return (TENSORFLOW,)
     words = [settings.model.rpartition(":")[0]] if settings.model else settings.command or ()

@@ -18,7 +18,7 @@ SETTINGS_THAT_BEAR_ON_FILES = ("model", "tags", "signature", "inputs", "batch", 
 
 
 def model_file_fault(directory: Path, settings_json: str) -> str | None:
-    """The settings come as JSON, so that the variants which share them can share one look."""
+    """Why a trial would refuse this model, if it would. JSON settings make it cacheable."""
     settings = json.loads(settings_json)
     path = directory / Path(settings["model"]).expanduser()
     source, given = source_of(settings["model"]), settings["inputs"]
@@ -60,7 +60,7 @@ def _check_own_file(path: Path, given: Path | dict[str, Any], settings: dict[str
 
 
 def _signature_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
-    """`None` where only a trial can tell what the model is called with."""
+    """The inputs of a SavedModel's signature, or `None` where only a trial can tell them."""
     folder = folder_of(path)
     graph_file = read_graph_file(folder)
     if graph_file is None:
@@ -73,7 +73,7 @@ def _signature_inputs(path: Path, settings: dict[str, Any]) -> Inputs | None:
 def _check_tensorflow_inputs(
     inputs: Inputs | None, given: Path | dict[str, Any], batch: int | str
 ) -> None:
-    """Only shapes are checked, since it takes TensorFlow to see what the graph does with values."""
+    """Check the shapes of the inputs. It takes TensorFlow to check their values."""
     size = batch if isinstance(batch, int) else None
     if not isinstance(given, Path):
         if inputs and size:

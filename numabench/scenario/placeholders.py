@@ -20,7 +20,7 @@ def switches_in(word: str) -> list[str]:
 
 
 def fill_in(words: Iterable[str], text_of: Callable[[str], str]) -> list[str]:
-    """Each word stays one argument. A word that is only a switch with no text is left out."""
+    """The words with their placeholders filled in. A switch that comes to nothing is dropped."""
 
     def fill(found: re.Match[str]) -> str:
         text = text_of(found["name"])

@@ -59,11 +59,11 @@ class Scenario:
     gate: Gate
     slurm: Slurm
     leaves: Leaves
-    """Like all else here, they hold references in place of secrets."""
+    """The scenario's values by their full keys, with references in place of secrets."""
 
     @property
     def changes(self) -> Changes:
-        """Every value that it gives a setting, starting with those of `base`."""
+        """Every value that the scenario gives a setting, starting with those of `base`."""
         return (*self.base, *chain(*chain(*self.sweep, *self.vary, self.variants.values())))
 
     @property
@@ -215,14 +215,14 @@ class _Reader:
         return measure
 
     def goal(self) -> Goal:
-        """At a fixed rate all variants serve as much, so it is latency that tells them apart."""
+        """The goal. At a fixed rate all variants serve as much, so the default is then `p99`."""
         goal, rate = self.record("goal", Goal), merge(self.base()).get("rate")
         if rate in (None, "max") or "optimize" in goal.model_fields_set:
             return goal
         return goal.model_copy(update={"optimize": "p99"})
 
     def quality(self) -> Quality | None:
-        """Only `quality: null` and a missing section mean that nothing is scored."""
+        """The `quality` section, or `None` if it is missing or null."""
         leaves = {key[1:]: leaf for key, leaf in self._leaves.items() if key[0] == "quality"}
         if not any(key or leaf.value is not None for key, leaf in leaves.items()):
             return None

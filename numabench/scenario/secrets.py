@@ -91,7 +91,7 @@ def _by_name(text: str, key: Key) -> str:
 
 
 def _by_value(names: dict[str, str], text: str, key: Key) -> str:
-    """Planning looks for programs and scripts, so one that is named like a password stays."""
+    """The text with references for known values, except in names of programs and scripts."""
     is_looked_for = key[-1:] in ((_PROGRAM,), ("PATH",)) or text.endswith((".py", ".sh"))
     if is_looked_for or _PASSED_ON.isdisjoint(key):
         return text
@@ -99,7 +99,7 @@ def _by_value(names: dict[str, str], text: str, key: Key) -> str:
 
 
 def _map_texts(protector: _Protector, value: Any, key: Key) -> Any:
-    """What does not change is kept as it is, since a bare scalar means more than its text."""
+    """Apply `protector` to each text in a value. Unchanged ones keep their type, as `Bare`."""
     if isinstance(value, dict):
         return {
             name: _map_texts(protector, item, (*key, *name.split(".")))
@@ -121,7 +121,7 @@ def _map_texts(protector: _Protector, value: Any, key: Key) -> Any:
 
 
 def _map_words(protector: _Protector, words: Sequence[Any], key: Key) -> list[Any]:
-    """A word of a command line is named by the option before it."""
+    """Apply `protector` to a command's words, each under the name of the option before it."""
 
     def key_of(index: int) -> Key:
         if index and _is_value_of(words[index - 1], words[index]):

@@ -80,7 +80,7 @@ _DEFINES_MODEL = Scope.LOADING | Scope.MODEL | Scope.ANSWER
 
 
 class Section(BaseModel):
-    """Only types are checked here, so a stored run opens whatever today's rules on values are."""
+    """A section of a scenario. It checks only types, so stored runs open under any later rules."""
 
     model_config = ConfigDict(frozen=True, extra="allow", use_attribute_docstrings=True)
 
@@ -100,7 +100,7 @@ class Section(BaseModel):
 
 
 class Settings(Section):
-    """Each has its kind of value, its scope and, if only some workloads take it, what it needs."""
+    """A variant's settings. Each declares its kind of value, its scope and what it needs."""
 
     model: Annotated[str | None, MODEL, Scope.MODEL | Scope.ANSWER] = None
     """`resnet50` (the default) or any `keras.applications` name, `convnet`, `mlp`, `transformer`,
@@ -275,7 +275,7 @@ class Settings(Section):
 
     @property
     def batch_size(self) -> int:
-        """`max` is 1 until its search, which starts there, has replaced it."""
+        """The batch as a number. `max` counts as 1 until its search has replaced it."""
         return 1 if self.batch == "max" else self.batch
 
     @property
@@ -284,7 +284,7 @@ class Settings(Section):
 
     @property
     def visible_merging(self) -> Batching:
-        """The client of a server sees each request by itself, whatever the server merges."""
+        """The batching that a trial sees: none for a server, whose client sees single requests."""
         return Batching() if self.server else self.merging
 
     def is_default(self, name: str) -> bool:
@@ -332,7 +332,7 @@ class Measure(Section):
 
     @property
     def budget_binds(self) -> bool:
-        """Only a stated budget cuts a fixed number of rounds short."""
+        """Whether the budget limits the run. The default one does not cut fixed `rounds` short."""
         return bool(self.budget or not self.rounds)
 
     @property
@@ -348,7 +348,7 @@ class Measure(Section):
         return 1000 if self.long_trial is None else self.long_trial
 
     def with_budget(self, budget_s: float) -> "Measure":
-        """Rounds go on for that long, even if their number was fixed."""
+        """This section with another budget, and without a fixed number of rounds."""
         return self.model_copy(update={"budget": budget_s, "rounds": None})
 
     @property
@@ -377,12 +377,12 @@ class Goal(Section):
         return self.limits.model_dump(exclude_none=True)
 
     def limits_to_meet(self, settings: Settings) -> dict[str, float]:
-        """With `rate: max`, the limits on latency choose the rate, so they are no further test."""
+        """The limits that a variant must meet. With `rate: max`, latency ones set the rate."""
         kept = {"peak_rss_mib"} if settings.rate == "max" else None
         return self.limits.model_dump(include=kept, exclude_none=True)
 
     def for_comparing(self, variants: Iterable[Settings]) -> "Goal":
-        """A gate has no winner to pick. It keeps only the limits that define a capacity."""
+        """The goal of a gate, which picks no winner: only the limits that define a capacity."""
         if not any(settings.rate == "max" for settings in variants):
             return Goal()
         return Goal(limits=self.limits.model_copy(update={"peak_rss_mib": None}))
@@ -395,7 +395,7 @@ class Goal(Section):
 
     @property
     def percentiles(self) -> list[str]:
-        """Those that the goal depends on."""
+        """The percentiles that the goal optimises or limits."""
         limits = self.stated_limits
         return [key for key in ("p50", "p99") if key == self.optimize or f"{key}_ms" in limits]
 

@@ -21,7 +21,7 @@ OWN_OPTIONS = (
 
 
 def _read_line(value: Any) -> str:
-    """It goes into one line of a batch script."""
+    """Read a text that fits into one line of a batch script."""
     if not as_text(value).strip() or not as_text(value).isprintable():
         raise ValueError(f"{as_text(value)!r} is empty or holds a control character; correct it")
     return as_text(value)

@@ -26,7 +26,7 @@ _SERVING_SWEEP = (
     "vary.onednn=null",
     "vary.grappler.remapping=null",
 )
-"""A capacity takes longer to measure than a speed, so the settings that rarely win make way."""
+"""The starter's changes for serving, which is slow to measure: drop settings that rarely win."""
 
 
 def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) -> Scenario:
@@ -45,7 +45,7 @@ def read_source(source: str, topology: Topology, overrides: Sequence[str] = ()) 
 
 
 def _training_sweep(scenario: Scenario) -> list[str]:
-    """Instances become the ranks of one job, and what is only for inference makes way."""
+    """The starter's changes for training: instances become ranks, and inference settings go."""
     several = [name for name, changes in scenario.variants.items() if "instances" in merge(changes)]
     ranks = [f"variants.{name}.sync=true" for name in several]
     return [*ranks, "vary.freeze=null", "vary.runtime=null"]
@@ -94,7 +94,7 @@ def is_workload(source: str) -> bool:
 def starter_text(
     source: str, stated: Scenario, topology: Topology, arguments: Sequence[str] = ()
 ) -> str:
-    """What usually matters to the base of `stated` on this machine, and the rest as comments."""
+    """A scenario that sweeps what usually matters on this machine, with the rest as comments."""
     allowed, script = topology.allowed_cpus, source.endswith(".py")
     has_smt = any(len(core & allowed) > 1 for core in topology.cores)
     cores, one_node = usable_cores(topology), len(topology.nodes_of(allowed)) < 2
@@ -148,7 +148,7 @@ def _flow(settings: Mapping[str, object]) -> str:
 
 
 def _name(source: str) -> str:
-    """A SavedModel is named after its model's folder, not after its version or its graph's file."""
+    """The scenario's name. A SavedModel gives its folder's, not its version's or its file's."""
     path = Path(source.partition(".py:")[0])
     if not kind_of(source).has_versions or not path.exists():
         return _quote(path.stem or "model")

@@ -15,21 +15,20 @@ from numabench.scenario.settings import Gate, Goal, Measure
 
 FORMAT = 1
 WAITING_SHARE = 0.05
-"""A step that spends more of its time on input waits for it. This is below the share that earns a
-warning, so that each warning has a profile behind it."""
+"""The share of a step spent on input above which it is profiled. A warning takes more."""
 
 
 @dataclass(frozen=True)
 class Check:
-    """Makes a run a check, in which each variant's baseline is its own old side."""
+    """What makes a run a check, in which each variant's baseline is its own old side."""
 
     source: str
     revision: str | None
     overrides: tuple[str, ...]
-    """These and `revision` make the old side."""
+    """The `--against-set` changes, which with `revision` make the old side."""
     added: tuple[str, ...]
     removed: tuple[str, ...]
-    """Like `added`, these are on one side only, and are not compared."""
+    """The variants of the old side only. Like those `added`, they are not compared."""
 
     @property
     def against(self) -> str:
@@ -58,7 +57,7 @@ class Header:
     only: tuple[str, ...] = ()
     """The variants that `--only` chose."""
     seed: int = 0
-    """Together with a round's number, it seeds the order of that round's trials and turns."""
+    """The seed that, with a round's number, orders that round's trials and turns."""
     confirms: bool = False
     """Whether a winner or a pass needs a confirmation."""
     quality: Quality | None = None
@@ -97,7 +96,7 @@ class GpuEffect:
     """A device on which the trial has a CUDA context."""
 
     uuid: str
-    """This holds only the digits, as CUDA gives it."""
+    """The digits of the card's UUID, as CUDA gives them."""
     peak_mib: float | None
     """The most that the framework's allocator had in use."""
 
@@ -113,10 +112,10 @@ class Effect:
     tensorflow: TensorFlowEffect | None
     gpus: tuple[GpuEffect, ...] = ()
     strays: tuple[str, ...] = ()
-    """The working tree's modules that a trial of a revision loaded. Only older runs have any."""
+    """The working tree's modules that a revision loaded. Only earlier releases listed any."""
     runtime: RuntimeEffect | None = None
     pytorch: RuntimeEffect | None = None
-    """This is there if a user's code has imported PyTorch."""
+    """What PyTorch reports, if a user's code has imported it."""
 
     def on(self, gpu: Gpu) -> GpuEffect | None:
         digits = (gpu.uuid or "").replace("-", "")
@@ -154,7 +153,7 @@ class Placement:
     other_pages: tuple[Pages, ...] = ()
     """The parts of `anonymous_mib` that are under other policies."""
     confinement: Confinement | None = None
-    """This is seen during its warm-up, since a pool may bind its threads only while they work."""
+    """Where its threads were bound while they worked, as seen during the warm-up."""
 
 
 @dataclass(frozen=True)
@@ -185,7 +184,7 @@ class StepProfile:
     exchange_s: float
     """The part of `steps_s` spent in collective ops, or in waiting for a rank to join them."""
     slowest_stage: str | None
-    """TensorFlow's name for a stage of the input pipeline, such as `ParallelMapV2`."""
+    """The slowest stage of the input pipeline, by TensorFlow's name, such as `ParallelMapV2`."""
 
 
 @dataclass(frozen=True)
@@ -264,10 +263,10 @@ class Output:
     jitter: float = 0
     """How far a training step's result moves if the last bit of each weight is changed first."""
     input_version: int = 1
-    """Sketches compare only if numabench made up their inputs and sums in the same way."""
+    """The version of numabench's inputs and sums. Only sketches of one version compare."""
     batches: int = 1
     shorter: tuple["Output", ...] = ()
-    """The same for fewer of the batches, since a slower trial samples fewer."""
+    """The sketches of the first few batches, since a slower trial samples fewer."""
     form: str = ""
     """A digest of its shapes."""
     labels: int = 0
@@ -283,7 +282,7 @@ class Match:
     """How one answer compares with another."""
 
     error: float | None = None
-    """That of the worst output, as a share of its signal. `None` if no error would show."""
+    """The worst output's error, as a share of its signal; `None` if no error would show."""
     tolerance: float | None = None
     differing: dict[str, str] = field(default_factory=dict)
     """What is wrong with each output that differs, the worst first."""
@@ -313,12 +312,12 @@ class AnswerCheck:
     baseline: str
     broken: str | None = None
     broken_late: str | None = None
-    """These two say where it computed NaN or infinity, before its first turn and after its last."""
+    """Where it computed NaN or infinity after its last turn. `broken` is before its first."""
     early: Match | None = None
     late: Match | None = None
-    """These two are against the baseline's first answer."""
+    """How its late answer matches the baseline's first. `early` is the same for its first."""
     merged: Match | None = None
-    """Its merged batches against its own results for their requests."""
+    """How its merged batches match its own results for their requests."""
     coverage: Coverage | None = None
     seconds: float = 0
     """The time that the runner took to compare."""
@@ -361,7 +360,7 @@ class Work:
     types: tuple[str, ...]
 
     def read_mib(self, instances: int) -> float:
-        """What so many instances read, rounded down so that like amounts can share a `Peak`."""
+        """The MiB that so many instances read, rounded down so like amounts share a `Peak`."""
         mib = max(instances * self.read_bytes / 2**20, 1)
         return float(round(2 ** (math.floor(4 * math.log2(mib)) / 4), 1))
 
@@ -386,7 +385,7 @@ class GpuLoad:
     clock_mhz: float | None
     power_w: float | None
     steps_per_s: float
-    """This counts all instances together."""
+    """The steps a second of all instances together."""
 
 
 @dataclass(frozen=True)
@@ -397,7 +396,7 @@ class GpuUse:
     throttles: tuple[str, ...]
     throttled_share: float
     load: GpuLoad | None
-    """This comes with a variant's first trial."""
+    """The card's figures under load, which only a variant's first trial takes."""
 
 
 class Span(NamedTuple):
@@ -414,7 +413,7 @@ class FirstEpoch:
 
     step_s: float
     finished: bool
-    """If the trial ended before that, it never reached its steady state."""
+    """Whether the epoch ended. If not, the trial never reached its steady state."""
 
 
 @dataclass(frozen=True)
@@ -422,7 +421,7 @@ class Trial:
     variant: str
     instances: list[Series]
     startup: Startup | None
-    """Only a trial that started while nothing else did has this."""
+    """The parts of its start-up time, if it started while nothing else did."""
     warmup_s: float
     steady_from: int
     """The first turn of the steady state."""
@@ -438,10 +437,10 @@ class Trial:
     """Whether each step was a whole process."""
     answer: dict[str, Output] | None = None
     graph: GraphFacts | None = None
-    """This comes with a variant's first trial, and `answer` with its first two."""
+    """Its graph. A variant's first trial has this, and its first two have `answer`."""
     spans: tuple[Span, ...] = ()
     gpus: tuple[GpuUse, ...] = ()
-    """They are in the order of the variant's cards."""
+    """Its use of each card, in the order of the variant's cards."""
     late_answer: dict[str, Output] | None = None
     """What it computed after its last turn, in a run that has no `answer_check`."""
     answer_check: AnswerCheck | None = None
@@ -453,7 +452,7 @@ class Trial:
     files_listed: bool = True
     """Whether the files that it used are known. Only Python processes list theirs."""
     work: Work | str | None = None
-    """In place of a count, this may be the reason why there is none."""
+    """The work in a step, or the reason why that could not be counted."""
     op_ms: dict[str, float] | None = None
     """The time of each type of op in a step, from a profile of a variant that decides the run."""
 
@@ -478,15 +477,15 @@ class Group:
     clock_mhz: tuple[float, ...]
     trials: list[Trial]
     began_at: float = 0
-    """The time is in seconds since the epoch."""
+    """When the group began, in seconds since the epoch."""
     host: str | None = None
     """The node of a cluster that measured it."""
     modules: dict[str, str] = field(default_factory=dict)
     """A digest of each of the user's modules that its trials were the first to import."""
     data_files: dict[str, str] = field(default_factory=dict)
-    """The same for the other files that they read."""
+    """A digest of each other file that its trials were the first to read."""
     peaks: tuple[Peak, ...] = ()
-    """They were measured after its trials had ended."""
+    """The peaks that were measured after its trials had ended."""
     kind: Literal["group"] = "group"
 
 
@@ -510,7 +509,7 @@ class LoadTest:
     variant: str
     through: Literal["server", "queue"]
     headroom: float
-    """An attempt's rate is this many times what it confirms, and its limits as much tighter."""
+    """How many times the confirmed rate an attempt runs at, with limits as much tighter."""
     attempts: tuple[Attempt, ...]
     failure: str | None
     """Why no rate has passed, unless that was for want of time."""
@@ -541,7 +540,7 @@ class Failure:
 
 @dataclass(frozen=True)
 class RoundEnd:
-    """Makes the groups since the last one count."""
+    """The end of a round. Only then do the groups since the last one count."""
 
     elapsed_s: float
     kind: Literal["round"] = "round"
@@ -583,13 +582,13 @@ class Proposal:
     stage: Stage
     variants: tuple[str, ...]
     without: dict[str, str] = field(default_factory=dict)
-    """While a search trims, this names the variant that lacks each change of the first one."""
+    """While a search trims: for each change of the first variant, the one that lacks it."""
     kind: Literal["proposal"] = "proposal"
 
 
 @dataclass(frozen=True)
 class Resumed:
-    """Discards the groups of the round that was cut short."""
+    """The start of a resumption, which discards the groups of the round that was cut short."""
 
     budget_s: float | None = None
     """The budget that `--more` has raised, from the run's very start. It reopens the whole run."""

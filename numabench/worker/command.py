@@ -17,7 +17,7 @@ from numabench.worker.messages import Channel, Exited, Fields, Ready, TrialSetup
 from numabench.worker.turns import Turns
 
 SITE = Path(__file__).with_name("site")
-"""On the PYTHONPATH, this folder makes an interpreter run `hook.install` as it starts."""
+"""The folder that, on the PYTHONPATH, makes an interpreter run `hook.install` as it starts."""
 _NOTE = "timed as a whole process, start-up included; numabench.steps would time its loop"
 
 

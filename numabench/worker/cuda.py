@@ -37,7 +37,7 @@ class Cuda:
         return Context(ordinal, uuid.raw.hex(), handle)
 
     def wait(self) -> None:
-        """Returns when the devices have finished all that they were given."""
+        """Wait until the devices have finished all that they were given."""
         for context in self.contexts:
             self._call("cuCtxPushCurrent_v2", context.handle)
             self._call("cuCtxSynchronize")

@@ -12,7 +12,8 @@ Wait = Callable[[object], None]
 
 
 def waiter() -> Wait | None:
-    """What waits for a step, given its result. Ask after the first: frameworks start CUDA late."""
+    """A function that waits for a step, given its result, or `None` if no GPU is in use."""
+    # Ask after the first step, since frameworks start CUDA late.
     driver = cuda.started()
     if not driver or not driver.contexts:
         return None
@@ -27,7 +28,7 @@ def waiter() -> Wait | None:
 
 
 def forget_peaks() -> None:
-    """The first step tries out algorithms, with scratch memory that no later one needs."""
+    """Reset the memory peaks, since the first step tries algorithms with extra scratch memory."""
     for context in _contexts():
         for framework in frameworks_on_gpu():
             framework.reset_peak(context.ordinal)

@@ -1,4 +1,4 @@
-"""Reaching a script that knows nothing of numabench: settings follow its framework's import."""
+"""The start-up hook in a user's script, which applies settings once a framework is imported."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from numabench.worker.diversions.journal import Journal
 from numabench.worker.imports import after_import
 
 SETUP = "NUMABENCH_SETUP_"
-"""With the name of a framework's module, this is the variable that holds its settings' code."""
+"""The prefix of the variables that hold a framework's settings. Its module's name follows."""
 EFFECT_FILE = "NUMABENCH_EFFECT_FILE"
 RANK = "NUMABENCH_RANK"
-"""This variable is set if the process is one rank of a training job."""
+"""The variable that is set if the process is one rank of a training job."""
 REPORTS_ON_SIGNAL = "NUMABENCH_REPORTS_ON_SIGNAL"
-"""This variable is set for a server, which never ends by itself, and so has to be asked."""
+"""The variable that is set for a server, which never ends, and so is asked for its read-back."""
 REPORT_SIGNAL = 23
 """SIGURG, which a process without a handler ignores. Importing `signal` would slow every start."""
 _READ_ON_IMPORT = ("TF_ENABLE_ONEDNN", "TF_USE_LEGACY", "KERAS_", "OMP_", "OPENBLAS_", "MKL_")
-"""Libraries read these variables once, when they load."""
+"""The prefixes of the variables that libraries read only once, when they load."""
 _READ_BACK = ("tensorflow", "torch")
 _variables_at_start: dict[str, str] = {}
 
@@ -50,7 +50,7 @@ def prepare_script() -> None:
 
 
 def note_import_variables() -> None:
-    """Call this before any of the user's code runs."""
+    """Remember the variables that libraries read on import, before any user's code runs."""
     _variables_at_start.update(_import_variables())
 
 

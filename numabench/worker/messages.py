@@ -15,7 +15,7 @@ Fields = dict[str, Any]
 
 
 class Message:
-    """The runner sends a `TrialSetup` and then orders. Each order gets one reply."""
+    """The base of all messages. The runner sends a `TrialSetup`, then orders with a reply each."""
 
 
 @dataclass
@@ -81,7 +81,7 @@ class Started(Message):
 
 @dataclass
 class Ready(Message):
-    """The first step is done. The last six fields are those of a `workloads.spec.Workload`."""
+    """Says that the first step is done. The last six fields come from `workloads.spec.Workload`."""
 
     at: float
     first_step_s: float
@@ -129,7 +129,7 @@ class TimeSizes(Message):
 @dataclass
 class ServeRequests(Message):
     total: int
-    """Serve until this many requests are done, counting those of earlier turns."""
+    """The number of requests to have served when this turn ends, counting earlier turns."""
     aside: int
     """How many steps to run first, while the requests' clock still stands."""
     rate_per_s: float
@@ -137,7 +137,7 @@ class ServeRequests(Message):
     instance: int
     instances: int
     seed: str
-    """Another seed begins another stream of requests, with an empty queue."""
+    """The seed of the arrivals. A new one begins a new stream, with an empty queue."""
     wait_s: float
     runs_on: bool = False
     """Whether a server goes on getting requests until the next order, since it is not paused."""
@@ -170,12 +170,12 @@ class ReadBack(Message):
 
 @dataclass
 class Answer(Message):
-    """Asks for a late result. It comes after the trial's memory is read, since it takes some."""
+    """Asks for a late result. It is sent after the trial's memory is read, since it takes some."""
 
 
 @dataclass
 class Answered(Message):
-    """The trial has added its last outputs to its answer file."""
+    """Says that the trial has added its last outputs to its answer file."""
 
 
 @dataclass
@@ -193,7 +193,7 @@ class CaptureGraph(Message):
 
 @dataclass
 class CountWork(Message):
-    """The result is a `workloads.work.Work`."""
+    """Asks for the `workloads.work.Work` of one step."""
 
 
 @dataclass
@@ -208,7 +208,7 @@ class StartProfile(Message):
 
 @dataclass
 class StopProfile(Message):
-    """The result has the fields of a `store.records.StepProfile`."""
+    """Ends the profile, and asks for the fields of a `store.records.StepProfile`."""
 
 
 @dataclass

@@ -124,7 +124,7 @@ class _Parent:
 
 
 def _kill_descendants() -> None:
-    """A subreaper inherits each orphan, so killing its children in turn reaches them all."""
+    """Kill every descendant. A subreaper inherits each orphan, so this loop reaches them all."""
     with contextlib.suppress(ChildProcessError):
         while True:
             os.waitpid(-1, os.WNOHANG)

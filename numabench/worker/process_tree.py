@@ -20,7 +20,7 @@ def children_of(pid: int) -> list[int]:
 
 
 def descendants_of(pid: int) -> list[int]:
-    """Each comes after its parent."""
+    """The ids of a process's descendants, each after its parent."""
     found = children_of(pid)
     for descendant in found:
         found += children_of(descendant)

@@ -8,7 +8,7 @@ import signal
 from pathlib import Path
 
 STACK_SIGNAL = signal.SIGURG
-"""It makes a rank log where it is. Any other process in its tree ignores it by default."""
+"""The signal that makes a rank log its stack. Other processes ignore it by default."""
 
 
 def join_network(holder_pid: int) -> None:

@@ -21,7 +21,7 @@ _TIMINGS_OF_EACH_SIZE = 3
 
 
 class Arrivals:
-    """Every instance draws the same Poisson process, and takes every n-th request of it."""
+    """One instance's arrival times: every n-th request of a Poisson process that all share."""
 
     def __init__(self) -> None:
         self.seed: str | None = None

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PATHS = "NUMABENCH_SIDE"
-"""It holds the fields of `Paths`, one on each line."""
+"""The variable that holds the fields of `Paths`, one on each line."""
 
 
 class Paths:
@@ -85,7 +85,9 @@ def _parsed(spelt_paths: str) -> Paths:
 
 
 class _Redirect:
-    """An editable install may find its modules by a finder of its own, and not by `sys.path`."""
+    """An import finder that takes modules from the copy instead of the working tree."""
+
+    # Changing `sys.path` is not enough, since an editable install may have a finder of its own.
 
     def __init__(self, paths: Paths) -> None:
         self._paths = paths

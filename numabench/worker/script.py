@@ -65,7 +65,7 @@ class _TimedLoop:
             self._left = self.turns.next()
 
     def steps_done(self, time_ns: int, count: int) -> None:
-        """Several steps that were timed together each get an even share."""
+        """Record several steps that were timed together, giving each an even share."""
         if self._left:
             self.turns.times_ns += [time_ns // count] * (count - 1)
             self._left, time_ns = max(1, self._left - (count - 1)), time_ns // count

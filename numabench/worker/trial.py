@@ -129,7 +129,7 @@ def _limit_memory(mib: float) -> None:
 
 
 def _apply_settings(setup: TrialSetup, spec: Spec) -> None:
-    """A user's function chooses its own framework, so its settings wait for that to be imported."""
+    """Apply the settings. A user's function picks its framework, so they wait for its import."""
     hook.note_import_variables()
     is_users_code = KINDS[Source(spec.source)].is_users_code
     if is_users_code:
@@ -198,13 +198,13 @@ def _run_model(setup: TrialSetup, spec: Spec, channel: Channel) -> None:
 
 
 def _waiting(step: Step) -> Step:
-    """On a GPU, a step is not done until the card is."""
+    """The step, made to wait until the GPU has finished, if one is in use."""
     wait = gpus.waiter()
     return (lambda: wait(step())) if wait else step
 
 
 def _merged_workloads(workload: Workload, spec: Spec) -> dict[int, Workload]:
-    """One for each number of merged requests, so that nothing is traced while requests wait."""
+    """A warmed-up workload for each number of merged requests, so that serving traces nothing."""
     merged = {}
     for size in spec.prepared_sizes[1:]:
         try:
@@ -235,7 +235,7 @@ def _reply_to(
 
 
 def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -> Message:
-    """An inspection that fails takes nothing away from the steps that were measured."""
+    """Carry out an untimed order. A failure is only reported, and the measured steps stand."""
     try:
         if isinstance(order, CaptureGraph):
             return Inspected(workload.capture_graph(order.paths, order.xla, order.weights))

@@ -26,11 +26,11 @@ from numabench.worker.messages import (
 )
 
 _SLOW_FETCH_SHARE = 0.05
-"""A loop that spends more of its time on fetching items makes its input there, even for counts."""
+"""The share of time spent fetching items above which they count as input, even if numbers."""
 
 
 class Turns:
-    """The caller runs as many steps as `next` says, appending each one's time to `times_ns`."""
+    """A trial's side of the turns. Run as many steps as `next` says, and append to `times_ns`."""
 
     def __init__(self, channel: Channel, effect: Callable[[], Fields | None]) -> None:
         self.times_ns: list[int] = []
@@ -54,7 +54,7 @@ class Turns:
         self._profiler: Any = None
 
     def leave_steps(self) -> None:
-        """What happens until `enter_steps`, such as validating after an epoch, is not timed."""
+        """Stop counting waits and traces until `enter_steps`, as while an epoch is validated."""
         self._add_tf_data_wait()
         self._traced_on_leaving_s = readback.traced_s()
 

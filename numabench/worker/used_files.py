@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 LOG = "NUMABENCH_USED_FILES"
 LOG_FILE = ".used"
 _READ, _WRITTEN = "<read>", "<written>"
-"""An entry of the log is a path after one of these, or after the name of its module."""
+"""The prefixes of a path in the log. A module's file has the module's name instead."""
 _MOST_IN_A_FOLDER = 100
-"""A data set may have millions of files, and the first ones of each folder stand for the rest."""
+"""The most files that are noted in one folder, since a data set may have millions."""
 _HARNESS = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _opened: dict[str, set[tuple[str, str]]] = {}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _MOST_BATCHES = 8
-"""Several, since batches may differ in size, and one alone would stay in the CPU's cache."""
+"""How many are taken. Batches may differ in size, and a lone one would stay in the CPU's cache."""
 _LONGEST_S = 1
 
 

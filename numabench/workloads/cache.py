@@ -21,7 +21,7 @@ def folder_for(cache: Path, content: Iterable[bytes]) -> Path:
 
 @contextlib.contextmanager
 def filling(folder: Path) -> Iterator[Path]:
-    """Gives a folder that takes this name only once it is filled. Its parent is for scratch."""
+    """Yield a folder that gets this name only once it is filled. Its parent is for scratch."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with held_folder(folder.parent, UNFINISHED) as scratch:
         ready = scratch / "ready"

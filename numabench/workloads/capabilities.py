@@ -67,7 +67,7 @@ LOADING = (
     | Can.IMPORT_LAYERS
     | Can.HOLD_CODE
 )
-"""These depend only on the kind of workload, so no runtime rules them out."""
+"""The capabilities that depend only on the kind of workload, so no runtime rules them out."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Capabilities:
     """One backend's declaration."""
 
     title: str
-    """What a message calls it."""
+    """The backend's name in a message."""
     declared: Can
 
     def can(self, wanted: Can) -> bool:

@@ -47,7 +47,7 @@ def source_of(model: str) -> Source:
 
 
 def compiler() -> str:
-    """What builds `xla: aot`."""
+    """The C++ compiler that builds `xla: aot`."""
     return os.environ.get("CXX") or "g++"
 
 
@@ -58,7 +58,7 @@ def builtin_arguments(model: str) -> dict[str, int] | None:
 
 @cache
 def builtin_names() -> list[str]:
-    """The names are in lower case, which is how scenarios store them."""
+    """The names of all built-in models, in lower case, which is how scenarios store them."""
     return [DEFAULT_MODEL, *_ARGUMENTS, *(name.lower() for name in application_names())]
 
 

@@ -16,7 +16,7 @@ from numabench.workloads.inputs.pool import Pool
 
 MODEL_FOLDER = "model"
 REQUESTS_FILE = "requests.pickle"
-"""It holds the bodies that trials post, and stays out of the run's folder and of exports."""
+"""The file of the bodies that trials post. It stays out of the run's folder and of exports."""
 
 
 class Exported(NamedTuple):
@@ -24,9 +24,9 @@ class Exported(NamedTuple):
     inputs: list[Input]
     outputs: dict[str, int]
     pool: Pool
-    """It holds arrays, under the names that clients use."""
+    """The batches, as arrays under the names that clients use."""
     module: str
-    """The one that the server has to import, to run the model."""
+    """The module that the server has to import to run the model."""
 
 
 def input_in(pool: Pool, name: str, fed_as: str | None, *, merges: bool) -> Input:
@@ -63,7 +63,7 @@ def write_requests(exported: Exported, folder: Path) -> dict[str, Any]:
 
 
 def _pinned(module: str) -> list[str]:
-    """A module may come from a distribution such as `tensorflow-cpu` or `onnxruntime-gpu`."""
+    """The requirement that pins a module, whose distribution may end in `-cpu` or `-gpu`."""
     names = (f"{module.replace('_', '-')}{suffix}" for suffix in ("", "-cpu", "-gpu"))
     found = (one for name in names for one in metadata.distributions(name=name))
     return [f"{one.metadata['Name']}=={one.version}" for one in found][:1]

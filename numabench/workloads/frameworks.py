@@ -9,7 +9,7 @@ from typing import Any
 from numabench.workloads.capabilities import EVERYTHING, TAKE_THREADS, Can, Capabilities
 
 TENSORFLOW, PYTORCH, JAX = "tensorflow", "torch", "jax"
-"""Each goes by the name of its module, which is also its name as a backend of Keras."""
+"""The frameworks, by the names of their modules, which are also those of Keras's backends."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Framework(Capabilities):
     pool_calls: dict[str, str] = field(default_factory=dict)
     """The function that sizes each pool of threads."""
     pool_variables: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The environment variables that do the same."""
+    """The environment variables that size each pool."""
 
 
 ANY_PROGRAM = (
@@ -29,7 +29,7 @@ ANY_PROGRAM = (
     & ~(Can.SHOW_GRAPH | Can.PROFILE | Can.COUNT_WORK)
     & ~(Can.COMPILE_STEP | Can.FREEZE | Can.RETYPE | Can.SWAP | Can.CONVERT | Can.REPLICATE)
 )
-"""What needs no help from a framework."""
+"""The capabilities that need no help from a framework."""
 
 FRAMEWORKS = {
     TENSORFLOW: Framework(

@@ -1,4 +1,4 @@
-"""What each framework on a GPU has to be asked itself. None is imported or started for that."""
+"""Flushing and reading the GPU memory of each framework in use, without importing any."""
 
 from __future__ import annotations
 

@@ -14,14 +14,14 @@ class StepTimer(Protocol):
 
 
 class _BatchCounter:
-    """Under `steps_per_execution`, Keras runs several batches between two calls of a callback."""
+    """Counts the batches between two callbacks, which are several under `steps_per_execution`."""
 
     def __init__(self, model: Any) -> None:
         self._most = int(getattr(model, "steps_per_execution", None) or 1)
         self._updates = self._count_updates(model)
 
     def take(self, callback: Any) -> int:
-        """The last execution of an epoch may be short, which only the optimizer's count shows."""
+        """The batches since the last call. Only the optimizer's count shows a short last one."""
         if self._most == 1:
             return 1
         # On JAX, it is asking a callback for its model that brings the variables up to date.
@@ -36,7 +36,7 @@ class _BatchCounter:
 
 
 def _scripts_keras() -> Any:
-    """`tf.keras` is the Keras that a TensorFlow script uses, also under TF_USE_LEGACY_KERAS."""
+    """The Keras that the script uses: `tf.keras`, which follows TF_USE_LEGACY_KERAS, or Keras."""
     if "tensorflow" in sys.modules:
         return sys.modules["tensorflow"].keras
     import keras
@@ -48,7 +48,7 @@ def batch_callback(loop: StepTimer | None) -> Any:
     base = _scripts_keras().callbacks.Callback
 
     class Steps(base):  # type: ignore[misc, valid-type]
-        """A step runs from the end of one batch to the end of the next, so all of `fit` counts."""
+        """Times a step from the end of one batch to the end of the next, so all of `fit` counts."""
 
         def __init__(self, loop: StepTimer) -> None:
             super().__init__()

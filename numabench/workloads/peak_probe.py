@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 _WINDOW_S = 0.15
 _STRETCH_S = 0.005
-"""Each rate is that of a stretch of this length, which is long beside the cost of the clock."""
+"""The time over which each rate is taken, which is long beside the cost of the clock."""
 _PRODUCTS = ((384, 384, 384), (60, 256, 64))
 """The rows, depth and columns of the products. The first reaches the peak of the BLAS's general
 kernel. With AVX-512, OpenBLAS multiplies the second without copying it, which is a tenth faster."""

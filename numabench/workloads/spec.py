@@ -38,7 +38,7 @@ class Spec(SimpleNamespace):
     rank: int
     """This process's number among the `ranks` of one training job."""
     step_code: str
-    """This defines `compile_step`, or `load_model` for another runtime, as the recipe prints it."""
+    """The recipe's code that defines `compile_step`, or `load_model` for another runtime."""
     converted: str | None
     """The folder of the model that was converted for this backend."""
     threads: int | None
@@ -102,7 +102,7 @@ class Workload:
         raise NotImplementedError
 
     def prepare_answer(self) -> None:
-        """This is called before the first step, if `record_answer` will be called after it."""
+        """Get ready, before the first step, for a call of `record_answer` after it."""
 
     def record_answer(self, recorder: Recorder, first_result: Any) -> None:
         """Record what it computes, before any step is timed."""

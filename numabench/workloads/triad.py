@@ -18,7 +18,7 @@ _ELEMENT_BYTES = 3 * 8
 
 
 def load(spec: Spec) -> Workload:
-    """Each CPU gets a process, since threads would queue for the interpreter's lock."""
+    """The triad, with a process for each CPU, since threads would queue for the GIL."""
     cpus = sorted(os.sched_getaffinity(0))
     length = spec.args["mib"] * 2**20 // (_ELEMENT_BYTES * len(cpus))
     workers = dict(_start(cpu, length) for cpu in cpus)

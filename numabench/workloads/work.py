@@ -24,7 +24,7 @@ class Work(NamedTuple):
     """The fields of a `store.records.Work`."""
 
     flop: float
-    """Two for each multiply-add of its matrix products and convolutions."""
+    """The arithmetic: two for each multiply-add of its matrix products and convolutions."""
     read_bytes: float
     """The weights of those ops, each counted once, and the step's inputs."""
     types: list[str]

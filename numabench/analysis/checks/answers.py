@@ -31,7 +31,7 @@ class OutputCheck:
     tolerance: float | None = None
     reason: str | None = None
     changed: bool = False
-    """Whether it failed only by differing from the old side of a check, as a new model may."""
+    """Whether its only fault is to differ from the old side of a check, as a new model may."""
     differs: bool = False
     """Whether it is unchecked although it differs, since `reason` allows it to."""
     flips: int = 0
@@ -60,7 +60,7 @@ def check_output(evidence: Evidence, name: str) -> OutputCheck:
 def _fault_by_itself(
     evidence: Evidence, variant: Planned, own: list[AnswerCheck], theirs: list[AnswerCheck]
 ) -> str | None:
-    """What is wrong whatever the baseline computes, so that no setting excuses it."""
+    """A fault that holds whatever the baseline computes, so that no setting excuses it."""
     if broken := _first(check.broken for check in own):
         return broken
     # Training on made-up targets may diverge by itself, which the baseline then shows too.
@@ -143,7 +143,7 @@ def _unrepeatable(evidence: Evidence, baseline: Planned, checks: list[AnswerChec
 
 
 def _late_matches(own: list[AnswerCheck], theirs: list[AnswerCheck]) -> list[Match]:
-    """Trials differ in length, so late answers compare only if the baseline's never changes."""
+    """The mismatches after the last turn. They count only if the baseline's never change."""
     unchanging = [check.late for check in theirs if check.late]
     if len(unchanging) < 2 or _differing(unchanging):
         return []
@@ -177,7 +177,7 @@ def _checks(evidence: Evidence, variant: Planned) -> list[AnswerCheck]:
 def _from_sketches(
     trial: Trial, baseline: str, reference: Sketches, tolerance: Tolerance
 ) -> AnswerCheck:
-    """For a trial of an older release, or one that was compared with another baseline."""
+    """Check a trial by its sketches, if it is an earlier release's or had another baseline."""
 
     def match(answer: Sketches | None) -> Match | None:
         is_comparable = answer and reference and are_of_one_release(answer, reference)

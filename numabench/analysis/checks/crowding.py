@@ -11,7 +11,7 @@ _BINDING_VARIABLES = {"KMP_AFFINITY", "GOMP_CPU_AFFINITY", "OMP_PLACES", "OMP_PR
 def crowding_reason(
     variant: Planned, trials: list[Trial], topology: Topology, only: int | None = None
 ) -> str | None:
-    """How its threads were crowded, if those of any instance, or of `only` one, usually were."""
+    """How a variant's threads were crowded in most trials, in any instance or in `only`."""
     # These variables ask for threads to be packed, and on a GPU the card does the work.
     if variant.gpus or _BINDING_VARIABLES & variant.env.keys():
         return None

@@ -21,7 +21,7 @@ def find_duplicates(evidence: Evidence) -> dict[str, str]:
 
 
 def _as_it_ran(variant: Planned, evidence: Evidence) -> Hashable:
-    """Its launch, with what was read back from its framework in place of what was asked for."""
+    """A variant's launch key, with what was read back in place of what was asked for."""
     trial, graph = evidence.samples[variant.name][0].trial, evidence.graph(variant.name)
     effects = [series.effect for series in trial.instances if series.effect]
     states = [e.tensorflow for e in effects if e.tensorflow and e.tensorflow.ran_ops]

@@ -72,7 +72,7 @@ def _near(variant: Planned, gpu: Gpu) -> bool | None:
 
 
 def _peak_mib(sample: Sample, variant: Planned, place: int) -> float | None:
-    """A card is known by its place in the variant, since each node of a cluster has its own."""
+    """The peak on the variant's card at this index. UUIDs differ between a cluster's nodes."""
     cards = [series.effect.gpus for series in sample.trial.instances if series.effect]
     effects = [own[place] for own in cards if len(own) == len(variant.gpus)]
     peaks = [effect.peak_mib for effect in effects if effect.peak_mib is not None]

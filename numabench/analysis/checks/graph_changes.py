@@ -21,11 +21,11 @@ class GraphSummary:
     digest: str
     xla_kernels: int | None
     change: str | None
-    """How it differs from its baseline's, if it does."""
+    """How the graph differs from its baseline's, if it does."""
     no_effect: tuple[str, ...]
     """Settings that left the graph as it would be without them, or that XLA bypassed."""
     inert: bool
-    """Whether those are all that sets it apart from its baseline."""
+    """Whether the settings in `no_effect` are all that sets the variant apart."""
     swap: SwapFacts | None = None
 
 

@@ -83,7 +83,7 @@ def disagreements(by_host: ByHost, threshold: float, risk: float) -> Iterator[Di
 
 
 def _against_peers(by_host: ByHost, host: str) -> Estimate:
-    """Student's t for two samples, which holds even if the host measured only once."""
+    """A host's ratio to the others, by a two-sample t that allows for a single round."""
     own = np.array(by_host[host])
     peers = np.concatenate([logs for name, logs in by_host.items() if name != host])
     freedom = len(own) + len(peers) - 2

@@ -116,7 +116,7 @@ def score_in_words(metric: str) -> str:
 
 
 def _unscored_loss(evidence: Evidence, variant: Planned) -> str | None:
-    """Without `quality`, neither int8 nor another model may replace a baseline."""
+    """Why an unscored variant cannot win: int8 and other models need `quality` for that."""
     ours, theirs = variant.settings, evidence.run.variants[variant.baseline].settings
     if evidence.run.header.check or not is_meant_to_differ(ours, theirs):
         return None
@@ -135,7 +135,8 @@ def _is_lossy(run: Run, variant: Planned) -> bool:
 
 
 def _risk_for(run: Run, variant: Planned) -> float:
-    """Any one model that passes by chance may win, so they share the risk. A gate needs all."""
+    """The risk of a variant's bound. Lossy models share it, since any may pass by chance."""
+    # A gate passes only if all its variants do, so there it is not shared.
     assert variant.scores
     if run.header.check or not _is_lossy(run, variant):
         return LONE_RISK

@@ -28,7 +28,7 @@ def overload_message(evidence: Evidence, name: str) -> str | None:
 
 
 def errors_message(evidence: Evidence, name: str) -> str | None:
-    """Under `rate: max`, a trial may have been offered too much, so all of them have to fail."""
+    """Say so if too many requests failed. Under `rate: max`, that must hold in every trial."""
     samples = evidence.samples[name]
     shares = [sample.served.failed_share for sample in samples if sample.served]
     finds_rate = evidence.run.variants[name].settings.rate == "max"
@@ -40,7 +40,7 @@ def errors_message(evidence: Evidence, name: str) -> str | None:
 
 
 def load_test_message(run: Run, name: str) -> str | None:
-    """What kept it from holding real arrivals, unless that was only a lack of time."""
+    """Why a variant failed its load test, unless that was only for lack of time."""
     if not (test := run.load_tests.get(name)):
         return None
     if run.holds_too_little(name):
@@ -79,7 +79,7 @@ def _one_request_alone(
 
 
 def is_hopeless(evidence: Evidence, name: str) -> bool:
-    """Whether it is so far from serving its requests in time that no more rounds are needed."""
+    """Whether a variant is so far from serving its requests in time that it needs no rounds."""
     samples = evidence.samples[name]
     if not misses_limits(samples):
         return is_far_overloaded(samples)

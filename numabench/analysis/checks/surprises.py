@@ -1,4 +1,4 @@
-"""A speed-up that is not what it seems."""
+"""Warnings about speed-ups that are not what they seem."""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -26,7 +26,7 @@ def contradiction_warnings(evidence: Evidence, name: str) -> Iterator[Notice]:
 
 
 def implausible_gain_message(evidence: Evidence, name: str, output: OutputCheck) -> str | None:
-    """A huge gain is believed only with an answer that shows that the work was done.
+    """Say so if a huge gain has no answer to show that the work was done.
 
     Only a user's function can withhold its answer, and a check asks only what got worse.
     """

@@ -14,11 +14,11 @@ _RISK = 0.001
 """Each test's chance of a false alarm. It is repeated for each variant and after each round."""
 _LEAST_TURNS = 6
 _CHANGE_IN_ALL, _CHANGE_IN_ONE = 0.05, 0.25
-"""The machine drifts too, so one trial alone has to show more than all of them together."""
+"""The least change in all trials together, and in one alone, which drift may also move."""
 _GROWTH_MIB, _GROWTH_SHARE, _LEAST_GROWTH_MIB = 8, 0.02, 1
 _NEARLY_ALL = 0.75
 _FASTER_GROWTH = 3
-"""Two sides that grow alike must not differ just because one of them crosses the limit."""
+"""How many times as fast as its baseline's a variant's memory must grow to be a fault."""
 GROWTH_ADVICE = (
     "look for results that are kept from step to step, or for a buffer of input that is still "
     "filling"
@@ -26,14 +26,14 @@ GROWTH_ADVICE = (
 
 
 def pace_change(samples: Sequence[Sample]) -> float:
-    """The factor by which its steps lengthen within a trial, or 1 if they hold their pace."""
+    """The factor by which steps lengthen within a trial, or 1 if they hold their pace."""
     samples = _longest_lived(samples)
     busy_share = max((sample.busy_share for sample in samples), default=0)
     return _change([sample.turn_step_s for sample in samples], busy_share)
 
 
 def slowing_message(evidence: Evidence, name: str) -> str | None:
-    """A variant has slowed only if its baseline's steps did not lengthen as much."""
+    """Say so if a variant's steps lengthen within a trial, and its baseline's do not."""
     samples, pairs = _witnesses(evidence, name), evidence.pairs.get(name)
     if not pairs or (rise := pace_change(samples)) <= 1:
         return None
@@ -71,14 +71,14 @@ def warming_message(evidence: Evidence, name: str) -> str | None:
 
 
 def _witnesses(evidence: Evidence, name: str) -> Sequence[Sample]:
-    """The trials that may bar a variant. Short ones wait while a confirming one may still come."""
+    """The trials that can bar a variant. Short ones cannot while a confirming one may come."""
     samples = _longest_lived(evidence.samples[name])
     may_come = evidence.run.confirms and not evidence.run.ended
     return [sample for sample in samples if sample.confirming or not may_come]
 
 
 def _longest_lived(samples: Sequence[Sample]) -> Sequence[Sample]:
-    """Confirming trials show whether what short ones began goes on."""
+    """The confirming trials if there are any, since they show whether a trend goes on."""
     return [sample for sample in samples if sample.confirming] or samples
 
 
@@ -105,7 +105,7 @@ def _change(trials: Sequence[np.ndarray], busy_share: float) -> float:
 
 
 def _steady_change(start: list[float], middle: list[float], end: list[float]) -> float:
-    """On a log scale. It is 0 for a single jump, and for a change within the turns' scatter."""
+    """The log change from start to end; 0 for a single jump, or one within the scatter."""
     first, second, last = (math.log(median(part)) for part in (start, middle, end))
     change = last - first
     error = math.sqrt(sum(np.var(np.log(part), ddof=1) / len(part) for part in (start, end)))
@@ -120,7 +120,7 @@ def _thirds(values: list[float]) -> tuple[list[float], list[float], list[float]]
 
 
 def growth_message(evidence: Evidence, name: str) -> str | None:
-    """Growth is a fault where the baseline does not share it, or where memory has a limit."""
+    """Say so if memory grows while the baseline's does not, or while memory has a limit."""
     samples, run = _witnesses(evidence, name), evidence.run
     if not (growth_mib := memory_growth_mib(samples)):
         return None
@@ -137,7 +137,7 @@ def growth_message(evidence: Evidence, name: str) -> str | None:
 
 
 def has_grown_once(evidence: Evidence, name: str) -> bool:
-    """Whether its only confirming trial grew alone, so that a second has to show if it leaks."""
+    """Whether memory grew in the only confirming trial, so a second must show if it leaks."""
     pairs = evidence.all_pairs.get(name, [])
     is_single = sum(pair.own.confirming for pair in pairs) == 1
     return is_single and _grows_alone(evidence, name) and not _grows_repeatedly(pairs)
@@ -152,7 +152,7 @@ def _grows_alone(evidence: Evidence, name: str) -> bool:
 
 
 def _grows_repeatedly(pairs: list[Pair]) -> bool:
-    """An allocator grows by fits and starts, so a leak has to show in more than one trial."""
+    """Whether the growth shows in more than one trial. An allocator grows by fits and starts."""
     confirming = [pair.own for pair in pairs if pair.own.confirming]
     if len(confirming) > 1:
         return all(memory_growth_mib([sample]) for sample in confirming)

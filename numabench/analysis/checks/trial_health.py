@@ -48,7 +48,7 @@ def _steadiness(name: str, samples: list[Sample]) -> Iterator[Notice]:
 
 
 def _stalls(name: str, samples: list[Sample]) -> Iterator[Notice]:
-    """A single stall may be the machine's, so it takes two."""
+    """Warn of two or more stalled steps. A single one may be the machine's doing."""
     stalls_s = [seconds for sample in samples if sample.stalled for seconds in sample.stalls_s]
     if len(stalls_s) > 1:
         steps = sum(sample.steps for sample in samples)

@@ -91,7 +91,7 @@ def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
 
 
 def needs_load_test(run: Run, name: str) -> bool:
-    """Whether it has to hold its limits under real arrivals, should it win."""
+    """Whether a variant, should it win, has to hold its limits under real arrivals."""
     settings = run.variants[name].settings
     is_race = not run.header.check and not run.search.choices and not settings.revision
     return bool(run.confirms and is_race and settings.rate and run.header.goal.latency_limits)

@@ -24,18 +24,18 @@ class Decision:
         return [standing for standing in self.standings.values() if standing.baseline == baseline]
 
     def could_beat_winner_by(self, name: str) -> float | None:
-        """`None` if it is no rival, or if too few rounds stand behind it to give a bound."""
+        """The most by which a rival could beat its winner, or `None` if there is no bound."""
         ratio = self.over_winner.get(name)
         return None if ratio is None or ratio.high is None else ratio.high - 1
 
     def is_within(self, name: str, margin: float) -> bool:
-        """Whether it is shown to be no more than `margin` better than its winner."""
+        """Whether a rival is shown to be no more than `margin` better than its winner."""
         bound = self.could_beat_winner_by(name)
         return bound is not None and bound <= margin
 
 
 def decide(evidence: Evidence, *, looking: bool = False) -> Decision:
-    """`looking` is for deciding whether to stop, which calls for wider intervals."""
+    """Pick the winners. `looking` is for deciding whether to stop, and widens the intervals."""
     table = standings(evidence, looking=looking)
     decision, risk = Decision(table, {}, {}), _risk_of_all_pairs(evidence)
     for baseline in dict.fromkeys(standing.baseline for standing in table.values()):
@@ -67,7 +67,7 @@ def _winner(baseline: Standing, family: list[Standing], evidence: Evidence) -> s
 
 
 def _risk_of_all_pairs(evidence: Evidence) -> Risk:
-    """The data choose the winner, so the bounds must hold for any pair that they might choose."""
+    """The risk shared among all pairs of variants, since the data may pick any as the winner."""
     sizes = Counter(evidence.run.variants[name].baseline for name in compared_variants(evidence))
     pairs = sum(math.comb(others + 1, 2) for others in sizes.values())
     return replace(risk_of(evidence), comparisons=pairs)

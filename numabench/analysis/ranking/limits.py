@@ -11,7 +11,7 @@ _NAMES = {"p50_ms": ("p50", "ms"), "p99_ms": ("p99", "ms"), "peak_rss_mib": ("pe
 
 
 def excess(intervals: Intervals, limits: Limits) -> float:
-    """Its worst figure, as a share of the limit on it."""
+    """The worst of these figures, as a share of the limit on it."""
     shares = (
         intervals[k].value / limit if k in intervals else math.inf for k, limit in limits.items()
     )

@@ -12,7 +12,7 @@ from numabench.store.run import Run
 
 
 def rebased(run: Run, name: str) -> Evidence:
-    """Only variants that shared its baseline are affected."""
+    """The evidence with `name` as the baseline of the variants that shared its baseline."""
     evidence = Evidence(run)
     reference = _reference(evidence, name)
     old = reference.baseline

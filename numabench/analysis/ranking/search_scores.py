@@ -18,18 +18,18 @@ from numabench.scenario.expand import BASELINE
 from numabench.store.records import Stage
 
 _OVER_LIMITS = -100
-"""Puts a score below that of any candidate that keeps to the limits."""
+"""An offset that puts a score below that of any candidate that keeps to the limits."""
 _SHORT_OF_QUALITY = 10
 """The excess of a candidate that loses too much quality, which no launch can mend."""
 _LEAST_SPEEDUP = 0.1
-"""This stands for a trial that kept to its limits at no rate."""
+"""The speed-up that stands for a trial which kept to its limits at no rate."""
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
     round: int | None
-    """The first in which it was measured."""
+    """The first round in which it was measured."""
     rounds: int
     gain: float | None
     """Its ratio to the baseline, in what the goal optimises."""
@@ -37,7 +37,7 @@ class Candidate:
     p50_ms: float | None
     within_limits: bool | None
     out: str | None
-    """Why it cannot win."""
+    """Why it cannot win, if it cannot."""
     quality: QualitySummary | None = None
 
 
@@ -121,7 +121,7 @@ class Scores:
         }
 
     def advantage(self, name: str, other: str, rounds: Collection[int]) -> Estimate | None:
-        """The speed of one over that of the other, in those of the rounds that they shared."""
+        """The speed of one candidate over another's, in those of `rounds` that they shared."""
         own, others = self._times(name), self._times(other)
         shared = [number for number in rounds if number in own and number in others]
         if not shared or self.out(other):

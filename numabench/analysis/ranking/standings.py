@@ -20,14 +20,14 @@ class Standing:
     baseline: str
     risk: float
     estimate: Estimate | None
-    """What `speedup` was made from; a baseline has none."""
+    """The estimate behind `speedup`; `None` for a baseline."""
     speedup: Interval
     verdict: Verdict | None
     gain: Interval | None
     """The ratio in what the goal optimises. It is `None` if a percentile has too few steps."""
     gain_verdict: Verdict | None
     meets_limits: bool | None
-    """`None` while an interval straddles its limit. The limit on quality is one of them."""
+    """Whether it meets the limits, including that on quality; `None` while one is undecided."""
     quality_shortfall: str | None
     faults: tuple[Fault, ...]
     graph: GraphSummary | None
@@ -79,7 +79,7 @@ def risk_level(evidence: Evidence, risk: Risk, name: str, *, looking: bool) -> f
 
 
 def standings(evidence: Evidence, *, looking: bool = False) -> dict[str, Standing]:
-    """`looking` is for deciding whether to stop, which calls for wider intervals."""
+    """Each variant's standing. `looking` is for deciding whether to stop, and widens intervals."""
     run = evidence.run
     risk, speedups = risk_of(evidence), speedups_of(evidence)
     graphs = summarise_graphs(evidence)

@@ -32,7 +32,7 @@ class StepTimes:
 
 @dataclass(frozen=True)
 class ConfirmedRate:
-    """The figures are those of the load test, which ran at `tested_per_s` to leave headroom."""
+    """A rate that a winner has held. Its load test ran at `tested_per_s`, to leave headroom."""
 
     rate_per_s: float
     p99_ms: float
@@ -114,7 +114,7 @@ class ResourceUse:
     items_per_cpu_s: Interval | None = None
     roofline: Roofline | None = None
     no_roofline: str | None = None
-    """Why a variant that was measured has none."""
+    """Why a variant that was measured has no roofline."""
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ class Verification:
 
 @dataclass(frozen=True)
 class VariantSummary(Verification, Comparison, Training, ResourceUse, Timing, Identity):
-    """The parts are worked out apart, and lie side by side in the file."""
+    """All that the summary says of one variant. The fields of its parts lie side by side."""
 
     @property
     def confirmed_per_s(self) -> float | None:
@@ -169,7 +169,7 @@ class VariantSummary(Verification, Comparison, Training, ResourceUse, Timing, Id
 
     @property
     def latency_ms(self) -> StepTimes:
-        """What the goal's and the gate's percentiles are of."""
+        """The percentiles that the goal and the gate use: of requests, or else of steps."""
         return self.requests.latency_ms if self.requests else self.step_ms
 
 

@@ -169,7 +169,7 @@ def _resource_use(
 
 
 def _items_per_cpu_s(samples: list[Sample], risk: float) -> Interval | None:
-    """`None` if a trial used less CPU time than the kernel's clock can count."""
+    """Items for each second of CPU time; `None` if a trial used too little of it to count."""
     cpu_s = [one.item_s * one.trial.cpus_in_step * len(one.step_s) for one in samples]
     return mean_of(cpu_s).inverse().interval(risk) if all(cpu_s) else None
 
@@ -229,7 +229,7 @@ def _verification(variant: Planned, evidence: Evidence, standing: Standing) -> V
 
 
 def _wait_s(sample: Sample) -> float:
-    """For each step, in the instance that waits most."""
+    """The wait for input in each step, in the instance that waits most."""
     start = sample.trial.steady_from
     return max(sum(s.waited_s[start:]) / sum(s.steps[start:]) for s in sample.trial.instances)
 

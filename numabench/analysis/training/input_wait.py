@@ -34,7 +34,7 @@ _ADVICE_BY_SOURCE: dict[object, str] = {
     "generator": "turn the generator into a keras.utils.PyDataset with several 'workers'",
     "arrays": "try a larger batch, since Keras gathers each one from the arrays anew",
 }
-"""For what a script gave to `fit` in place of a dataset. The stages are then Keras's own."""
+"""The advice for what `fit` was given in place of a dataset, where Keras makes the stages."""
 Options = dict[str, bool | int | str | None]
 
 
@@ -42,9 +42,9 @@ Options = dict[str, bool | int | str | None]
 class InputSummary:
     share: float
     slowest_stage: str | None
-    """It is looked for only in a tf.data pipeline that does not keep up."""
+    """The slowest stage of a tf.data pipeline that does not keep up."""
     advice: str
-    """It is empty unless the input is shown to hold the steps back."""
+    """What to try. It is empty unless the input is shown to hold the steps back."""
     ceiling: Interval | None = None
     """The speed-up if input cost nothing, from steps on batches that were replayed from memory."""
 
@@ -59,7 +59,7 @@ class InputSummary:
 
 
 def summarise_input(variant: Planned, samples: Sequence[Sample]) -> InputSummary | None:
-    """`None` if nothing timed its input. Of several instances, the one that waits most counts."""
+    """The wait for input of the instance that waits most, or `None` if nothing timed it."""
     shares = [
         max(series.wait_share(sample.trial.steady_from) for series in sample.trial.instances)
         for sample in samples
@@ -117,7 +117,7 @@ def _slowest_stage(instances: Sequence[Series]) -> str | None:
 
 
 def _api_name(stage: str) -> str:
-    """TensorFlow's `ParallelMapV2` is a `map` to those who wrote the pipeline."""
+    """A stage's name in the tf.data API, such as `map` for TensorFlow's `ParallelMapV2`."""
     bare = re.sub(r"^(Legacy)?Parallel|V\d+$", "", stage)
     name = re.sub(r"(?<=.)(?=[A-Z][a-z])", "_", bare).lower()
     return _NAMES_IN_API.get(name, name)

@@ -9,7 +9,7 @@ from numabench.scenario.settings import Scope, Settings
 
 
 def scaling_efficiency(variant: Planned, evidence: Evidence) -> float | None:
-    """Its throughput for each device or CPU, over that of its `scaling_references`."""
+    """A variant's throughput for each device or CPU, over that of its `scaling_references`."""
     references = scaling_references(variant, evidence)
     if not references:
         return None

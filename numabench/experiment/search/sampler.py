@@ -19,7 +19,7 @@ _DRAWS = 60
 
 
 def suggestions(space: Space, run: Run, scores: Scores, *, screening: bool) -> Iterator[Choice]:
-    """In order of promise, with repeats. While `screening`, each change is first tried alone.
+    """Candidates in order of promise, with repeats. `screening` first tries each change alone.
 
     That shows the changes that crash, do nothing or stall, each of which then costs one trial
     and not a share of all trials.
@@ -56,7 +56,7 @@ def _banned(useless: set[Choice], known: dict[Choice, float]) -> set[tuple[int, 
 
 
 def _near(space: Space, known: dict[Choice, float], leader: Choice) -> Iterator[Choice]:
-    """All changes that helped alone at once, and then the leader with one thing changed."""
+    """The candidate with all changes that helped alone, then the leader's neighbours."""
 
     def alone(axis: int, number: int) -> float:
         return known.get(with_value(space.origin, axis, number), 0)
@@ -83,7 +83,7 @@ def _with_other_recipes(
 def _drawn(
     space: Space, known: dict[Choice, float], banned: set[tuple[int, int]], seed: int
 ) -> Iterator[Choice]:
-    """Optuna's Parzen estimator finds the changes that help only together."""
+    """Candidates from Optuna's Parzen estimator, which finds changes that help only together."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     axes: dict[str, BaseDistribution] = {
         str(axis): CategoricalDistribution(

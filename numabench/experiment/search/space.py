@@ -71,7 +71,7 @@ def default_space(topology: Topology, stated: Scenario, *, lower_precision: bool
 
 
 def precisions(topology: Topology, stated: Scenario) -> list[str]:
-    """int8 could not win without `quality`, so it is searched only with that."""
+    """The overrides that vary the precision. int8 is among them only with `quality`."""
     floats = ["bfloat16", *(["float16"] if topology.visible_gpus else [])]
     if not stated.quality:
         return [f"vary.precision={json.dumps(floats)}"]
@@ -94,7 +94,7 @@ class Space:
         self.origin: Choice = (0,) * len(self.axes)
         self.plan = cache(self._plan)
         self.refusal: str | None = None
-        """Why the latest impossible candidate was."""
+        """Why the latest impossible candidate was impossible."""
 
     def _read_axes(self, scenario: Scenario) -> list[list[Changes]]:
         axes: dict[frozenset[str], dict[str, Changes]] = defaultdict(dict)
@@ -114,7 +114,7 @@ class Space:
         return [[(), *axes[keys].values()] for keys in ordered]
 
     def changes(self, choice: Choice) -> Changes:
-        """Instances are a faster way to train one model only as ranks, so they come with `sync`."""
+        """A candidate's changes. In training, `instances` brings `sync`, to make them ranks."""
         changes = tuple(chain(*(axis[n] for axis, n in zip(self.axes, choice, strict=True))))
         keys, base = {change.key: change for change in changes}, self.baseline.settings
         if base.mode == "training" and "instances" in keys and "sync" not in keys:
@@ -124,7 +124,7 @@ class Space:
         return changes
 
     def _plan(self, choice: Choice) -> Planned | None:
-        """`None` if it is excluded, makes no sense, or cannot run here."""
+        """A candidate's plan, or `None` if it is excluded, makes no sense or cannot run here."""
         if choice == self.origin:
             return self.baseline
         scenario = replace(self._scenario, vary=((self.changes(choice),),))

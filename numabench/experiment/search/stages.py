@@ -20,23 +20,23 @@ from numabench.store.records import Choice, Proposal, Stage
 _ENDS: dict[Stage, float] = {"exploring": 0.5, "racing": 0.6, "trimming": 0.75}
 """The share of the budget after the first round that is spent when each stage ends."""
 _BEFORE_LOAD_TEST = 0.6
-"""Those are shares of only this part of the budget, if the winner has to hold a rate as well."""
+"""The part of the budget that `_ENDS` divides, if the winner also needs a load test."""
 _SCREENED = 0.3
-"""Until this share is spent, each change is tried alone before any are combined."""
+"""The share of the budget in which each change is tried alone, before any are combined."""
 PROOF_SHARE = 0.15
 """The least that is left for the proof, even if a round has to be cut short."""
 _FEWEST_IMPORTS = 4
-"""The usual candidates have about this many different command lines."""
+"""About how many different command lines, and so imports, the usual candidates have."""
 _GROUP = 6
-"""More candidates in a round would leave the sampler too few results to learn from."""
+"""The most candidates in a round. More would leave the sampler too few results to learn from."""
 _RACERS, _REPEATS = 4, 5
-"""So many of the best are measured again, and at most so often, to undo a lucky first trial."""
+"""How many of the best are measured again, and how often at most, to undo a lucky trial."""
 _SPARE = 0.9
-"""A candidate above this share of a limit may not keep its whole interval within it."""
+"""The share of a limit above which a candidate's whole interval may not fit within it."""
 _AS_BRIEF_AS_USEFUL = 10_000
-"""Exploring wants as many rounds as it can get, so it asks for more than any budget holds."""
+"""More rounds than any budget holds. Exploring asks for them, to get the briefest trials."""
 _UNTIMED = 1.2
-"""Turns take about this many times as long as the steps that count."""
+"""How many times as long turns take as the steps in them that count."""
 
 
 class Search:
@@ -111,7 +111,7 @@ class Search:
         return self._proposing("exploring", names, _AS_BRIEF_AS_USEFUL) if names else None
 
     def _parents(self) -> int:
-        """Each other command line or environment imports TensorFlow once more."""
+        """The number of distinct command lines and environments. Each imports TensorFlow anew."""
         variants = self._run.variants.values()
         return len({(i.command, *v.env.items()) for v in variants for i in v.instances})
 
@@ -121,7 +121,7 @@ class Search:
         return startup.import_s if startup else 0
 
     def _race(self, scores: Scores) -> Agenda | None:
-        """A first measurement may have been luck, so the best few are measured again."""
+        """Measure the best few again, since a first measurement may have been luck."""
         done, ranked = len(scores.rounds_of("racing")), scores.ranked()
         near = -3 * self._measure.threshold * (1 if done else 2)
         names = [n for n in ranked[:_RACERS] if scores.score(n) - scores.score(ranked[0]) > near]
@@ -164,7 +164,7 @@ class Search:
         return next(iter(raced if scores.rounds_of("racing") and raced else ranked), None)
 
     def _trimmed(self, scores: Scores, leader: str) -> str:
-        """The shortest that the rounds so far show to be as good."""
+        """The candidate with the fewest changes that is shown to be as good as the leader."""
         choices = self._run.search.choices
         rounds = [self._run.search.proposals[n] for n in scores.rounds_of("trimming", leader)]
         others = {name for proposal in rounds for name in proposal.variants[1:]}
@@ -172,7 +172,7 @@ class Search:
         return min(fit, key=lambda name: (len(changed_axes(choices[name])), -scores.score(name)))
 
     def _finalists(self, scores: Scores) -> tuple[str, ...]:
-        """Under limits, one with more to spare comes too: a whole interval has to meet them."""
+        """The best candidate and, if that is near a limit, one with more room to spare."""
         leader = self._leader(scores)
         if leader is None:
             return ()

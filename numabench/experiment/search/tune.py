@@ -81,7 +81,7 @@ class Tuner:
             raise NumabenchError(f"there is nothing to search on this machine: {reason}")
 
     def tune(self, options: RunOptions, progress: Progress) -> RunResult | Run:
-        """Returns the search's own run if it was interrupted, or if the baseline failed in it."""
+        """Search and prove. Returns the search's own run if that was interrupted or halted."""
         folder = self._folder(options)
         own = replace(options, output=folder / SEARCH_FOLDER, more_s=None)
         searched = self._search(own, progress)
@@ -147,7 +147,7 @@ class Tuner:
 
 
 def _for_proof(searched: Run, name: str) -> Planned:
-    """Speed is measured anew in the proof. There are no new rows, so scores keep their risk."""
+    """A finalist as the proof runs it. There are no new rows, so its scores keep their risk."""
     variant, models = (
         searched.variants[name],
         contending_models(searched, searched.variants.values()),

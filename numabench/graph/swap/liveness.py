@@ -72,7 +72,7 @@ def _lifetimes(step: Step, time: dict[str, int]) -> dict[str, tuple[int, int]]:
 
 
 def _workspace(step: Step, name: str) -> int:
-    """A convolution may copy its operands and its result into the layout that cuDNN wants."""
+    """A node's scratch bytes: a convolution may copy its tensors into the layout cuDNN wants."""
     node = step.graph[name]
     if not node.op.startswith(_CONVOLUTIONS):
         return 0

@@ -68,7 +68,7 @@ class Deployment:
         return references_in([self.planned.env, program_of(self.planned, 0)])
 
     def instances(self, port: int | None = None) -> Iterator[tuple[str, Instance, list[str]]]:
-        """The name, the binding and the program of each. Pods all have the same `port`."""
+        """Each instance's name, binding and program. With `port`, they all listen on that."""
         several = len(self.planned.instances) > 1
         for index, instance in enumerate(self.planned.instances):
             name = f"{self.name}-{index}" if several else self.name
@@ -80,7 +80,7 @@ class Deployment:
         return env_with_pools(self.planned, instance) | of_port
 
     def container_env(self, instance: Instance, port: int | None = None) -> dict[str, str]:
-        """A container is given its cards, and sees no others."""
+        """An instance's variables in a container, which sees only the cards that it is given."""
         env = self.env(instance, port)
         return {name: env[name] for name in env if name != "CUDA_VISIBLE_DEVICES"}
 
@@ -157,7 +157,7 @@ def is_passed_through(name: str, value: str) -> bool:
 
 
 def comments(deployment: Deployment, notes: Iterable[str]) -> str:
-    """All forms take `#` for a comment. No line may end in a backslash, which would join two."""
+    """The warnings and notes as `#` comments. None ends in a backslash, which would join two."""
     faults = [f"Warning: {fault.message}." for fault in deployment.measured.faults]
     if shortfall := deployment.measured.quality_shortfall:
         faults.append(f"Warning: {shortfall}.")

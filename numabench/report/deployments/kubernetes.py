@@ -20,7 +20,7 @@ from numabench.report.deployments.yaml_text import as_yaml
 
 _MEMORY_HEADROOM = 1.25
 _FRONT_MIB = 128
-"""The front of numabench's server, with some room for the requests in its queue."""
+"""The memory for the front of numabench's server, with some room for queued requests."""
 _VARIABLE = "$(%s)"
 
 
@@ -70,7 +70,7 @@ def _containers(deployment: Deployment) -> Iterator[dict[str, Any]]:
 
 
 def _whole_cores(deployment: Deployment, instance: Instance) -> int:
-    """The static policy hands out all threads of a core, so `smt: false` has to ask for them."""
+    """The CPUs to request. The kubelet hands out whole cores, so `smt: false` asks for those."""
     if deployment.planned.settings.smt:
         return len(instance.cpus)
     return sum(len(core) for core in deployment.topology.cores if core & instance.cpus)
@@ -89,7 +89,7 @@ def _port_and_probes(deployment: Deployment) -> dict[str, Any]:
 
 
 def _env(deployment: Deployment, env: dict[str, str]) -> Iterator[dict[str, Any]]:
-    """The secrets come first, since a value can refer only to the variables before it."""
+    """A container's variables, secrets first, since a value can refer only to earlier ones."""
     for name in deployment.secrets:
         yield {"name": name, "valueFrom": {"secretKeyRef": {"name": deployment.name, "key": name}}}
     for name, value in env.items():
@@ -114,7 +114,7 @@ def _manifest(
 
 
 def _service(deployment: Deployment) -> dict[str, Any]:
-    """A Service's name has to begin with a letter."""
+    """The Service in front of the pods. Its name has to begin with a letter."""
     name = deployment.name if deployment.name[0].isalpha() else f"model-{deployment.name}"
     ports = [{"name": "http", "port": FIRST_PORT, "targetPort": "http"}]
     spec = {"selector": {"app": deployment.name}, "ports": ports}

@@ -61,7 +61,7 @@ def _script(head: str, env: dict[str, str], bindings: Sequence[Sequence[str]]) -
 
 
 def _launches(env: dict[str, str], bindings: Sequence[Sequence[str]]) -> Iterator[str]:
-    """The front shares the binding of the first instance, as it does in a trial."""
+    """The shell line of each process. The front shares the first binding, as in a trial."""
     yield shell_line(env, [*bindings[0], "python", *front_command(len(bindings))])
     for index, binding in enumerate(bindings):
         yield shell_line(env, [*binding, "python", *instance_command(index)])

@@ -16,7 +16,7 @@ from numabench.workloads.frameworks import TENSORFLOW
 
 _FIRST_PORT = 8500
 _QUEUED_BATCHES = 1000
-"""Serving's default of 10 would refuse requests in bursts that the trials' queue took."""
+"""The length of Serving's queue. Its default of 10 would refuse bursts that trials took."""
 _BATCHING_FILE = "batching.config"
 
 
@@ -68,7 +68,7 @@ def _server(deployment: Deployment, instance: Instance, index: int) -> list[str]
 
 
 def _batching(settings: Settings) -> Iterator[str]:
-    """Serving counts items, not requests. One thread runs one batch at a time, as a trial does."""
+    """The lines of the batching file, in items. One thread runs the batches, as in a trial."""
     batching, items = settings.merging, settings.batch_size
     yield f"max_batch_size {{ value: {batching.size * items} }}"
     yield f"batch_timeout_micros {{ value: {round(1e6 * batching.wait_s)} }}"

@@ -97,7 +97,7 @@ def _program(deployment: Deployment, instance: Instance, program: list[str]) -> 
 
 
 def _escape(text: str) -> str:
-    """`%` starts a specifier in any value."""
+    """Escape `%`, which starts a specifier in any value of a unit."""
     return text.replace("%", "%%").rstrip("\\")
 
 

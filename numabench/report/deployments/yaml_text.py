@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 _PLAIN_WORD = re.compile(r"[A-Za-z/][\w./-]+")
-"""PyYAML follows version 1.1, and leaves `1e-3`, `08` and `y` bare, which Go reads as values."""
+"""The texts that need no quotes. PyYAML would leave `1e-3`, `08` and `y` bare, unlike Go."""
 
 
 class _Dumper(yaml.SafeDumper):

@@ -21,7 +21,7 @@ def export(exported_run: ExportedRun) -> str:
 
 
 def _name(name: str) -> str:
-    """Bencher refuses the whole report if one is too long."""
+    """A benchmark's name, shortened if need be, since Bencher refuses a report with a long one."""
     whole = name.encode()
     if len(whole) <= _NAME_BYTES:
         return name
@@ -32,7 +32,7 @@ def _name(name: str) -> str:
 def _measures(
     exported_run: ExportedRun, variant: VariantSummary
 ) -> Iterator[tuple[str, dict[str, float]]]:
-    """`latency` and `throughput` are built into Bencher, in nanoseconds and per second."""
+    """A variant's measures. Bencher's own `latency` is in ns, and its `throughput` per second."""
     intervals = variant.intervals
     yield "latency", _metric(_step_ms(variant), _NS_PER_MS)
     yield "throughput", _metric(intervals["items_per_s"])
@@ -59,7 +59,7 @@ def _measures(
 
 
 def _step_ms(variant: VariantSummary) -> Interval:
-    """With one instance, a step's time is known as precisely as the throughput."""
+    """The mean step, with the throughput's relative interval if there is one instance."""
     mean, rate = variant.step_ms.mean or 0, variant.intervals["items_per_s"]
     if len(variant.instances) > 1 or not (rate.low and rate.high):
         return Interval(mean)

@@ -28,7 +28,7 @@ def export(exported_run: ExportedRun) -> str:
 
 
 def _as_text(cell: _Cell) -> _Cell:
-    """An apostrophe keeps a spreadsheet from running it as a formula."""
+    """The cell, with an apostrophe before it if a spreadsheet would run it as a formula."""
     if isinstance(cell, str) and (cell[:1].isspace() or cell.startswith(_FORMULA_STARTS)):
         return f"'{cell}"
     return cell

@@ -12,7 +12,7 @@ class ExportedRun:
     header: Header
     summary: Summary
     judgement: Judgement | None
-    """Only a check has one."""
+    """The gate's judgement, if the run is a check."""
 
     @property
     def tracked(self) -> list[VariantSummary]:
@@ -25,14 +25,14 @@ class ExportedRun:
         return [finding for finding in findings if finding.variant == variant.name]
 
     def is_unconfirmed(self, variant: VariantSummary) -> bool:
-        """Whether its win or its pass has yet to hold under sustained load."""
+        """Whether the variant's win or pass has yet to hold under sustained load."""
         awaits = any(finding.metric == "confirmation" for finding in self.findings_of(variant))
         return awaits or variant.confirmed is False
 
     def is_unverified(self, variant: VariantSummary) -> bool:
-        """Whether it is unknown which files its two sides used."""
+        """Whether it is unknown which files the variant's two sides used."""
         return any(finding.metric == "files" for finding in self.findings_of(variant))
 
     def full_name(self, variant: VariantSummary) -> str:
-        """Every scenario has a `baseline`, and a tracker holds many scenarios."""
+        """The variant's name after its scenario's, since a tracker holds many scenarios."""
         return f"{self.summary.name}/{variant.name}"

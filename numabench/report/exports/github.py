@@ -22,7 +22,7 @@ def export(exported_run: ExportedRun) -> str:
 def _entries(
     exported_run: ExportedRun, variant: VariantSummary
 ) -> Iterator[dict[str, str | float]]:
-    """One file has one direction, so throughput is given as the time for an item."""
+    """A variant's entries. Smaller must be better, so throughput is the time for an item."""
     rate = variant.intervals["items_per_s"]
     item_ms = Interval(1e3 / rate.value, rate.high and 1e3 / rate.high, rate.low and 1e3 / rate.low)
     figures: list[tuple[str, str, str, Interval | None]] = [

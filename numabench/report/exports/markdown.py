@@ -63,7 +63,7 @@ def _check(judgement: Judgement) -> Iterator[str]:
 def _table(
     titles: Sequence[str], rows: Sequence[Sequence[str]], numeric: Collection[str] = ()
 ) -> str:
-    """The first cell of a row is a name."""
+    """A Markdown table, in which the first cell of each row is set as code."""
     lines = [
         [_text(title) for title in titles],
         ["--:" if title in numeric else "---" for title in titles],
@@ -73,7 +73,7 @@ def _table(
 
 
 def _list(items: Iterable[str]) -> str:
-    """What follows an item's first line is a log."""
+    """A Markdown list. What follows an item's first line is set as a block of code."""
     lines = []
     for item in items:
         first, _, log = item.partition("\n")

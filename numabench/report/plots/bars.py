@@ -22,10 +22,10 @@ from numabench.report.text import words
 
 MOST_BARS = 48
 PAIRING = "Throughput is the baseline's times the speed-up, which is measured in turns with it."
-"""Every caption says this of a plot that shows `Point.rate`."""
+"""The sentence in the caption of every plot that shows `Point.rate`."""
 _FAMILIES = " Each speed-up is over its own baseline; the baselines are not paired with each other."
 _LONGEST_LINE = 1.3
-"""An interval of few rounds is cut off here, in units of the longest bar."""
+"""Where a wide interval is cut off, in units of the longest bar."""
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Bar:
     point: Point
     label: str
     colour: str = PALETTE[0]
-    """A winner and a baseline have colours of their own instead."""
+    """The bar's colour, unless it is a winner's or a baseline's, which have their own."""
     group: str = ""
-    """A line divides neighbours of different groups."""
+    """A label for related bars. A line divides neighbours of different groups."""
 
 
 def label_of(point: Point, keys: Sequence[str]) -> str:

@@ -80,7 +80,7 @@ def _trace(axes: Axes, trace: MetricHistory, colour: str) -> None:
 
 
 def _scale(axes: Axes, traces: Sequence[MetricHistory]) -> None:
-    """At least 10% is shown, so that a figure that hardly moves looks flat."""
+    """Scale a panel to show at least 10%, so that a figure that hardly moves looks flat."""
     values = [value for trace in traces for value in trace.values if value] or [1]
     low, high = min(values) / 1.05, max(values) * 1.05
     if high / low > _WIDE_RANGE:

@@ -35,7 +35,7 @@ class Plot:
 def draw(
     name: str, make: Callable[[*_Arguments], Figure | None], *arguments: *_Arguments
 ) -> Plot | None:
-    """Call `make` under the shared style. It starts from `new_figure`, or returns `None`."""
+    """Call `make` under the shared style, and render its figure, unless it returns `None`."""
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The SVG holds text as text, which a browser finds a font for.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

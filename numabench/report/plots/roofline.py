@@ -80,7 +80,7 @@ def _set_scales(axes: Axes, rooflines: list[Roofline]) -> tuple[float, float]:
 
 
 def _draw_roofs(axes: Axes, rooflines: list[Roofline], span: tuple[float, float]) -> None:
-    """Variants of one binding have the same level, and a slope for each amount that they read."""
+    """Draw one binding's roof: one level, and a slope for each amount that is read."""
     peak, slopes = rooflines[0].peak_gflop_per_s, sorted({one.peak_gb_per_s for one in rooflines})
     for slope in slopes:
         axes.plot([span[0], peak / slope, span[1]], [span[0] * slope, peak, peak], color="#555555")

@@ -13,7 +13,7 @@ _MOST_MARKS = 80
 
 
 def side_by_side(runs: Mapping[str, Summary], names: Sequence[str]) -> Figure | None:
-    """`runs` is by label, and `names` are those of the variants."""
+    """Each variant's throughput and speed-up in several runs, which are keyed by label."""
     found = [{v.name: v for v in run.measured if not v.faults} for run in runs.values()]
     shown = [name for name in names if any(name in one for one in found)]
     shown = shown[: max(1, min(40, _MOST_MARKS // len(runs)))]

@@ -17,7 +17,7 @@ class Point:
     name: str
     settings: dict[str, str]
     figures: VariantSummary
-    """Its own, or those of the measured variant that came to the same launch."""
+    """The variant's summary, or that of the measured variant with the same launch."""
     baseline: VariantSummary
     is_winner: bool
 
@@ -53,11 +53,11 @@ class Slice:
     """Variants that differ only in the settings that a plot is about."""
 
     points: list[Point]
-    """One for each launch."""
+    """A point for each distinct launch."""
     caption: str = ""
-    """What they all have that the baseline has not, as the end of a caption."""
+    """The end of a caption, which names the settings that they share and the baseline lacks."""
     duplicates: tuple[Point, ...] = ()
-    """Those that came to the same launch as one of `points`."""
+    """The variants that came to the same launch as one of `points`."""
 
     def values(self, key: str) -> list[str]:
         return list(dict.fromkeys(point.settings.get(key, "") for point in self.points))

@@ -26,7 +26,7 @@ VERDICT_COLOURS = {
     "unclear": "#888888",
 }
 _EAST_ASIAN_FONTS = ("Noto Sans CJK JP", "WenQuanYi Micro Hei", "Droid Sans Fallback")
-"""DejaVu Sans lacks these scripts. A browser finds its own font for an SVG, but a PNG needs one."""
+"""Fonts for the scripts that DejaVu Sans lacks, which a PNG needs and an SVG does not."""
 
 
 def _installed(fonts: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from numabench.store.run import Run
 
 
 def sentence(culprit: Culprit, run: Run, titled: Callable[[str], str]) -> str:
-    """`titled` gives the name by which the reader knows a commit."""
+    """The result of a bisection. `titled` gives the name by which a commit is shown."""
     result = _result(culprit, run, titled)
     if all(trial.files_listed for group in run.groups for trial in group.trials):
         return result

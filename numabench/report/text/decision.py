@@ -17,9 +17,9 @@ from numabench.store.run import Run
 MORE_ADVICE = "To settle that, measure for longer:"
 _LEAST_MORE_S = 30
 _STARTING_S = 10
-"""A resumed run spends about this long on imports and on its report."""
+"""About how long a resumed run spends on imports and on its report."""
 _MOST_BUDGETS = 3
-"""Advice goes no further than this many times the run so far, since its estimate is rough."""
+"""The most time to advise, in multiples of the run so far, since the estimate is rough."""
 
 
 def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]:
@@ -109,7 +109,7 @@ def lack_of_confirmation(winner: VariantSummary, summary: Summary) -> str:
 
 
 def _why_it_stays(baseline: VariantSummary, summary: Summary, scope: str) -> str:
-    """If a variant looks better in the table, the reader must learn why it does not win."""
+    """The clause on why the baseline stays, even if a variant looks better in the table."""
     rivals = [one for one in summary.measured if one.baseline == baseline.name and not one.same_as]
     best = max(rivals, key=lambda rival: rival.gain.value if rival.gain else 0)
     if best.quality_shortfall and not best.faults:  # The next sentence says why.
@@ -203,7 +203,7 @@ def cost_of_winning(winner: VariantSummary, summary: Summary) -> str | None:
 
 
 def resume_command(run: Run) -> list[str]:
-    """What continues a run from its own folder, wherever its scenario came from."""
+    """The command that continues a run from its own folder."""
     command = "tune" if (run.folder / SEARCH_FOLDER).is_dir() else "run"
     options = [word for name in run.header.only for word in ("--only", name)]
     scenario = [str(run.folder / SCENARIO_FILE)]

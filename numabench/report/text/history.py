@@ -36,7 +36,7 @@ def subtitle(track: Track) -> str:
 
 
 def headings(track: Track) -> list[str]:
-    """The columns between `commit` and `note` hold numbers."""
+    """The headings of a track's table. The columns between `commit` and `note` hold numbers."""
     units: dict[str, set[str]] = {}
     for trace in track.traces:
         units.setdefault(trace.metric, set()).add(trace.unit)

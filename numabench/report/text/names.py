@@ -16,7 +16,7 @@ def plain(text: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    """Names that hold commas themselves are divided by semicolons."""
+    """Names joined for a sentence, with semicolons if any of them holds a comma."""
     if len(names) > _MOST_LISTED:
         names = [*names[: _MOST_LISTED - 2], f"{len(names) - _MOST_LISTED + 2} more"]
     separator = "; " if any("," in name for name in names) else ", "

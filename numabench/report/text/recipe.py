@@ -19,7 +19,7 @@ class RecipeStep(NamedTuple):
 
 
 def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
-    """There is at least one, if only to say that there is nothing to do."""
+    """The steps of a variant's recipe. If nothing is needed, there is one that says so."""
     baseline = next(one for one in summary.variants if one.name == variant.baseline)
     recipe, steps = variant.recipe, []
     assert recipe
@@ -48,12 +48,12 @@ def recipe_steps(variant: VariantSummary, summary: Summary) -> list[RecipeStep]:
 
 
 def as_text(steps: list[RecipeStep]) -> str:
-    """The instructions become comments, which a shell and Python write alike."""
+    """The steps as one text, with the instructions as `#` comments."""
     return "\n".join(f"# {step.instruction}\n{step.code}".rstrip() + "\n" for step in steps)
 
 
 def _changes_to_the_program(own: Settings, baseline: Settings) -> Iterator[str]:
-    """A command gets these on its command line, and so has none."""
+    """What to change in the user's program. A command has it on its command line already."""
     if own.revision != baseline.revision:
         yield f"Use the code of the revision {own.revision or 'in the working tree'}."
     if not own.model:

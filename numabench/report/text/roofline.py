@@ -10,7 +10,7 @@ from numabench.report.text.words import UNKNOWN, figure, number
 HEADINGS = ("variant", "bound by", "share of roof", "GFLOP a step", "MiB read", "GFLOP/s")
 _PEAKS = {"compute": "its CPUs' peak arithmetic", "memory": "its peak bandwidth"}
 _LEAST_GAIN = 1.05
-"""The peak is itself a measurement, so a smaller distance from it says nothing."""
+"""The least gain worth stating. The peak is itself a measurement, so less says nothing."""
 
 
 def limit_of(variant: VariantSummary) -> str:

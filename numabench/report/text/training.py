@@ -11,7 +11,7 @@ _NOTICEABLE_SHARE = 0.01
 
 
 def changes_to_the_job(variant: VariantSummary, baseline: VariantSummary) -> str:
-    """What must not be overlooked in a speed-up of training."""
+    """A sentence on how the variant changes the training itself, or nothing if it does not."""
     jobs = 1 if variant.ranks else len(variant.instances)
     is_job = variant.global_batch or (variant.settings.command and not variant.settings.server)
     if jobs > len(baseline.instances) and is_job:

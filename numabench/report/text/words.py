@@ -34,7 +34,7 @@ def seconds(value: float) -> str:
 
 
 def rate(per_s: float) -> str:
-    """Rounded down, since it is a promise."""
+    """A confirmed rate, rounded down so that it still holds."""
     return f"{math.floor(per_s)}" if per_s >= 10 else f"{math.floor(100 * per_s) / 100:g}"
 
 
@@ -102,7 +102,7 @@ def idle_lines(summary: Summary) -> Iterator[str]:
 
 
 def costs(variant: VariantSummary, summary: Summary) -> str:
-    """What a reader weighs the speed-up against."""
+    """A variant's throughput, latency, memory and start-up time, beside the baseline's."""
     baseline = next(v for v in summary.variants if v.name == variant.baseline)
     has_fixed_rate = variant.settings.rate not in (None, "max")
     figures = {
@@ -139,7 +139,7 @@ def _reach_remarks(summary: Summary) -> Iterator[str]:
 
 
 def remarks(summary: Summary) -> Iterator[str]:
-    """What a reader of the table should know besides."""
+    """The notes that go under the table."""
     if not summary.complete:
         yield unfinished(summary)
     for variant in summary.measured:
@@ -175,7 +175,7 @@ def remarks(summary: Summary) -> Iterator[str]:
 
 
 def _limit_remarks(summary: Summary) -> Iterator[str]:
-    """Without a winner, the conclusion itself gives the figure that decided."""
+    """Why variants miss the limits. Without a winner, the conclusion says that instead."""
     sound = [one for one in summary.measured if not one.faults and summary.winners[one.baseline]]
     missing = [variant for variant in sound if variant.meets_limits is not True]
     missing = [variant for variant in missing if not variant.quality_shortfall]
@@ -247,7 +247,7 @@ def _output_remarks(summary: Summary) -> Iterator[str]:
 
 
 def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:
-    """A warning that several variants share is given once."""
+    """A line for each warning. One that several variants share is given once."""
     variants: dict[Notice, list[str]] = {}
     for notice in warnings:
         variants.setdefault(replace(notice, variant=None), []).extend(
@@ -258,7 +258,7 @@ def warning_lines(warnings: tuple[Notice, ...]) -> Iterator[str]:
 
 
 def warnings_beside_conclusion(summary: Summary) -> tuple[Notice, ...]:
-    """The conclusion says the same as the others, where the reader looks first."""
+    """The warnings, without those that the conclusion already states."""
     return tuple(one for one in summary.warnings if one.code not in _IN_CONCLUSION)
 
 

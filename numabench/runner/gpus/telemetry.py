@@ -27,7 +27,7 @@ class GpuMeter:
     """Watches one card, from before a trial starts."""
 
     def __init__(self, gpu: Gpu, *, alone: bool) -> None:
-        """`alone` says that no other trial starts meanwhile."""
+        """Begin to watch. `alone` says that no other trial starts meanwhile."""
         self._card = Card(gpu.uuid)
         self._free_mib = self._card.free_mib() if alone else None
         self._own_mib = self._taken_mib = 0.0
@@ -43,7 +43,7 @@ class GpuMeter:
         self._own_mib = max(self._own_mib, sum(held.get(pid) or 0 for pid in pids))
 
     def read_taken(self) -> None:
-        """In a container NVML may know a trial under another id, but sees free memory shrink."""
+        """Note how far free memory has shrunk, since in a container NVML may use other pids."""
         if self._free_mib is not None and (free_mib := self._card.free_mib()) is not None:
             self._taken_mib = max(self._taken_mib, self._free_mib - free_mib)
 
@@ -66,7 +66,7 @@ class GpuMeter:
 
 @contextmanager
 def watching_memory(meters: Sequence[GpuMeter], pids: Callable[[], list[int]]) -> Iterator[None]:
-    """Watch while a trial starts. A command that is timed whole has left the card by its end."""
+    """Sample memory while a trial starts, since a whole command has left the card by its end."""
     if not meters:
         yield
         return
@@ -96,7 +96,7 @@ def sampling(meters: Sequence[GpuMeter]) -> Iterator[list[Samples]]:
 
 
 def load_of(samples: Samples, steps_per_s: float, *, whole: bool) -> GpuLoad:
-    """The start of a stretch still shows the idle card, unless starting is part of the step."""
+    """A card's mean figures, without the idle start of the stretch, unless the step is `whole`."""
     if samples and not whole:
         began, ended = samples[0][0], samples[-1][0]
         settled = began + min(_SETTLING_S, (ended - began) / 2)
@@ -111,7 +111,7 @@ def load_of(samples: Samples, steps_per_s: float, *, whole: bool) -> GpuLoad:
 
 
 def _metered_w(samples: Samples) -> float | None:
-    """The energy counter moves in jumps, so it is read from its first jump to its last."""
+    """The mean power by the energy counter, from its first jump to its last."""
     counts = [(at, reading.energy_j) for at, reading in samples if reading.energy_j is not None]
     jumps = [now for before, now in pairwise(counts) if now[1] != before[1]]
     if len(jumps) < 2:

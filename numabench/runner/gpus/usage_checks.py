@@ -13,7 +13,7 @@ _RELEASE_S = 1
 
 
 def confirm_use(gpus: Sequence[Gpu], effect: Effect | None, *, whole: bool) -> None:
-    """A command that is timed whole may use them in any process; NVML has to vouch for that."""
+    """Fail a trial that left a card unused. For a `whole` command, NVML checks that later."""
     unused = [gpu for gpu in gpus if not effect or not effect.on(gpu)]
     if not unused:
         return
@@ -27,7 +27,7 @@ def confirm_use(gpus: Sequence[Gpu], effect: Effect | None, *, whole: bool) -> N
 
 
 def other_processes_warning(gpus: Iterable[Gpu]) -> Notice | None:
-    """Ask while no trial is alive: then every process on a card is another's, whatever its id."""
+    """Warn of other processes on these cards. No trial may be alive, or it would count too."""
     for gpu in gpus:
         card = Card(gpu.uuid)
         if not card.processes():

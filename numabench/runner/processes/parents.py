@@ -23,11 +23,11 @@ from numabench.worker.messages import Channel
 
 _ENTRY = Path(messages.__file__).with_name("site") / "sitecustomize.py"
 _MOST_IDLE = 8
-"""Each parent holds some 300 MiB of its own."""
+"""The most parents that are kept while unused. Each holds some 300 MiB of its own."""
 _LIFETIME_IN_IMPORTS = 15
-"""Parents serve for this many times as long as their imports took, which keeps those under 7%."""
+"""How long a parent serves, in multiples of its import time, which keeps imports under 7%."""
 _KERAS_ON_TENSORFLOW = {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0"}
-"""The steps that numabench builds need these, whatever the user's shell or keras.json says."""
+"""The variables that numabench's own steps need, whatever the shell or keras.json says."""
 
 
 @dataclass(frozen=True)
@@ -122,11 +122,9 @@ class Parents:
         return len(launches & self._shared.keys())
 
     def begin_group(self, variants: list[Planned], deadline: float) -> None:
-        """Trials inherit their parent's memory layout, and its luck with it.
-
-        That cancels out if all variants share one parent. Otherwise it could pass for a
-        difference between them, so parents are replaced as often as their imports are affordable.
-        """
+        """Replace old parents if the variants have several, and release those that are idle."""
+        # Trials inherit their parent's memory layout, and its luck with it. With several parents
+        # that could pass for a difference, so they are replaced as often as is affordable.
         launches = {self._launch(v, one, preload=True) for v in variants for one in v.instances}
         if len(launches) > 1:
             now = time.monotonic()
@@ -140,7 +138,7 @@ class Parents:
             self._release(self._shared.keys() - launches)
 
     def release_unused(self) -> None:
-        """A parent whose trial did not fit must not go on importing during the turns."""
+        """End parents whose trial did not fit, so that they do not import during the turns."""
         self._release(launch for launch, parent in self._shared.items() if not parent.has_forked)
 
     def _release(self, launches: Iterable[Launch]) -> None:

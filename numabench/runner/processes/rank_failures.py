@@ -18,7 +18,7 @@ _WAITING_IN = (
 )
 _MOST_NAMED = 4
 _LOOKS, _LOOK_EVERY_S = 30, 0.1
-"""A rank's peers notice its end before the kernel has freed its memory and reported it."""
+"""How often to look for the cause. Peers notice a rank's end before the kernel reports it."""
 
 
 def blame_rank(ranks: Sequence[TrialProcess], error: TrialError) -> TrialError:
@@ -38,7 +38,7 @@ def blame_rank(ranks: Sequence[TrialProcess], error: TrialError) -> TrialError:
 
 
 def _blame_for_hang(ranks: Sequence[TrialProcess], error: HangError) -> TrialError:
-    """Those that are not waiting for the others are named, or else all of them."""
+    """An error that names the ranks which are not waiting for the others, or else all of them."""
     timeout, frames = str(error).splitlines()[0], _innermost_frames(ranks)
     waiting = [any(file.endswith(_WAITING_IN) for file, _ in own) for own in frames]
     suspects = [number for number in range(len(ranks)) if all(waiting) or not waiting[number]]

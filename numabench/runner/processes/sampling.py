@@ -18,7 +18,7 @@ class Sampler:
         self.peak_mib = 0.0
         self.rss_mib: list[float] = []
         self.cpu_s = 0.0
-        """Since `start`."""
+        """The CPU time since `start`."""
         self._worker = process
         self._is_command = is_command
         # For a command, the trial's own process only waits for it.
@@ -60,7 +60,7 @@ class Sampler:
         return procfs.read_cpu_s(self._processes)
 
     def read_memory(self, *, passing: bool = True) -> None:
-        """If the processes are `passing` (still starting, or soon gone), keep the fullest view."""
+        """Read the footprint. If the processes are starting or soon gone, keep the largest."""
         self._processes = self._worker.processes()
         footprint = procfs.read_footprint(self._processes[self._workload])
         self.peak_mib = max(self.peak_mib, footprint.peak_mib)

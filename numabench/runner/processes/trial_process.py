@@ -59,7 +59,7 @@ class Timeouts:
     """The usual time from the fork to the end of a first step, without the parent's import."""
 
     def tightened(self, usual_s: float) -> "Timeouts":
-        """Once it is known what to expect, a hang need not use up the others' time."""
+        """These limits with a known usual start, so that a hang does not use up others' time."""
         return replace(self, usual_s=min(self.usual_s, usual_s))
 
     @property
@@ -82,7 +82,7 @@ class TrialProcess:
         self.doing = ""
         """What a long inspection last reported that it is doing."""
         self.other_ranks: list[TrialProcess] = []
-        """If one of these fails, this one may wait for it for ever."""
+        """The other ranks of its job. If one of them fails, this one may wait for it for ever."""
         self.log = Path(setup.log)
         self.journal = Journal(setup.trial_dir)
         self._setup = setup
@@ -230,7 +230,7 @@ class TrialProcess:
         return found
 
     def pause(self) -> None:
-        """A process stops only when it next runs, and until then its threads go on working."""
+        """Stop the trial and wait until it has, since its threads work on until it next runs."""
         self._is_paused = True
         self.send_signal(signal.SIGSTOP)
         give_up = time.monotonic() + _STOP_WAIT_S
@@ -245,14 +245,14 @@ class TrialProcess:
         self._is_paused = False
 
     def send_signal(self, number: int) -> None:
-        """The trial leads a session, so each group under it holds only its descendants."""
+        """Signal the trial's process groups. It leads a session, so they hold only its own."""
         for group, member in self._groups.items():
             if member.is_running():  # Or else the group's id may have passed to a stranger.
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(group, number)
 
     def close(self) -> None:
-        """Returns once the process is gone, so that its memory is free for the next."""
+        """Kill the trial and wait until it is gone, so that its memory is free for the next."""
         if not self.started and self._channel.waiting():  # Another instance failed first.
             self._read_message()
         if self._process and self._process.is_running():
@@ -268,7 +268,7 @@ class TrialProcess:
 
 
 def _without_secrets(message: Message) -> Message:
-    """These messages quote the workload's exceptions."""
+    """The message with secrets hidden, since failures quote the workload's exceptions."""
     if isinstance(message, Failed):
         return replace(message, reason=SECRETS.hide(message.reason))
     if isinstance(message, Inspected) and message.error:

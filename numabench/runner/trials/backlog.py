@@ -9,13 +9,13 @@ import time
 from numabench.runner.trials.instance import LiveInstance
 
 _LOOK_S = 0.05
-"""CPU time is counted in ticks of 10 ms, and a busy process gets one of them in this time."""
+"""The time between looks, in which a busy process gets at least one 10 ms tick of CPU time."""
 _LONGEST_USUAL_S = 2
-"""A process that is still busy after this long is taken never to rest, as if a thread polled."""
+"""How long a process may stay busy before it is taken never to rest, as if a thread polled."""
 _LEAST_BACKLOG_S = 0.5
-"""OpenMP's threads spin for 0.2 s by default."""
+"""The shortest backlog that counts. OpenMP's threads spin for 0.2 s by default."""
 _BACKLOG_SHARE = 0.05
-"""A backlog below this share of the trial's time changes its figure by no more than that."""
+"""The least backlog, as a share of the trial's time. Less changes its figure by less."""
 
 
 def usual_busy_s(instances: list[LiveInstance]) -> float | None:

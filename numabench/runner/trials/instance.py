@@ -29,10 +29,10 @@ from numabench.worker.messages import (
 
 _EFFECT: TypeAdapter[Effect | None] = TypeAdapter(Effect | None)
 _LARGEST_BUFFER = 1000
-"""A pipeline is taken to hold no more batches than this."""
+"""The most batches that a pipeline is taken to hold."""
 _DRAINING = 10
 _DRAINING_SHARE, _FIRST_EPOCH_SHARE = 1 / 8, 1 / 3
-"""The most of a variant's part of the budget that one trial spends on each of these."""
+"""The most of a variant's budget that a trial spends on draining, and on a first epoch."""
 
 
 class LiveInstance:
@@ -97,7 +97,7 @@ class LiveInstance:
             self.sampler.read_all(passing=False)
 
     def after_rest(self, rested_s: float) -> None:
-        """It has been awake without stepping, which let its buffers fill and is no step's cost."""
+        """Note a time awake without stepping, which let buffers fill and is no step's cost."""
         self._rested_s += rested_s
         self.sampler.start()
 
@@ -119,7 +119,7 @@ class LiveInstance:
         self.process.send(order)
 
     def reply(self, reply_type: type[Reply], expected_s: float) -> Reply:
-        """The time since `ask` counts as time in which the instance ran."""
+        """Wait for a reply, and count the time since `ask` as time in which the instance ran."""
         watch = self.sampler.read_memory if self.whole else None
         reply = self.process.receive(reply_type, expected_s, watch)
         self.running_s += time.monotonic() - self._asked_at
@@ -174,13 +174,13 @@ class LiveInstance:
 
     @property
     def is_filling_cache(self) -> bool:
-        """It gives up on a first epoch that would take most of its variant's time."""
+        """Whether to wait on for the first epoch, which must not take most of the time."""
         timeouts = self.process.timeouts
         has_time = self.running_s < min(_FIRST_EPOCH_SHARE * timeouts.share_s, timeouts.timeout_s)
         return self.is_in_first_epoch and has_time
 
     def first_epoch(self) -> FirstEpoch | None:
-        """There is none to set apart if the script has no other."""
+        """The epoch that filled a cache, unless the script has no other to set it apart from."""
         turns = self._epochs.count(1)
         if not self._fills_cache or not turns or (self.exhausted and not self.first_epoch_turns):
             return None
@@ -188,7 +188,7 @@ class LiveInstance:
         return FirstEpoch(step_s, finished=bool(self.first_epoch_turns))
 
     def may_be_living_off_buffer(self) -> bool:
-        """A buffer fills while its process starts, and above all while the first step is traced.
+        """Whether its steps may still be fed by batches that were buffered while it started.
 
         A pipeline that is a tenth too slow takes ten times that head start to use it up.
         """
@@ -227,7 +227,7 @@ class LiveInstance:
         self.medians[-1] = self.requests.median_slowdown(reply)
 
     def measured_s(self, first_turn: int) -> float:
-        """With requests, this includes the time in which it waited for them."""
+        """The measured time from a turn on. With requests, it includes waiting for them."""
         return sum((self.requests.clock_s if self.requests else self.seconds)[first_turn:])
 
     def read_back(self) -> None:
@@ -258,7 +258,7 @@ class LiveInstance:
         )
 
     def start_spans(self) -> list[Span]:
-        """These are on the monotonic clock. Up to the first step, only lengths are known."""
+        """The spans of its start on the monotonic clock, laid out from their known lengths."""
         started, startup = self._started, self.startup()
         imported = Span("import", self.process.parent.launched_at, started.parent_ready_at)
         traced_at = min(started.at + startup.build_s + startup.trace_s, self.ready.at)

@@ -11,7 +11,7 @@ from numabench.worker.messages import StepsDone
 
 MOST_STEPS_IN_TURN = 5000
 StepCounts = Callable[[float], tuple[int, int]]
-"""Given the time of a step, this says how many steps to set aside and how many to count."""
+"""A function from the time of a step to how many steps to set aside and how many to count."""
 
 
 class TrialKind(Protocol):
@@ -27,7 +27,7 @@ class TrialKind(Protocol):
 
 
 def back_to_back(instances: list[LiveInstance], *, sync: bool) -> TrialKind:
-    """Whether a command times its own steps is known only once its instances are ready."""
+    """The kind for these instances, which must be ready, to show if a command is timed whole."""
     kind = InLockstep(instances) if sync or len(instances) == 1 else IndependentInstances(instances)
     return WholeCommand(kind) if instances[0].whole else kind
 
@@ -88,7 +88,7 @@ class InLockstep(_BackToBack):
 
 
 class IndependentInstances(_BackToBack):
-    """Each keeps stepping between orders, so that no step counts unless all are running."""
+    """Instances that keep stepping between orders, so no step counts unless all are running."""
 
     def take_turn(self, counts: StepCounts) -> None:
         asides, steps = zip(*(counts(one.step_s) for one in self._instances), strict=True)
@@ -102,7 +102,7 @@ class IndependentInstances(_BackToBack):
 
 
 class WholeCommand:
-    """Each step is a new process, so there is nothing to warm up."""
+    """A command that is timed whole. Each step is a new process, so nothing is warmed up."""
 
     def __init__(self, runs: TrialKind) -> None:
         self._runs = runs

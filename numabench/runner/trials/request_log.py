@@ -39,12 +39,12 @@ class RequestLog:
         self._error = self._error or (reply.error and SECRETS.hide(reply.error))
 
     def median_slowdown(self, reply: RequestsServed) -> float:
-        """A turn's median step would also depend on how many requests happened to be merged."""
+        """A turn's median step over the usual one of its size, so merging does not affect it."""
         usual_s = prepared_times(self._batching, self._prepared_s, reply.sizes)
         return float(np.median(as_seconds(reply.times_ns) / usual_s))
 
     def service(self, counted: list[Seconds]) -> Service:
-        """Before the first turn, there is only the back-to-back time of each size."""
+        """How long steps take so far. Before the first turn, only back-to-back times are known."""
         if not counted:
             return Service.measured(self._batching, self._prepared_s, self._prepared_s[:1], [1])
         times, sizes = np.concatenate(counted), np.concatenate(self._sizes)

@@ -13,26 +13,26 @@ from numabench.worker.messages import RequestsServed, ServeRequests, StepsDone, 
 _FIRST_PREDICTION_STEPS = 30
 _QUICK_REPLAY = 0.15
 _LEAST_LOAD = 0.25
-"""One early stall can ruin a prediction, and a nearly idle trial would measure too few steps."""
+"""The least load to offer. A stall can ruin a prediction, and an idle trial has too few steps."""
 
 
 @dataclass(frozen=True)
 class Traffic:
     rate_per_s: float | None
-    """`None` asks for the highest rate at which the limits hold."""
+    """The fixed rate, or `None` for the highest at which the limits hold."""
     predicted_per_s: float | None
     """That highest rate, as earlier trials predict it."""
     batching: Batching
     limits: LatencyLimits
     seed: str
-    """The trials of a round share it, so that they meet the same bursts."""
+    """The seed of the arrivals. A round's trials share it, so that they meet the same bursts."""
     behind_server: bool = False
     is_unbroken: bool = False
     """Whether the trial runs alone, and is not paused between its turns."""
 
 
 class ArrivingRequests:
-    """For `rate: max`, a first trial follows what its own steps so far predict."""
+    """A trial under arriving requests. For `rate: max`, a first one predicts its own rate."""
 
     def __init__(self, instances: list[LiveInstance], traffic: Traffic) -> None:
         self._instances = instances

@@ -64,7 +64,7 @@ class LiveTrial:
         self.variant = variant
         self.instances = instances
         self.drained_from = 0
-        """The turns before this one filled a cache, or lived off a buffer that was full already."""
+        """The first turn after those that filled a cache, or were fed by a full buffer."""
         self.steady_from = 0
         self.settled = True
         self.meters = meters
@@ -175,7 +175,7 @@ class LiveTrial:
             instance.after_rest(self._spans[-1].end_s - self._spans[-1].start_s)
 
     def watch_after_last_step(self) -> None:
-        """A pipeline that is behind goes on to fill its buffer, which is no unfinished step."""
+        """Look for a backlog, unless a pipeline that is behind would go on to fill its buffer."""
         is_behind = any(instance.waits_for_input for instance in self.instances)
         if self._busy_at_first_s is not None and not is_behind and not self.exhausted:
             with self.awake("watch"):
@@ -233,7 +233,7 @@ class LiveTrial:
         return replies[0]
 
     def profile_steps(self) -> None:
-        """Only a trial that waits, for its ranks or for its input, has anything to explain."""
+        """Profile a few steps, if the trial waits for its ranks or for its input."""
         waits_for_input = any(instance.waits_for_input for instance in self.instances)
         if self.variant.settings.sync or (self.may_wait_for_input and waits_for_input):
             with self.awake("profile"):
@@ -299,7 +299,7 @@ class LiveTrial:
         self._op_ms = dict(total_ms)
 
     def record(self, store: Callable[[Seconds], int], began: float) -> Trial:
-        """`began` is when its group did, on the monotonic clock."""
+        """The trial's record. `began` is when its group began, on the monotonic clock."""
         first, start = self.instances[0], self.steady_from
         warmup_times = [*first.warmup, *first.aside[:start], *first.counted[:start]]
         startups = [instance.startup() for instance in self.instances] if self._alone else []

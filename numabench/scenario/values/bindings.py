@@ -40,7 +40,7 @@ def _read_memory(value: Any) -> str:
 
 
 def refuse_ambiguous_cpus(alternatives: list[YamlNode]) -> None:
-    """`[0-3,8]` may be one set of CPUs or two, and a wrong guess would go unnoticed."""
+    """Refuse a list such as `[0-3,8]`, which may be one set of CPUs or two."""
     for left, right in pairwise(alternatives):
         a, b = left.value, right.value
         if not (

@@ -17,7 +17,7 @@ _LONGEST_S = 14 * 86400
 
 @dataclass(frozen=True, eq=False)
 class ValueKind:
-    """Annotates a field with how to read it and with its JSON Schema."""
+    """A kind of value: how to read it, and its JSON Schema. A setting is annotated with one."""
 
     read: Callable[[Any], Any]
     schema: dict[str, Any]

@@ -34,7 +34,7 @@ class Batching:
 
     @property
     def prepared_sizes(self) -> list[int]:
-        """A step is built for each of these numbers of requests, and padded up to the next."""
+        """The numbers of requests for which a step is built. Others are padded to the next."""
         return [*(2**power for power in range((self.size - 1).bit_length())), self.size]
 
 
@@ -54,7 +54,7 @@ def _read_rate(value: Any) -> int | float | str:
 
 
 def read_ms(value: Any) -> float:
-    """A bare number is refused, since seconds and milliseconds would both be likely."""
+    """Read a time in ms. It needs a unit, since seconds and milliseconds are both likely."""
     if as_word(value) in ("0", "0s", "0ms"):
         return 0
     if not as_word(value).endswith("s"):

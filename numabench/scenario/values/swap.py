@@ -24,7 +24,7 @@ _OPTIONS = {
 
 
 def swap_faults(swap: bool | dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Options may be set one at a time, so only a whole variant shows whether they agree."""
+    """The faults in a variant's swap options as a whole, which may have been set one by one."""
     try:
         read_options(swap if isinstance(swap, dict) else {})
     except NumabenchError as error:

@@ -32,14 +32,14 @@ _DIMENSION = count(BATCH, least=0, most=2**31 - 1)
 @dataclass(frozen=True)
 class Input:
     shape: tuple[int | str, ...] | None = None
-    """A size is a number, a range of lengths such as `16-128`, or the word `batch`."""
+    """The sizes: each a number, a range of lengths such as `16-128`, or the word `batch`."""
     range: tuple[float, float] | None = None
     batch: bool | None = None
     value: Any = None
 
     @model_serializer(mode="wrap")
     def _without_unset_additions(self, serialise: Callable[[Any], Any]) -> Any:
-        """A workload is known by its settings, so one that sets neither key must not change."""
+        """Leave out an unset `batch` or `value`, so settings equal those that runs have stored."""
         fields = serialise(self).items()
         return {key: one for key, one in fields if one is not None or key in ("shape", "range")}
 

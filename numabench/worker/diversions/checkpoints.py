@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 _WEIGHTS = {"keras", "h5", "hdf5", "ckpt", "pt", "pth", "safetensors", "msgpack"}
 _WEIGHTS_OR_DATA = {"pkl", "pickle", "npz", "bin"}
-"""A new file of these kinds is as likely a download as a checkpoint, so it stays."""
+"""The suffixes that a download has as often as a checkpoint, so a new such file stays."""
 _SHARDS = (".index", ".data-*-of-*")
 _NUMBERED_SHARDS = tuple(f"-*{ending}" for ending in _SHARDS)
 _STATE_FILE = "checkpoint"
 _CLOCK_STEP_S = 0.02
-"""A file's time can lag behind the clock by a tick of the kernel."""
+"""How far a file's time can lag behind the clock, which is a tick of the kernel."""
 
 
 def divert(journal: Journal) -> None:
@@ -77,7 +77,7 @@ def _wrap(module: Any, name: str, wrapper: Callable[..., Any]) -> None:
 
 
 def _suffixes(path: Any) -> set[str]:
-    """All of them, since `model.pth.tar` and `model.pt.tmp` are checkpoints too."""
+    """All of a name's suffixes, since `model.pth.tar` and `model.pt.tmp` are checkpoints too."""
     if not isinstance(path, (str, bytes, os.PathLike)):
         return set()
     return set(os.path.basename(os.fsdecode(path)).lower().split(".")[1:])
@@ -151,7 +151,7 @@ class _Files:
         self._spared_folders.update(os.path.realpath(folder) for folder, _, _ in tree)
 
     def make_folder(self, plain: Any, path: Any, *rest: Any, **keywords: Any) -> None:
-        """A script that has removed a folder of checkpoints expects to be able to make it anew."""
+        """Make a folder, unless the script has "removed" it and it was spared."""
         if "dir_fd" in keywords:
             plain(path, *rest, **keywords)
         elif os.path.realpath(os.fsdecode(path)) not in self._spared_folders:
@@ -190,7 +190,7 @@ def _map_path(owner: Any, name: str, index: int, keyword: str, place: Callable[[
 
 
 def _divert_backups(keras: Any, copies: Copies) -> None:
-    """The callback would resume from the user's backup, and delete it when training ends."""
+    """Divert `BackupAndRestore`, which would resume from the user's backup and delete it."""
     backup = getattr(getattr(keras, "callbacks", None), "BackupAndRestore", None)
     _map_path(backup, "__init__", 1, "backup_dir", copies.divert)
 
@@ -210,7 +210,7 @@ def _divert_tensorflow(tf: Any, copies: Copies) -> None:
 
 
 def _divert_managers(kind: Any, place: Callable[[str], str]) -> None:
-    """A manager still restores the user's checkpoints, and a twin saves and deletes elsewhere."""
+    """Give each `CheckpointManager` a twin that saves and deletes elsewhere. It still restores."""
     import functools
     import inspect
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class Copies:
-    """Each method takes what a script passed as a path, and leaves anything else as it is."""
+    """Maps a script's paths to the trial's copies. What is not a path is left as it is."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
@@ -65,7 +65,7 @@ class Copies:
         return self._copy_of(real)
 
     def is_users(self, path: Any) -> bool:
-        """Whether it holds something that this process did not save. A temporary file is empty."""
+        """Whether a path holds data that this process did not save. An empty file holds none."""
         real = self._real(path)
         if not real or real in self._made or os.path.dirname(real) in self._made_folders:
             return False
@@ -74,7 +74,7 @@ class Copies:
         return os.path.isfile(real) and os.path.getsize(real) > 0
 
     def made_folder(self, path: Any) -> None:
-        """Nothing in a new folder is the user's, whichever program writes it."""
+        """Note that the script has made a folder, so that nothing in it counts as the user's."""
         self._made_folders.add((self._real(path) or "").rstrip("/"))
 
     def is_own(self, path: Any) -> bool:
@@ -88,7 +88,7 @@ class Copies:
             self._journal.note(MADE, glob.escape(real) + ending)
 
     def _real(self, path: Any) -> str | None:
-        """`None` for an open file, a remote one, and one in the trial's own folder."""
+        """The real path, or `None` for an open file, a remote one, or one in the trial's folder."""
         if not isinstance(path, (str, bytes, os.PathLike)) or "://" in (text := os.fsdecode(path)):
             return None
         # A prefix may end in a slash, and its files are then inside that folder.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def divert(journal: Journal) -> None:
-    """Call this once TensorFlow has been imported."""
+    """Make `Dataset.cache` fill a private copy. TensorFlow must have been imported."""
     import functools
     import shutil
     import tempfile

@@ -6,9 +6,9 @@ import os
 
 FILE = ".diverted"
 COPIES = ".copies"
-"""This folder of a trial holds what it would have written over the user's files."""
+"""The folder of a trial that holds what it would have written over the user's files."""
 DIVERTED, MADE, SCRATCH = "diverted", "made", "scratch"
-"""A file of the user's that was spared, a pattern of new ones, and a folder of numabench's own."""
+"""The kinds of entry: a user's file that was spared, a pattern of new files, a scratch folder."""
 
 
 class Journal:
@@ -17,7 +17,7 @@ class Journal:
         self._noted: set[tuple[str, str]] = set()
 
     def note(self, kind: str, path: str) -> None:
-        """Call this before the writing begins, since a trial may be killed at any moment."""
+        """Add an entry. Do so before writing, since a trial may be killed at any moment."""
         if (kind, path) not in self._noted:
             self._noted.add((kind, path))
             with open(os.path.join(self.trial_dir, FILE), "ab") as file:

@@ -14,7 +14,7 @@ from numabench.errors import quoted
 _ADDRESS = "127.0.0.1"
 _READ_FOR_QUOTE, _LONGEST_QUOTE = 2**14, 300
 _LONGEST_IDLE_S = 1.5
-"""Gunicorn, the most impatient of the usual servers, closes a connection after 2 s."""
+"""How long a connection may lie idle and be used again. Gunicorn closes one after 2 s."""
 
 
 class Post(NamedTuple):
@@ -24,7 +24,7 @@ class Post(NamedTuple):
 
 class Response(NamedTuple):
     status: int
-    """It is 0 if there was no reply, and `body` then says why."""
+    """The HTTP status, or 0 if there was no reply, in which case `body` says why."""
     body: bytes
     headers: dict[str, str]
 
@@ -37,7 +37,7 @@ class Response(NamedTuple):
 
 
 class Client:
-    """Each thread keeps a connection of its own alive. No redirect or proxy is followed."""
+    """An HTTP client with one connection for each thread. It follows no redirect or proxy."""
 
     def __init__(self, port: int, timeout_s: float | None) -> None:
         self._port, self._timeout_s = port, timeout_s

@@ -19,7 +19,7 @@ class Listener(NamedTuple):
 
 
 def listeners_of(pids: Iterable[int]) -> list[Listener]:
-    """They have to be in this process's network namespace."""
+    """The listening sockets of some processes, which must share this one's network namespace."""
     sockets = set()
     for descriptor in (link for pid in pids for link in _descriptors_of(pid)):
         with contextlib.suppress(OSError):
@@ -38,7 +38,7 @@ def _descriptors_of(pid: int) -> list[Path]:
 
 
 def _parsed(local: str) -> Listener:
-    """The kernel prints an address as 32-bit words, each in the machine's byte order."""
+    """Parse an address, which the kernel prints as 32-bit words in the machine's byte order."""
     digits, port = local.split(":")
     words = [int(digits[start : start + 8], 16) for start in range(0, len(digits), 8)]
     address = ipaddress.ip_address(struct.pack(f"={len(words)}I", *words))

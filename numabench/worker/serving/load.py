@@ -18,9 +18,9 @@ from numabench.worker.serving.client import Post, Response
 
 _MOST_CONNECTIONS = 256
 _PROBE_S, _PROBE_REQUESTS = 0.15, 3
-"""Each number of connections is tried for this long, and for this many requests on each."""
+"""How long each number of connections is tried, and the fewest requests on each connection."""
 _GAIN = 1.15
-"""Twice the connections must serve this many times as much, or the server is saturated."""
+"""The least gain from doubling the connections. With less, the server counts as saturated."""
 _SHORTEST_STEP_NS = 1000
 
 
@@ -32,7 +32,7 @@ class _Done(NamedTuple):
 
 
 class Load:
-    """It answers the same orders as `worker.requests.Server`, with a server in place of a step."""
+    """The load on a server. It answers the same orders as `worker.requests.Server`."""
 
     def __init__(
         self, send: Callable[[Post], Response], posts: Sequence[Post], timeout_s: float
@@ -126,7 +126,7 @@ class Load:
         return _Done(due_ns, sent_ns, time.perf_counter_ns(), error)
 
     def _report(self, requests: list[_Done]) -> RequestsServed:
-        """A request that failed counts as one that timed out."""
+        """The report of some finished requests. One that failed counts as having timed out."""
         self._reported += len(requests)
         errors = [one.error for one in requests if one.error]
         since_ns = self._reported_until_ns
@@ -148,7 +148,7 @@ class Load:
         )
 
     def _steps_ns(self, requests: list[_Done]) -> Iterator[int]:
-        """A request's step is its time in the server, less its wait for a lane to come free."""
+        """Each request's time in the server, less its wait for a lane to come free."""
         for one in requests:
             free_ns = heapq.heappushpop(self._lanes_free_ns, one.answered_ns)
             yield max(one.answered_ns - max(one.sent_ns, free_ns), _SHORTEST_STEP_NS)

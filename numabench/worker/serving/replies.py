@@ -18,7 +18,7 @@ from numabench.workloads.inputs.lines import Lines
 
 _LEAST_SAMPLE = 4
 _TIMESTAMP_S = 1
-"""After this long, a time in whole seconds has changed."""
+"""The pause between two replies, after which a timestamp in whole seconds has changed."""
 Keys = tuple[str, ...]
 """The keys that lead to a field of a reply, through any lists."""
 
@@ -34,7 +34,7 @@ def read_posts(path: Path) -> list[Post]:
 
 class Replies:
     def __init__(self, send: Callable[[Post], Response], posts: Sequence[Post]) -> None:
-        """It posts the first request twice, to find the fields that differ in every reply."""
+        """Post the first request twice, to find the fields that differ in every reply."""
         self._send, self._posts = send, posts
         is_own, began = JSON_LENGTH in posts[0].headers, time.perf_counter()
         responses = [send(posts[0])]
@@ -80,7 +80,7 @@ def _content(response: Response) -> Any:
 
 
 def _with_one_number_type(value: Any) -> Any:
-    """JSON may write the 0.0 among a list of floats as 0."""
+    """Turn lists that mix integers and floats into floats, since JSON may write 0.0 as 0."""
     if isinstance(value, dict):
         return {key: _with_one_number_type(item) for key, item in value.items()}
     if not isinstance(value, list):

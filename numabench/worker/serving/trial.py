@@ -42,7 +42,7 @@ from numabench.workloads.answers.recorder import Recorder
 _POLL_S = 0.05
 _REPORT_WAIT_S = 1
 _SWITCH_S = 0.0002
-"""A reply that has arrived waits at most this long for another of the client's threads."""
+"""Python's thread switch interval, which bounds how long an arrived reply goes unread."""
 
 
 class _Server:
@@ -68,7 +68,7 @@ class _Server:
                 os._exit(0)
 
     def await_ready(self, client: Client) -> None:
-        """The runner decides how long to wait, and quotes the log, so the log says what lacks."""
+        """Wait until the server is ready, and log what it lacks. The runner sets the time limit."""
         said = None
         while lack := self._lack(client):
             self.end_trial_if_gone()
@@ -79,7 +79,7 @@ class _Server:
         sys.stderr.write("numabench: the server is ready\n")
 
     def _lack(self, client: Client) -> str | None:
-        """Nothing is sent until a process that numabench has started listens on the port."""
+        """Why the server is not ready, if so. Nothing is sent until our own process listens."""
         server = self._server
         ports = {one.port for one in self.listeners()}
         if server.port not in ports:
@@ -101,7 +101,7 @@ class _Server:
         return found
 
     def effect(self) -> Fields | None:
-        """Of its Python processes, the one that computes says what took effect."""
+        """What took effect, as reported by the server's Python process that does the computing."""
         self.end_trial_if_gone()
         files = []
         for pid in filter(_reports_on_signal, descendants_of(os.getpid())):
@@ -138,7 +138,7 @@ def run_server(setup: TrialSetup, server: ServerSetup, channel: Channel) -> None
     processes.await_ready(Client(server.port, server.timeout_s))
 
     def checked(action: Callable[[], Any]) -> Any:
-        """A server that has died says more than the errors of its requests do."""
+        """Run an action. If the server has died, report that instead of its requests' errors."""
         try:
             return action()
         finally:

@@ -19,7 +19,7 @@ _PROTOCOL = 4  # The trial's interpreter may be newer than the runner's.
 
 
 class About(NamedTuple):
-    """What the cases in a file are of."""
+    """The facts about a workload that hold for all the cases in its file."""
 
     pool: int = 0
     """The number of batches in the pool, or 0 for a step that brings its own inputs."""
@@ -51,7 +51,7 @@ class Case(NamedTuple):
 
 
 def append(path: Path, record: About | Case) -> int:
-    """Returns the number of bytes that it took."""
+    """Append a record to the file, and return the number of bytes that it took."""
     with path.open("ab") as file:
         return file.write(pickle.dumps(record, _PROTOCOL))
 

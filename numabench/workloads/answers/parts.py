@@ -23,13 +23,13 @@ class Part(NamedTuple):
     """The name of a NumPy type, `bfloat16` (held as float32), `TEXT` or `UNREAD`."""
     shape: tuple[int, ...]
     data: bytes
-    """Text is held as a 64-bit hash of each string, so no file or message can quote it."""
+    """The values. Text is held as a 64-bit hash of each string, so nothing can quote it."""
     dense: bool = True
     """Whether it stands by itself, unlike the values or indices of a ragged or sparse tensor."""
 
 
 def parts_of(result: Any, name: str = "output") -> dict[str, Part]:
-    """Each part is named by its place, as in `output 'boxes' 2`. Keys go in sorted order."""
+    """A result's arrays, each named by its place, as in `output 'boxes' 2`. Keys are sorted."""
     return dict(_walk(result, name, ()))
 
 

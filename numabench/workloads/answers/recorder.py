@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     """Runs a model on a batch, and gives the result of each of its replicas."""
 
 _MOST_BYTES = 16 * 2**20
-"""A sample ends at this size, since the runner holds it in memory several times over."""
+"""The most bytes in a sample, which the runner holds in memory several times over."""
 _MOST_SHAPES = 8
-"""So many shapes are always checked. Real text has hundreds, which would take a trial too long."""
+"""How many shapes are always checked. Real text has hundreds, which would take too long."""
 _OWN_STEPS = 16
-"""Enough for a step that cycles through its inputs to show more than the first of them."""
+"""How many steps are sampled of a step with its own inputs, which it may cycle through."""
 
 
 def spanning(count: int, first: Iterable[int] = ()) -> list[int]:
@@ -33,7 +33,7 @@ def spanning(count: int, first: Iterable[int] = ()) -> list[int]:
 
 
 class Recorder:
-    """Every variant takes the batches in one order, so a shorter sample is part of a longer one."""
+    """Records an instance's results. All take batches in one order, so their samples overlap."""
 
     def __init__(self, path: Path, allowed_s: float = 0) -> None:
         self._path = path
@@ -48,7 +48,7 @@ class Recorder:
             self.write(Case(role, parts_of(result), **place))
 
     def sample_pool(self, pool: Pool, compute: Compute, about: About) -> None:
-        """A batch of each checked shape and the last one, then as many more as are affordable.
+        """Record a batch of each checked shape, the last one, and as many more as time allows.
 
         With no time allowed at all, the first batch alone is a spot check.
         """
@@ -61,12 +61,12 @@ class Recorder:
                 self.add("contrast", compute(pool.contrast))
 
     def sample_steps(self, step: Callable[[], Any]) -> None:
-        """Successive results of a step that brings its own inputs."""
+        """Record successive results of a step that brings its own inputs."""
         for index in self._affordable(range(_OWN_STEPS), 1):
             self.add("sample", [step()], batch=index)
 
     def sample_replies(self, about: About, least: int, reply_to: Callable[[int], Any]) -> None:
-        """A server's replies to requests from all over its file."""
+        """Record a server's replies to requests from all over its file."""
         least = min(least, about.pool) if self._allowed_s else 1
         self.write(about._replace(least=least))
         for index in self._affordable(spanning(about.pool), least):
@@ -75,7 +75,7 @@ class Recorder:
     def sample_merged(
         self, size: int, merged: tuple[Pool, Compute], unmerged: tuple[Pool, Compute]
     ) -> None:
-        """A merged batch of each checked shape, and at least its two outermost requests alone."""
+        """Record a merged batch of each checked shape, and its outermost requests alone."""
         (pool, compute), (small_pool, compute_one) = merged, unmerged
         shapes = [_shapes(small_pool.batch(index)) for index in small_pool.one_of_each_shape]
         checked = _checked_shapes(pool)
@@ -89,7 +89,7 @@ class Recorder:
                 self.add("unmerged", compute_one(alone), batch=index, size=size, request=request)
 
     def _affordable(self, indices: Iterable[int], least: int) -> Iterator[int]:
-        """The first `least`, and the others until time or room runs out. Both count from now."""
+        """The first `least` indices, and then others until the time or the room runs out."""
         end, most_bytes = time.monotonic() + self._allowed_s, self._written + _MOST_BYTES
         return (
             index

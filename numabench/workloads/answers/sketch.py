@@ -13,7 +13,7 @@ _CHUNK_ROWS = 2048
 
 
 def sketch(tensors: Iterable[Any], width: int) -> Any:
-    """`width` sums. The distance between two sketches estimates that between their values.
+    """Fold tensors into `width` sums, whose distance from others estimates that of the values.
 
     Each value has a seeded factor of its own, of either sign and between 0.5 and 1.5 in size. So
     no value drops out, and no pattern of errors cancels, as a constant one does under shared signs.

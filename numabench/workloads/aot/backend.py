@@ -19,8 +19,7 @@ from numabench.workloads.work import Work, load_work
 
 LIBRARY = "model.so"
 TENSORS = "tensors.npz"
-"""Each input's batches in `feed_x0`, ..., its contrast in `other_x0`, ..., and arrays like the
-outputs in `fetch_y0`, ..."""
+"""The file of input batches (`feed_x0`), their contrasts (`other_x0`) and outputs (`fetch_y0`)."""
 _ALIGNMENT = 64
 
 
@@ -75,7 +74,7 @@ class CompiledModel(Workload):
             raise RuntimeError("the compiled model reported an error")
 
     def compute(self, batch: Batch) -> list[Any]:
-        """A batch has the address of each input, under that input's index."""
+        """Run a batch, which has the address of each input under that input's index."""
         for index, address in batch.items():
             self._library.set_input(int(index), address)
         self._run()

@@ -58,7 +58,7 @@ class Toolchain:
         (self.folder / "runtime").mkdir(parents=True, exist_ok=True)
 
     def link(self, generated: Path, library: Path, log_progress: LogProgress) -> None:
-        """`generated` is the folder of `model.h` and its object files."""
+        """Link the library from `generated`, the folder of `model.h` and its object files."""
         header = (generated / "model.h").read_text()
         called = [f"{_KERNELS}/{name}" for mark, name in _CALLED_FOR.items() if mark in header]
         objects = {

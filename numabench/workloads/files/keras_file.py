@@ -34,7 +34,7 @@ def refuse_unloadable(path: Path, safe_mode: bool) -> None:
 
 
 def dense_inputs(path: Path) -> dict[str, InputSpec] | None:
-    """Their shapes, if the model is a list or a graph of layers and all its inputs are dense."""
+    """The model's inputs, if it is a list or a graph of layers and all of them are dense."""
     model = {} if path.is_dir() else json.loads(_config(path))
     if model.get("class_name") not in ("Sequential", "Functional"):
         return None
@@ -69,7 +69,7 @@ def is_from_keras_2(path: Path) -> bool:
 
 
 def _config(path: Path) -> str:
-    """Before TensorFlow 2.13, a `.keras` file was HDF5 too."""
+    """The JSON that describes the model. Before TensorFlow 2.13, `.keras` files were HDF5 too."""
     if path.suffix.lower() == ".keras" and not h5py.is_hdf5(path):
         with zipfile.ZipFile(path) as archive:
             return archive.read("config.json").decode()

@@ -17,7 +17,7 @@ from numabench.workloads.inputs.input_spec import InputSpec
 _NO_NAME = re.compile(r"\W*|-?\d+|none|null|unk(nown)?|dynamic", re.IGNORECASE)
 """What exporters write for any open size, so that two axes of this name need not agree."""
 _QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits")
-"""Such as DequantizeLinear, QLinearConv, QAttention, MatMulInteger and MatMulNBits."""
+"""The ops of a quantised model, such as DequantizeLinear, QLinearConv and MatMulInteger."""
 _RANDOM_OP = re.compile(r"Random.*|Multinomial|Bernoulli")
 _HALF_TYPES = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
 

@@ -47,7 +47,7 @@ def subgraphs_of(node: Any) -> list[Any]:
 
 
 def _name_recurrent_batches(graph: Any, inputs: Mapping[str, InputSpec]) -> None:
-    """A recurrent op has the batch second in its sequence and its states, whatever it is named."""
+    """Name the second axis of a recurrent op's sequence and states as the batch."""
     sequence_first = [
         node
         for node in graph.node
@@ -89,7 +89,7 @@ def _read_tables_and_scales(
 
 
 def _read_scale(spec: InputSpec, tensors: list[Any]) -> None:
-    """`tensors` are the scale and any zero point. Those for each channel are not read."""
+    """Set an input's quantisation from its scale and any zero point, unless per channel."""
     if "int" not in spec.dtype or any(one is None or one.external_data for one in tensors):
         return
     scale, *zero_point = (onnx.numpy_helper.to_array(one) for one in tensors)
@@ -98,7 +98,7 @@ def _read_scale(spec: InputSpec, tensors: list[Any]) -> None:
 
 
 def _deciding_inputs(graph: Any, sources: dict[str, frozenset[str]]) -> set[str]:
-    """`sources` has, for each tensor so far, the model's inputs on whose values it depends."""
+    """The inputs that set a size or a branch. `sources` has the inputs behind each tensor."""
 
     def sources_of(tensors: Any) -> frozenset[str]:
         return frozenset().union(*(sources.get(tensor, ()) for tensor in tensors))

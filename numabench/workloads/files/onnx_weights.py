@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 
 def external_files(path: Path) -> list[Path]:
-    """A file that cannot be read has none, and its loader says what is wrong with it."""
+    """The files of a model's weights. An unreadable model has none; its loader reports it."""
     status = path.stat()
     return [path.parent / name for name in _locations(path, status.st_size, status.st_mtime_ns)]
 

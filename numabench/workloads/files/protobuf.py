@@ -10,7 +10,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 
 
 class Message:
-    """The constructor raises `google.protobuf.message.DecodeError` for bytes that are not one."""
+    """A message whose fields are read by number. Other bytes raise protobuf's `DecodeError`."""
 
     def __init__(self, content: bytes) -> None:
         self._fields: dict[int, list[Any]] = defaultdict(list)
@@ -18,7 +18,7 @@ class Message:
             self._fields[field.field_number].append(field.data)
 
     def values(self, number: int) -> list[Any]:
-        """Numbers are integers, and everything else is bytes."""
+        """The values of a field: integers for numbers, and bytes for everything else."""
         return self._fields[number]
 
     def text(self, number: int) -> str:

@@ -34,10 +34,10 @@ class Choice:
     signature: str
     signature_def: bytes
     object_graph: bytes
-    """It is empty in a model from TensorFlow 1."""
+    """The serialised object graph, which is empty in a model from TensorFlow 1."""
 
     def dense_inputs(self) -> dict[str, InputSpec] | None:
-        """Their shapes, unless some may be the parts of a ragged or sparse tensor."""
+        """The signature's inputs, unless some may be parts of a ragged or sparse tensor."""
         infos = {n: Message(i) for n, i in Message(self.signature_def).mapping(_INPUTS).items()}
         if any(f"{name}_1" in infos or not infos[name].text(_TENSOR_NAME) for name in infos):
             return None
@@ -53,7 +53,7 @@ def _input_spec(info: Message) -> InputSpec:
 
 
 def newest_version(path: Path) -> Path | None:
-    """TensorFlow Serving keeps each version of a model in a folder named by its number."""
+    """The highest numbered folder of a model that is laid out for TensorFlow Serving."""
     if not path.is_dir() or _holds_graph(path):
         return None
     versions = [one for one in path.iterdir() if one.name.isdecimal() and _holds_graph(one)]
@@ -78,7 +78,7 @@ def folder_of(path: Path) -> Path:
 
 
 def read_graph_file(folder: Path) -> bytes | None:
-    """`None` for a model in the text format, which only TensorFlow can read."""
+    """The bytes of `saved_model.pb`, or `None` for the text format, which takes TensorFlow."""
     file = folder / _GRAPH_FILES[0]
     return file.read_bytes() if file.is_file() else None
 

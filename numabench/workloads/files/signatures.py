@@ -10,7 +10,7 @@ DEFAULT_SIGNATURE = "serving_default"
 
 
 def choose_signature(names: Sequence[str], stated: str | None) -> str:
-    """The stated one, or else the default signature, or else the only one."""
+    """The stated signature, or else the default one, or else the only one."""
     name = stated or (DEFAULT_SIGNATURE if len(names) > 1 else names[0])
     if name not in names:
         raise NumabenchError(

@@ -31,7 +31,7 @@ def read_inputs(path: Path, signature: str | None) -> tuple[dict[str, InputSpec]
 
 
 def read_facts(path: Path, signature: str | None) -> dict[str, Any]:
-    """Weights in float16 are widened before use, so only quantised tensors lower the precision."""
+    """The file's outputs and precision. Only int8 lowers that, since float16 is widened."""
     model = _open(path)
     scales = (one["quantization_parameters"]["scales"] for one in model.get_tensor_details())
     runner = _runner(model, signature)

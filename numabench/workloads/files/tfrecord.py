@@ -18,7 +18,7 @@ def unreadable(path: Path, cause: str) -> NumabenchError:
 
 
 def refuse_cut_short(path: Path) -> None:
-    """A record is its length, a checksum, its bytes and another checksum."""
+    """Refuse a file that ends within a record: a length, its bytes, and a checksum of each."""
     size = path.stat().st_size
     with path.open("rb") as file:
         for number in range(1, MOST_RECORDS + 1):

@@ -1,4 +1,4 @@
-"""The question for what a model's file leaves open, with options that answer it."""
+"""The error that asks for what a model's file leaves open, with options that would answer it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Shapes = Mapping[str, "Sequence[int | str | None] | None"]
 
 _LENGTH, _COUNT, _SAMPLE_RATE = 128, 8, 16_000
 _SAMPLES = 512
-"""A model of audio cuts its input into windows, which are longer than the usual example."""
+"""The example length for audio, which a model cuts into windows longer than `_LENGTH`."""
 _PAST = re.compile(r"past[\w ]*", re.IGNORECASE)
 _PAST_AND_NEW = re.compile(r"past.*\+|\+.*past|total", re.IGNORECASE)
 _MOST_NAMES = 6

@@ -16,7 +16,7 @@ Axes = dict[str, Optional[int]]
 _BATCH_NAME = re.compile(r"(\w+[_-])?batch([_ -]?(size|dim|axis))?|bs?|bsz", re.IGNORECASE)
 _LENGTH_NAME = re.compile(r"seq(?!s\b|uences)|time|frames|length|^t$", re.IGNORECASE)
 _MAY_BE_BATCH = re.compile(r"batch|^n$|^unk_|dynamic|dim_?\d+$|^s\d+$", re.IGNORECASE)
-"""Besides other spellings of the batch, these are the names that exporters generate."""
+"""The names that an axis may have if it is the batch, including those that exporters make up."""
 
 
 def batch_axes(inputs: Mapping[str, InputSpec], given: Mapping[str, Any] | None = None) -> Axes:
@@ -97,7 +97,7 @@ def _from_signature(inputs: Mapping[str, InputSpec]) -> Axes:
 
 
 def _named_axis(spec: InputSpec) -> int | None:
-    """`N` counts only after a length, as in `[T, N, C]`, since it often counts points or boxes."""
+    """The axis that is named as the batch. `N` counts only after a length, as in `[T, N, C]`."""
     names = [name or "" for name in spec.axis_names]
     if len(names) > 1 and _LENGTH_NAME.search(names[0]) and names[1].lower() == "n":
         return 1
@@ -109,7 +109,7 @@ def _may_be_batch(name: str) -> bool:
 
 
 def _fixed_batch(shapes: list[tuple[int | None, ...]]) -> int | None:
-    """The first size that most inputs have among their first two, and the least of those."""
+    """The batch of inputs with fixed shapes: the first size that most have in their first two."""
     shapes = [shape for shape in shapes if len(shape) > 1] or shapes
     firsts = sorted({shape[0] or 0 for shape in shapes})
     return max(firsts, key=lambda size: sum(size in shape[:2] for shape in shapes))

@@ -11,12 +11,11 @@ from numabench.errors import NumabenchError
 from numabench.workloads.inputs.input_spec import InputSpec
 
 _MOST_OVERSHOOT = 0.5
-"""A value may lie outside a quantised range by this share of it, since calibration clips the
-outliers. One that lies further out is in other units, such as 0 to 255 in place of 0 to 1."""
+"""How far a value may lie outside a quantised range, as a share. Further, its unit is wrong."""
 
 
 def refuse_lossy_cast(name: str, array: Any, dtype: str) -> None:
-    """Floats may be rounded, but text never stands for numbers, and no integer may change."""
+    """Refuse values that the type would change. Only floats may be rounded."""
     if (array.dtype.kind in "OSU") != (dtype == "string"):
         raise NumabenchError(f"input '{name}' takes {dtype}, not {array.dtype}; correct 'inputs'")
     if dtype.startswith(("int", "uint")) and not _holds(dtype, array):

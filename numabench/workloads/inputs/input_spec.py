@@ -10,7 +10,7 @@ from typing import Any
 @dataclass
 class InputSpec:
     shape: tuple[int | None, ...] | None
-    """It includes the batch dimension. `None` stands for an unknown size, or an unknown rank."""
+    """The sizes, with the batch. `None` stands for an unknown size, or an unknown rank."""
     dtype: str
     """NumPy's name for the type, or `string`."""
     layout: str = "dense"

@@ -28,7 +28,7 @@ class _SharedSize(NamedTuple):
 
 
 def read_jsonl(path: Path, inputs: Mapping[str, InputSpec]) -> Rows:
-    """Without any `inputs`, this checks only that each line is an object."""
+    """Read a file's rows. Without any `inputs`, this checks only that each line is an object."""
     parts: list[Batch] = []
     axes, lines = batch_axes(inputs), Lines(path)
     shared: list[_SharedSize] = []
@@ -79,7 +79,7 @@ def _array_of(name: str, value: Any, spec: InputSpec) -> Any:
 
 
 def _axes_shown_by(arrays: Batch, inputs: Mapping[str, InputSpec], axes: Axes) -> Axes:
-    """A value that lacks an axis has a batch there, even if the signature does not show it."""
+    """The batch axes, with any axis that a line's value lacks taken for the batch."""
     return {
         name: axis_left_out(inputs[name], arrays[name].shape) if axis is None else axis
         for name, axis in axes.items()
@@ -97,7 +97,7 @@ def _shared_sizes(inputs: Mapping[str, InputSpec], axes: Axes) -> list[_SharedSi
 
 
 def _refuse_new_disagreement(first: Batch, part: Batch, shared: list[_SharedSize]) -> None:
-    """Padding would hide it. If the first line disagrees too, the file's names may be wrong."""
+    """Refuse a line whose shared sizes differ, unless those of the first line do too."""
     for size in shared:
         one, other = size.sizes_in(part)
         if one != other and len(set(size.sizes_in(first))) == 1:

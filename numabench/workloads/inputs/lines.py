@@ -13,7 +13,7 @@ from numabench.errors import NumabenchError
 ONE_A_LINE = 'write one object a line, as in {"input_ids": [101, 2023, 102]}'
 _MOST_LINES = 100_000
 _MOST_CHARACTERS = 64 * 2**20
-"""Every trial of a TensorFlow model parses the file, and this much takes a few seconds."""
+"""The most that is read of a file. Every trial parses it, and this much takes a few seconds."""
 
 
 class Line(NamedTuple):
@@ -23,7 +23,7 @@ class Line(NamedTuple):
 
 
 class Lines:
-    """Those that are not blank, as far as a trial can use them."""
+    """The lines of a file that are not blank, up to as many as a trial can use."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -50,7 +50,7 @@ class Lines:
 
 
 def _encoding_of(path: Path) -> str:
-    """Windows PowerShell writes UTF-16, and some editors put a byte order mark before UTF-8."""
+    """The file's encoding: UTF-16, as Windows PowerShell writes, or UTF-8 with any BOM."""
     with path.open("rb") as file:
         is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
     return "utf-16" if is_wide else "utf-8-sig"

@@ -19,13 +19,13 @@ from numabench.workloads.spec import SEED
 
 _USUAL_BATCHES = 64
 _MOST_ID_BATCHES = 32_768
-"""Shared among all inputs of ids. Each batch costs about 20 microseconds of start-up time."""
+"""The most batches for all inputs of ids together. Each costs about 20 µs of start-up time."""
 _MOST_BYTES = 8 * 2**20
-"""For each input. A batch that is larger still gets one companion, up to `_LONE_BATCH_BYTES`."""
+"""The most bytes for one input. A larger batch still gets a second, up to the next limit."""
 _LONE_BATCH_BYTES = 32 * 2**20
 _STRING_BYTES = 512
 _LENGTHS = (0, 4, 2, 6, 1, 5, 3, 7)
-"""A range of lengths is met at eight even points, in an order that mixes short and long."""
+"""Eight even points of a range of lengths, in an order that mixes short and long."""
 _WORDS_IN_SENTENCE = 9
 _MOST_NONZEROS_IN_ROW = 16
 _MOST_REDRAWS = 20
@@ -54,7 +54,7 @@ def made_up_pool(
     rank: int = 0,
     requests: int = 1,
 ) -> Pool:
-    """`batch` counts all the rows of a step, which merges that many `requests`.
+    """A pool of made-up batches of `batch` rows, each of which merges that many `requests`.
 
     Inputs draw in the order of their names, since a signature's order varies by process.
     """
@@ -159,7 +159,7 @@ class _Maker:
         self._bounds = bounds or (0, 1)
 
     def batches_worth_making(self, most_for_ids: int) -> int:
-        """Ids get enough batches to reach most rows of their table, as far as the bounds allow."""
+        """How many batches to make. Ids get enough to reach most rows of their table."""
         elements = math.prod(size[-1] for size in self._sizes)
         if self._is_mask or self._is_constant or not elements:
             return 1
@@ -183,7 +183,7 @@ class _Maker:
         return self._sparse(shape) if self._spec.layout == "sparse" else self._values(shape)
 
     def contrast_to(self, first: Any) -> Any:
-        """Plain numbers sit at the low end of their range: all noise looks alike to a model."""
+        """A valid value unlike `first`. Numbers are all at their least, as noise looks alike."""
         spec = self._spec
         if spec.layout != "dense" or spec.features or self._is_mask or self._is_constant:
             return self.make(0)

@@ -15,7 +15,7 @@ def words_of(name: str) -> set[str]:
 
 
 def is_named_mask(name: str, spec: InputSpec) -> bool:
-    """`attention_mask` is one. `masked_lm_ids` is not, nor is anything that indexes a table."""
+    """Whether the name is a mask's, as `attention_mask` is, and the input indexes no table."""
     is_looked_up = spec.dtype == "string" or bool(spec.table_rows)
     return not is_looked_up and not words_of(name).isdisjoint({"mask", "masks"})
 

@@ -76,7 +76,7 @@ class Pool:
         return sorted(set(self.first_alike))
 
     def share_of(self, rank: int, ranks: int) -> Pool:
-        """The batches are dealt to the ranks in turn, so each step joins neighbouring ones."""
+        """One rank's batches. They are dealt in turn, so each step joins neighbouring ones."""
         dealt = [(first + rank) % len(self) for first in range(0, len(self), ranks)]
         firsts: dict[int, int] = {}
         first_alike = [

@@ -47,7 +47,7 @@ def read_rows(path: Path, inputs: Mapping[str, InputSpec], batch: int, first_row
 
 
 def real_pool(rows: Rows, inputs: Mapping[str, InputSpec], batch: int, requests: int = 1) -> Pool:
-    """`batch` counts all the rows of a step, which merges that many `requests`.
+    """A pool of the user's rows in batches of `batch`, each of which merges so many `requests`.
 
     Requests are padded to the longest in their batch. Other rows share a batch only if their
     dense shapes agree.
@@ -125,7 +125,7 @@ def _dealt(parts: list[Batch], axes: Axes, batch: int) -> Iterator[tuple[Batch, 
 
 
 def _piece_of(part: Batch, rows: Any, axes: Axes) -> Batch:
-    """Those rows of each input on its batch axis, or the first of them if it has no batch."""
+    """These rows of each input on its batch axis, or the first of them if it has no batch."""
     piece = {}
     for name, axis in axes.items():
         if axis is None:

@@ -12,12 +12,12 @@ from numabench.workloads.inputs.input_spec import InputSpec
 from numabench.workloads.inputs.pool import Batch
 
 MOST_BYTES = 256 * 2**20
-"""A pool takes no more of a file than this, or than one batch if that is more."""
+"""The most of a file that a pool takes, unless a single batch is larger."""
 
 
 class Rows(NamedTuple):
     parts: list[Batch]
-    """Each has some rows of every input along its first axis, or one row that never changes."""
+    """Runs of rows. Each has every input, with rows along its first axis or one fixed row."""
     axes: Axes
     origin: str
     is_cut_short: bool = False
@@ -27,7 +27,7 @@ class Rows(NamedTuple):
 
 
 def rows_of(parts: Sequence[Batch], inputs: Mapping[str, InputSpec], origin: str) -> Rows:
-    """Each part has arrays as the model takes them, with any number of rows on the batch axis."""
+    """The rows in `parts`, whose arrays are as the model takes them, of any batch size."""
     axes = axes_of_arrays(inputs, {name: parts[0][name].shape for name in inputs})
     turned = [
         {name: _rows_first(part[name], inputs[name], axes[name]) for name in inputs}

@@ -45,7 +45,7 @@ def resolve_shapes(
 def _whole_shape(
     name: str, spec: InputSpec, stated: Mapping[str, Any], axis: int | None
 ) -> list[Any] | None:
-    """It has the word `batch` on that axis, and `None` for a size that is still unknown."""
+    """An input's shape, with the word `batch` on that axis and `None` for an unknown size."""
     sizes = list(stated.get("shape") or ())
     if BATCH in sizes and stated.get("batch") is False:
         raise NumabenchError(
@@ -113,7 +113,7 @@ def _share_named_sizes(
 
 
 def _size_range(size: int | str, batch: int) -> range:
-    """A size is a number, the word `batch`, or a range such as `16-128`."""
+    """The values that a size stands for: a number, the word `batch`, or such as `16-128`."""
     least, _, most = str(batch if size == BATCH else size).partition("-")
     return range(int(least), int(most or least) + 1)
 
@@ -143,7 +143,7 @@ def check_shape(
 
 
 def refuse_batch_without_axis(axes: Axes, batch: int) -> None:
-    """A step would be counted as `batch` items, although it does the work of one."""
+    """Refuse a batch above 1 if no input has one, since a step would count for too many items."""
     if batch > 1 and axes and all(axis is None for axis in axes.values()):
         raise NumabenchError(
             f"no input has a batch axis, so a step cannot take {batch} items; set 'batch: 1' "

@@ -17,7 +17,7 @@ _CHECK_THE_ROWS = "check that the inputs are prepared as the model expects"
 
 
 class Metric(ABC):
-    """It sees the outputs batch by batch, and keeps only what it needs of each row."""
+    """A way to score rows. It sees the outputs batch by batch, and keeps only what it needs."""
 
     takes_all_outputs = False
 
@@ -181,7 +181,7 @@ def _is_index(output: Any) -> bool:
 
 
 def _top_classes(rows: list[Any]) -> list[Any]:
-    """A lone score for each row is the probability of class 1, or else its logit."""
+    """Each row's class, where a row's lone score is the probability of class 1 or its logit."""
     values = _joined(rows)
     if _is_index(values):
         return rows

@@ -16,7 +16,7 @@ from numabench.workloads.quality.metrics import metric_named
 from numabench.workloads.spec import LogProgress, Spec, Workload
 
 _DIGITS = 6
-"""A run stores every row's score, and no limit needs finer ones."""
+"""The digits that are kept of a score, since a run stores one for every row."""
 
 
 class Scoring(NamedTuple):
@@ -26,7 +26,7 @@ class Scoring(NamedTuple):
     labels: str | None
     output: str | None
     baseline_file: str
-    """The baseline's trial saves here what the metric keeps of its outputs, for its variants."""
+    """The file in which the baseline's trial saves what the metric keeps of its outputs."""
     is_baseline: bool
 
 
@@ -79,7 +79,7 @@ def _batches(workload: Workload, spec: Spec) -> Iterator[tuple[Workload, Pool, i
 
 
 def _chosen(outputs: dict[str, Any], name: str | None) -> dict[str, Any]:
-    """A model with one output needs no name, so that of a baseline with several does no harm."""
+    """The output that `quality.output` names. For a model with only one, the name is ignored."""
     if name is None or len(outputs) == 1:
         return outputs
     if name not in outputs:

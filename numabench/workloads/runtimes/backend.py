@@ -28,15 +28,15 @@ from numabench.workloads.spec import Fields, OpTimes, Spec, UnsupportedError, Wo
 from numabench.workloads.work import Work, load_work, only_batch
 
 POOLS_FILE = "inputs.pickle"
-"""It holds a `Pool` of arrays for each batch size, and never leaves the user's own cache."""
+"""The file with a `Pool` of arrays for each batch size. It never leaves the user's cache."""
 FACTS_FILE = "facts.json"
-"""For a model in a runtime's own format, it holds what `own_files.read_facts` returns."""
+"""The file with what `own_files.read_facts` returns, for a model in a runtime's own format."""
 NAMES_FILE = "names.json"
-"""It holds the runtime's name for each input, and the names of the outputs in their order."""
+"""The file with the runtime's name for each input, and the outputs' names in their order."""
 SIGNATURE_FILE = "signature.pickle"
-"""It holds an `InputSpec` for each input, so that other rows can be read for the model."""
+"""The file with an `InputSpec` for each input, so that other rows can be read for the model."""
 CALIBRATION_FILE = "calibration.json"
-"""Beside a model that was quantised here, it lists the digests of the rows that calibrated it."""
+"""The file beside a quantised model that lists the digests of the rows that calibrated it."""
 _LONGEST_CAUSE = 400
 _MOST_INPUTS_SHOWN = 4
 
@@ -191,7 +191,7 @@ class RuntimeModel(Workload):
 
 
 def _advice_on_inputs(pool: Pool) -> str:
-    """A file may leave open a size of which its graph takes only one, such as an image's height."""
+    """Advice for a model that refuses its inputs, as one may whose open size is really fixed."""
     shapes = [f"{name} {list(array.shape)}" for name, array in pool.batch(0).items()]
     return (
         f"it was given {abridged(shapes, _MOST_INPUTS_SHOWN)}, so correct 'inputs' if it takes "

@@ -33,7 +33,7 @@ from numabench.workloads.tensorflow.graphs import capture
 def convert(
     workload: Workload, specs: list[Spec], runtime: Runtime, cache: Path, log_progress: LogProgress
 ) -> Path:
-    """`specs` has one for each batch size, starting with the workload's own."""
+    """Convert a model, with a pool for each of `specs`, of which the first is the model's own."""
     if not isinstance(workload, TensorFlowModel):
         raise NumabenchError("this TensorFlow 1 model runs only in a session")
     [[types], _] = workload.function.structured_input_signature
@@ -88,7 +88,7 @@ def _interface(function: Any, types: dict[str, Any], names: dict[str, str]) -> s
 
 
 def _version_of(module: str) -> str:
-    """TensorFlow's distributions have several names, and its version is in the key anyway."""
+    """A distribution's version, or nothing if it has another name, as TensorFlow's may."""
     return next((found.version for found in metadata.distributions(name=module)), "")
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 INT8 = "int8"
 AUTO = "auto"
 _EXACT_INT8_FLAGS = {"avx512_vnni", "avx_vnni", "amx_int8", "asimd"}
-"""As /proc/cpuinfo names them. Other x86 CPUs add 8-bit products in 16 bits, which can saturate."""
+"""The CPU flags for exact int8 sums. Other x86 CPUs add products in 16 bits, which can saturate."""
 
 
 class Int8Recipe(NamedTuple):

@@ -79,7 +79,7 @@ class LiteRt(Runtime):
         target.write_bytes(quantiser.quantize(ranges).quantized_model)
 
     def kernels(self, model: Any, path: Path, batch: Batch) -> list[Kernel]:
-        """The interpreter runs each op in the type that its weights have in the file."""
+        """The file's kernels, each of which runs in the type that its weights have there."""
         from ai_edge_litert import schema_py_generated as schema
         from ai_edge_litert.tools import flatbuffer_utils
 
@@ -98,7 +98,7 @@ class LiteRt(Runtime):
         return [{name} for name in _names_in(model.get_output_details())]
 
     def read_back(self, model: Any, threads_started: int) -> Controls:
-        """It cannot be asked for its threads. The calling thread is one of its pool."""
+        """The threads that it started, and the calling one. LiteRT cannot be asked for them."""
         return Controls(threads_started + 1, 1, None)
 
     def serves_any_size(self) -> bool:
@@ -106,7 +106,7 @@ class LiteRt(Runtime):
 
 
 def _names_in(details: Any) -> list[str]:
-    """A signature's runner has its tensors by name, and an interpreter has them in a list."""
+    """The tensors' names, from a runner's mapping or an interpreter's list."""
     return list(details) if isinstance(details, dict) else [one["name"] for one in details]
 
 

@@ -22,7 +22,7 @@ _TYPES = {"float": "float32", "double": "float64"}
 
 
 def count_work(path: Path, batch: Batch, precision: str) -> Work:
-    """`precision` is the file's coarsest type. ONNX Runtime may widen that, and others may not."""
+    """Count the work of a batch, unless the file's coarsest type, `precision`, is narrower."""
     if precision != "float32":
         return Work(0, 0, [precision])
     onnxruntime = import_onnx_runtime()
@@ -45,7 +45,7 @@ def count_work(path: Path, batch: Batch, precision: str) -> Work:
 
 
 def _weight_bytes(facts: dict[str, Any], *, is_in_loop: bool) -> int:
-    """A loop's body gets its weights from the graph around it, and so reports none of its own."""
+    """The bytes of an op's weights. In a loop's body it reports none, so its matrix counts."""
     [shape] = facts["input_type_shape"][1].values()
     is_matrix = is_in_loop and len(shape) == 2
     return int(facts["parameter_size"]) or is_matrix * _FLOAT_BYTES * math.prod(shape)

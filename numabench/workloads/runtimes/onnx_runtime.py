@@ -23,11 +23,11 @@ from numabench.workloads.tensorflow.internals import SCRATCH
 
 _OPSET = 17
 _CALLS = ("Loop", "Scan", "If")
-"""These only run the ops inside them, which have events of their own."""
+"""The ops that only run the ops inside them, which have events of their own."""
 _KERNEL = re.compile("Conv|MatMul|Gemm|Attention|LSTM|GRU")
 _INT8_KERNEL = re.compile("^Q|Integer|DynamicQuantize")
 _DYNAMIC_OPS = ["MatMul", "Attention", "LSTM"]
-"""A dynamic convolution is slower than a float one, and an embedding table gains no speed."""
+"""The ops to quantise dynamically. A convolution would get slower, and an embedding no faster."""
 _CODE = """\
 import os
 os.environ['ORT_DISABLE_TELEMETRY'] = '1'
@@ -54,7 +54,7 @@ class OnnxRuntime(Runtime):
         return _CODE.format(mode=mode, **controls._asdict())
 
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:
-        """tf2onnx only logs an op that it cannot convert, and writes a model that will not load."""
+        """Convert with tf2onnx, and raise any error that it only logs, such as a missing op."""
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import tf2onnx
 
@@ -74,7 +74,7 @@ class OnnxRuntime(Runtime):
                 raise NumabenchError(record.getMessage())
 
     def quantise(self, source: Path, target: Path, recipe: Int8Recipe, rows: list[Batch]) -> None:
-        """Activations are unsigned and weights signed, which is what x86 multiplies fastest."""
+        """Quantise to unsigned activations and signed weights, which x86 multiplies fastest."""
         onnxruntime, folded = import_onnx_runtime(), target.parent.with_name("folded.onnx")
         from onnxruntime import quantization
 
@@ -148,7 +148,7 @@ def profiled_nodes(path: Path, options: Any, batches: list[Batch]) -> list[list[
 
 
 def _convert_erfc(graph: Any, node: Any, name: str, _: object) -> None:
-    """TensorFlow's GELU uses `erfc(x)`, which tf2onnx lacks. It is `1 - erf(x)`."""
+    """Convert `erfc(x)`, which TensorFlow's GELU uses and tf2onnx lacks, as `1 - erf(x)`."""
     import numpy as np
     from tf2onnx.utils import map_onnx_to_numpy_type
 

@@ -22,7 +22,7 @@ _PROPERTIES = (
     "ENABLE_CPU_PINNING",
     "INFERENCE_PRECISION_HINT",
 )
-"""Those that `_LOAD` sets."""
+"""The properties that `_LOAD` sets."""
 _IMPORT = """\
 import sys
 sys.modules['openvino_telemetry'] = None  # OpenVINO then uses a stub, which sends nothing.
@@ -54,7 +54,7 @@ class OpenVino(Runtime):
     has_profiler = True
 
     def code(self, controls: Controls) -> str:
-        """Further streams would stay idle, since a step is one request."""
+        """The code that loads a model, with one stream, since a step is one request."""
         precision = _TYPES.get(controls.precision or "", "f32")  # As for all that is not in int8.
         load = _LOAD.format(threads=controls.intra_op, precision=precision)
         return f"import os\nimport pathlib\n{_IMPORT}\n\n{load}"
@@ -111,7 +111,7 @@ class OpenVino(Runtime):
         return Controls(threads, int(streams), names[precision.get_type_name()])
 
     def time_ops(self, model: Any, path: Path, batches: list[Batch]) -> list[OpTimes]:
-        """Its counters are means of all runs so far, so a run's time is the change in their sum."""
+        """Time each run's ops, as the change in OpenVINO's counters, which are running means."""
         properties = {name: model.get_property(name) for name in _PROPERTIES} | {"PERF_COUNT": True}
         profiled = sys.modules[self.module].Core().compile_model(path, "CPU", properties)
         request, runs = profiled.create_infer_request(), []

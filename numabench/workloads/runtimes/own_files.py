@@ -20,7 +20,7 @@ from numabench.workloads.spec import Spec, Workload
 
 
 def load(spec: Spec) -> Workload:
-    """The trial that prepares the batches has no need of the model."""
+    """An empty workload, since the trial that prepares the batches does not need the model."""
     return Workload(lambda: None)
 
 
@@ -50,7 +50,7 @@ def read_facts(path: Path, signature: str | None = None) -> dict[str, Any]:
 
 
 def save_batches(specs: list[Spec], cache: Path) -> Path:
-    """`specs` has one for each batch size, starting with that of a single request."""
+    """Save a pool for each of `specs`, of which the first is that of a single request."""
     first = specs[0]
     path = Path(first.model).expanduser()
     _refuse_signatures_in_another_runtime(path, first)

@@ -22,9 +22,9 @@ from numabench.workloads.runtimes.registry import RUNTIMES, install_advice
 from numabench.workloads.spec import Fields, LogProgress, Spec, Workload
 
 _CALIBRATION_ROWS = 128
-"""The quantisers advise from 100 to 300 rows."""
+"""How many rows calibrate a model. The quantisers advise from 100 to 300."""
 _MOST_SET_ASIDE = 0.1
-"""Rows of `inputs` that calibrate a model cannot score it, so only this share of them is taken."""
+"""The largest share of `inputs` that may calibrate a model, since those rows cannot score it."""
 
 
 class _Calibration(NamedTuple):
@@ -86,7 +86,7 @@ def quantise(
 
 
 def _calibration_rows(model: RuntimeModel, spec: Spec, file: str | None) -> _Calibration:
-    """Batches from all over the pool, since a file may be sorted by class."""
+    """The batches to calibrate on, from all over the pool, since a file may be sorted by class."""
     pool = (model.on_other_rows(spec.changed(inputs=file)) if file else model).pool
     available = len(pool)
     if pool.rows and not file:

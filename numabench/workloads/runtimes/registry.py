@@ -81,7 +81,7 @@ def install_advice(
 
 
 def runtimes_to_try(source: Source, able: Can) -> list[str]:
-    """The installed ones that could replace a workload's own. `able` is what that can do."""
+    """The installed runtimes that could replace that of a workload which is `able` to do this."""
     if Can.CONVERT not in able and not KINDS[source].own_runtime:
         return []
     others = (name for name in RUNTIMES if name != KINDS[source].own_runtime)

@@ -12,7 +12,7 @@ from numabench.workloads.runtimes.int8 import INT8, Int8Recipe, Kernel
 from numabench.workloads.spec import OpTimes
 
 INTERFACE_FILE = "model.txt"
-"""Beside a converted model, this lists its inputs and outputs."""
+"""The file beside a converted model that lists its inputs and outputs."""
 
 
 class Controls(NamedTuple):
@@ -21,7 +21,7 @@ class Controls(NamedTuple):
     intra_op: int
     inter_op: int
     precision: str | None
-    """A runtime that always computes in the file's own types has none to read back."""
+    """The type to compute in; `None` for a runtime that always uses the file's own types."""
 
 
 class Runtime(ABC):
@@ -51,7 +51,7 @@ class Runtime(ABC):
         """
 
     def code_for_own_file(self, controls: Controls, signature: str | None) -> str:
-        """The same for a file that was not converted here, and so may have several signatures."""
+        """The `code` for a file that was not converted here, which may have several signatures."""
         return self.code(controls)
 
     @abstractmethod
@@ -71,7 +71,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def input_names(self, model: Any) -> list[str]:
-        """A converter leaves out the inputs that a model never reads."""
+        """The inputs that a loaded model takes. A converter leaves out those it never reads."""
 
     @abstractmethod
     def output_names(self, model: Any) -> list[set[str]]:
@@ -79,7 +79,7 @@ class Runtime(ABC):
 
     @abstractmethod
     def read_back(self, model: Any, threads_started: int) -> Controls:
-        """`threads_started` is how many threads the process gained by loading the model."""
+        """What took effect. `threads_started` is how many threads loading the model added."""
 
     def time_ops(self, model: Any, path: Path, batches: list[Batch]) -> list[OpTimes]:
         """Each op's time in a step on each batch, if the runtime `has_profiler`.

@@ -21,11 +21,11 @@ class Devices:
         self._copying = spec.copy_inputs and spec.device != "cpu"
 
     def scope(self) -> Any:
-        """Variables that are made in it are mirrored on every device."""
+        """The scope in which new variables are mirrored on every device."""
         return self._strategy.scope() if self._strategy else nullcontext()
 
     def replicate(self, python: Any, *, summed: bool) -> Any:
-        """Takes the arguments of each replica, and gives the result of each, or their sum."""
+        """A step that takes each replica's arguments, and gives their results or their sum."""
         strategy = self._strategy
         if strategy is None:
             return python
@@ -47,7 +47,7 @@ class Devices:
         return (arguments,) * len(self._names) if self._strategy else arguments
 
     def feed(self, batches: list[tuple[Any, ...]]) -> Callable[[], tuple[Any, ...]]:
-        """What gives each step its arguments: the batches in turn, over and over."""
+        """A function that gives each step its arguments: the batches in turn, over and over."""
         if not self._copying:
             return cycle(self._place(batches)).__next__
         on_host = cycle(_copy_to(HOST, batches))
@@ -67,7 +67,7 @@ class Devices:
 
 
 def _copy_to(device: str, tensors: Any) -> Any:
-    """A tensor that several batches share is copied once."""
+    """Copy tensors to a device. One that several batches share is copied once."""
     distinct = {id(tensor): tensor for tensor in tf.nest.flatten(tensors)}
     with tf.device(device):
         copies = {key: tf.identity(tensor) for key, tensor in distinct.items()}

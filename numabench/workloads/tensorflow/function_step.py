@@ -48,7 +48,7 @@ class TensorFlowModel(TensorFlowStep):
     pool: Pool
 
     def __init__(self, load_network: Callable[[], Network], spec: Spec, requests: int = 1) -> None:
-        """`requests` is how many of those are merged into the batch of `spec`."""
+        """Load the model and make its step, whose batch merges that many `requests`."""
         if spec.device.startswith("gpu") and (fault := state.gpu_fault()):
             raise UnsupportedError(fault)
         recipe = run_step_code(spec.step_code)

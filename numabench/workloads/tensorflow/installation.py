@@ -9,11 +9,11 @@ _BUILDS = (
     *("tensorflow", "tensorflow-cpu", "tensorflow-rocm", "tensorflow-aarch64"),
     *("tf-nightly", "tf-nightly-cpu", "intel-tensorflow", "intel-tensorflow-avx512"),
 )
-"""Each of these packages writes the same `tensorflow` folder."""
+"""The packages that each write the same `tensorflow` folder."""
 
 
 def installed_builds() -> dict[str, str]:
-    """The version of each, by its name."""
+    """The version of each build that is installed, by the name of its package."""
     return {name: one.version for name in _BUILDS for one in metadata.distributions(name=name)}
 
 

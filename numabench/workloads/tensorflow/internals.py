@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any
 
 SCRATCH = "NUMABENCH_SCRATCH"
-"""This variable names the runner's temporary folder, which is cleared however a trial ends."""
+"""The variable that names the runner's temporary folder, which is cleared after any ending."""
 SAVED_MODEL_CLI = "tensorflow.python.tools.saved_model_cli"
 ALL_LAYERS_CODE = "model._flatten_layers(include_self=False)"
 IMPORT_FREEZING_CODE = "from tensorflow.python.framework import convert_to_constants as freezing"
@@ -72,7 +72,7 @@ def traced_s() -> float:
 
 
 def generate_code_in_scratch() -> None:
-    """AutoGraph removes its files only when Python exits, and a trial is killed."""
+    """Send AutoGraph's files to the scratch folder, since a killed trial would leave them."""
     import tempfile
     from types import SimpleNamespace
 
@@ -153,7 +153,7 @@ def keras_source() -> str | None:
 
 
 def graphs_may_read_the_clock() -> bool:
-    """`tf.timestamp` raises under deterministic ops, and has no place in a model being saved."""
+    """Whether `tf.timestamp` may be used: not under deterministic ops, nor while saving."""
     from tensorflow.python.framework.config import is_op_determinism_enabled
     from tensorflow.python.saved_model.save_context import in_save_context
 
@@ -178,7 +178,7 @@ def stages_of(dataset: Any) -> list[tuple[str, Any]]:
 
 
 def options_of(dataset: Any) -> Any:
-    """Unlike `dataset.options()`, this runs no op, and so also works while tracing."""
+    """A dataset's options. Unlike `dataset.options()`, this runs no op, so tracing allows it."""
     return dataset._options_attr
 
 

@@ -56,7 +56,7 @@ def train_step(network: Network, spec: Spec, wrap_optimizer: Any) -> tuple[Any, 
 
 
 def random_targets(owner: Any, outputs: Any, rank: int) -> Any:
-    """A rank's targets follow those of the ranks before it, as they would in a joined batch."""
+    """A rank's random targets, which follow those of earlier ranks as in a joined batch."""
     losses = _loss_of_each_output(owner, outputs, getattr(owner, "loss", None))
     random = np.random.default_rng(SEED)
     for _ in range(rank + 1):

@@ -14,11 +14,11 @@ from numabench.workloads.answers.sketch import sketch
 from numabench.workloads.spec import SEED
 
 _SUMS = 251
-"""The weights are too many to hand over, so this many sums stand for them."""
+"""How many sums stand for the weights, which are too many to hand over."""
 
 
 class TrainingAnswer:
-    """Only one step counts: in an untrained ResNet-50, a second magnifies rounding 80 times."""
+    """Records the first training step. In an untrained ResNet-50, a second has 80× the rounding."""
 
     def __init__(self, owner: Any, optimizer: Any, step: Callable[[], object]) -> None:
         self._weights = list(owner.trainable_variables)
@@ -58,5 +58,5 @@ class TrainingAnswer:
 
 
 def _variables_of(optimizer: Any) -> Any:
-    """Keras 2's older optimizers have a method in place of the list."""
+    """An optimizer's variables. Keras 2's older ones have a method in place of the list."""
     return optimizer.variables if isinstance(optimizer.variables, list) else optimizer.variables()

@@ -53,12 +53,12 @@ def exact_content(frozen: Any) -> Iterator[bytes]:
 
 
 def _control_inputs_last(name: str) -> str:
-    """Their order means nothing, and differs from one process to the next."""
+    """A sort key for inputs. The order of control inputs differs between processes."""
     return name if name.startswith("^") else ""
 
 
 def as_one(graph_defs: list[Any], *, weights: bool = False) -> Graph:
-    """Several functions go side by side, each in a scope of its own."""
+    """One graph of several functions, side by side, each in a scope of its own."""
     graphs = [from_graph_def(one if weights else _without_weights(one)) for one in graph_defs]
     if len(graphs) == 1:
         return graphs[0]
@@ -76,7 +76,7 @@ def _scoped(graph: Graph, scope: str) -> Iterator[Node]:
 
 
 def _without_weights(graph_def: Any) -> Any:
-    """Constants keep their type and shape, and a checksum; only small ones keep their values."""
+    """The graph with a checksum in place of the values of each large constant."""
     inner = (node for function in graph_def.library.function for node in function.node_def)
     for node in (*graph_def.node, *inner):
         if node.op == "Const":

@@ -29,7 +29,7 @@ _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
 class _Weight(NamedTuple):
     owner: object
     size: int
-    """In bytes. That of a variable is known once it is read."""
+    """The size in bytes, which for a variable is known once it is read."""
 
 
 Origin = Optional[frozenset[_Weight]]
@@ -152,7 +152,7 @@ def _einsum_multiply_adds(op: Any) -> int:
 
 
 def _loop_products(loop: Any, inputs: list[Origin]) -> list[_Product]:
-    """Its weights count once, since they may stay in the cache from one pass to the next."""
+    """The products of all of a loop's passes. Its weights count once, as they may stay cached."""
     body = _function_of(loop, loop.get_attr("body"), loop.inputs)
     is_fixed = [_source_of(after) is before for before, after in zip(body.inputs, body.outputs)]
     products = _walk(body, [one if fixed else None for one, fixed in zip(inputs, is_fixed)])[0]

@@ -23,7 +23,7 @@ _INPUTS_THAT_SPLIT_ROWS = {
 
 
 def find_composites(function: Any, saved: Choice) -> Iterator[tuple[str, list[str], Any]]:
-    """Each one's name, the names of its parts in the signature, and its type."""
+    """Each ragged or sparse input's name, the names of its parts, and its type."""
     for name, info in internals.parse_signature(saved.signature_def).inputs.items():
         if info.HasField("coo_sparse"):
             spec = tf.SparseTensorSpec(tf.TensorShape(info.tensor_shape), tf.as_dtype(info.dtype))
@@ -60,7 +60,7 @@ def _begin_with(parts: list[Any], spec: Any) -> bool:
 
 
 def _guess_types(parts: list[Any], splits_rows: list[bool]) -> Iterator[Any]:
-    """A model that was saved with nothing but its signature does not state the types."""
+    """The types that these parts may make up, for a model that does not state its types."""
     first, ragged_rank = parts[0], [*splits_rows[1:], False].index(False)
     if ragged_rank and first.shape.rank and parts[1].dtype.is_integer:
         shape = [None] * (1 + ragged_rank) + first.shape[1:].as_list()

@@ -15,7 +15,7 @@ _SIZE_OPERANDS = {
     "StridedSlice": slice(1, None),
 }
 _SHAPE_OPS = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike", "TensorListLength")
-"""Their results do not depend on the values of their inputs."""
+"""The ops whose results do not depend on the values of their inputs."""
 
 
 def deciding_nodes(graph: Body) -> set[str]:

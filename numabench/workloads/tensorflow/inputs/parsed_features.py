@@ -23,7 +23,7 @@ class Feature(NamedTuple):
 
 
 def parsed_features(op: Tensor) -> Iterator[Feature]:
-    """The op's outputs are the sparse features' indices, values and shapes, then the others."""
+    """The features that an op parses, each with the output that has its values."""
     attributes, (sparse, dense, ragged) = op.node.attr, _keys(op)
     for index, (key, dtype) in enumerate(zip(sparse, attributes["sparse_types"].list.type)):
         yield Feature(key, _any_length(dtype), (f"{len(sparse) + index}", f"sparse_values:{index}"))
@@ -38,7 +38,7 @@ def parsed_features(op: Tensor) -> Iterator[Feature]:
 
 
 def _dense(shape: Any, dtype: int) -> InputSpec:
-    """A feature of open length has a multiple of the values in its other dimensions."""
+    """The spec of a dense feature. One of open length has a multiple of its other sizes."""
     if shape.is_fully_defined():
         return InputSpec((None, shape.num_elements()), tf.as_dtype(dtype).name)
     return replace(_any_length(dtype), shape=(None, None, shape[1:].num_elements()))

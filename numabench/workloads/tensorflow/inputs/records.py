@@ -39,7 +39,7 @@ def read_records(path: Path) -> Iterator[bytes]:
 
 
 def example_rows(path: Path, inputs: Mapping[str, InputSpec]) -> Iterator[Batch]:
-    """A model with one input of strings gets the records. Any other gets features of its names."""
+    """A row for each record: itself for a lone string input, or else its features by name."""
     [first, *others] = inputs
     for number, record in enumerate(read_records(path), 1):
         if not others and inputs[first].dtype == "string" and _takes_whole(record, first, inputs):
@@ -87,7 +87,7 @@ def request_rows(path: Path, inputs: Mapping[str, InputSpec], signature: str) ->
 
 
 def _requests_in(log: Message, names: list[str]) -> Iterator[tuple[str | None, Batch]]:
-    """Each with its signature. A list of examples suits any signature that has a single input."""
+    """A log's requests with their signatures. Examples suit any signature of one input."""
     for predict in log.children(_PREDICT_LOG):
         request = predict.child(_REQUEST)
         tensors = {n: internals.parse_tensor(t) for n, t in request.mapping(_INPUTS).items()}
@@ -102,7 +102,7 @@ def _requests_in(log: Message, names: list[str]) -> Iterator[tuple[str | None, B
 
 
 def with_final_zeros(records: Any) -> Any:
-    """NumPy's bytes type drops zeros at the end. A record's own lengths show how many it had."""
+    """The records with the final zero bytes that NumPy drops, as their own lengths show."""
 
     def restore(record: bytes) -> bytes:
         sizes = range(len(record), records.dtype.itemsize + 1)

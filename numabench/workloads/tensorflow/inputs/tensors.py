@@ -24,13 +24,13 @@ from numabench.workloads.tensorflow.inputs.graph_uses import describe_uses
 
 Inputs = dict[str, InputSpec]
 ReadUses = Callable[[Inputs, dict[str, Any]], None]
-"""Fills in what the graph does with each input. It is given the type that each is fed as."""
+"""A function that fills in what the graph does with each input, given the type it is fed as."""
 
 
 def make_pool(
     types: Mapping[str, Any], read_uses: ReadUses, spec: Spec, saved: Choice | None, requests: int
 ) -> Pool:
-    """`types` has a `tf.TypeSpec` for each input. A batch is made of that many `requests`."""
+    """The pool for inputs of these `tf.TypeSpec`s. Each batch merges that many `requests`."""
     inputs = {name: _describe(types[name]) for name in sorted(types)}
     try:
         pool = _pool_of_arrays(inputs, types, read_uses, spec, saved, requests)
@@ -94,7 +94,7 @@ def _describe(type_spec: Any) -> InputSpec:
 
 
 def _may_be_looked_up(spec: InputSpec, rank: int) -> bool:
-    """Keras inputs are floats unless told otherwise, even those that feed an embedding."""
+    """Whether an input may index a table. Even Keras inputs for an embedding may be floats."""
     return "int" in spec.dtype or spec.dtype == "string" or (rank <= 2 and spec.dtype != "bool")
 
 

@@ -67,7 +67,7 @@ def build(name: str, args: dict[str, Any]) -> Any:
 
 
 def _unsettle(model: Any) -> None:
-    """Fresh biases and scales are all 0 or 1. Unlike trained ones, they would fold away."""
+    """Move biases and scales off 0 and 1, where they would fold away, unlike trained ones."""
     random = np.random.default_rng(SEED)
     for weight in model.weights:
         if len(weight.shape) == 1 and weight.dtype == "float32":

@@ -40,7 +40,7 @@ def keep_signal(model: Any) -> None:
 
 
 def _calibrating_call(layer: Any, call: Any, inputs: Any, **options: Any) -> Any:
-    """The mean stays, since subtracting it makes a random network magnify rounding."""
+    """Set a layer's variance and call it. Setting its mean too would magnify rounding."""
     if mean_square := float(np.mean(np.square(inputs), dtype=float)):
         # As a power of two, it is the same however a variant's threads have rounded.
         variance = 2.0 ** round(math.log2(mean_square))

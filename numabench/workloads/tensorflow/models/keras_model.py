@@ -16,7 +16,7 @@ from numabench.workloads.tensorflow.models.load_errors import cause_of
 from numabench.workloads.tensorflow.models.network import Network
 
 _SAVED_WITH_GROUPS = ("DepthwiseConv1D", "DepthwiseConv2D", "Conv2DTranspose")
-"""Keras 2 saved a `groups` argument that these layers never used, and Keras 3 refuses it."""
+"""The layers that Keras 2 saved with an unused `groups` argument, which Keras 3 refuses."""
 
 
 def load_keras(path: Path, custom_objects: dict[str, Any], spec: Spec) -> Network:

@@ -36,6 +36,6 @@ def _known_fix(said: str) -> str | None:
 
 
 def cause_of(error: Exception) -> str:
-    """Keras quotes a layer's whole configuration first, and gives the cause last."""
+    """The cause in an error, without the layer's configuration that Keras quotes first."""
     cause = str(error).rpartition("Exception encountered:")[2]
     return quoted(cause, _LONGEST_CAUSE).rstrip(".")

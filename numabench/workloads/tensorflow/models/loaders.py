@@ -46,7 +46,7 @@ def explaining_errors(spec: Spec) -> Iterator[None]:
 
 
 def _is_the_files_fault(error: Exception) -> bool:
-    """Keras quotes a failed allocation inside an error of its own, so the words have to tell."""
+    """Whether the model's file caused an error, and not a lack of memory or of support."""
     is_shortage = shortage_in(f"{type(error).__name__}: {error}") is not None
     return not is_shortage and not isinstance(error, UnsupportedError)
 

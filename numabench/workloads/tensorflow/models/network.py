@@ -14,7 +14,7 @@ class Network:
     specs: dict[str, Any]
     """A `tf.TypeSpec` for each input, by name."""
     call: Callable[[dict[str, Any], bool], Any]
-    """Takes the inputs by name, and whether this is training."""
+    """The model as a function of its inputs by name, and of whether this is training."""
     owner: Any = None
     """What holds the variables: a Keras model or a SavedModel's signature."""
     saved: Choice | None = None

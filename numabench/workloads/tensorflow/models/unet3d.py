@@ -11,7 +11,7 @@ from numabench.errors import NumabenchError
 
 
 def unet3d(size: int, channels: int, width: int, depth: int, classes: int) -> Any:
-    """Each of `depth` stages halves the volume's sides and doubles the filters."""
+    """A 3D U-Net, each of whose `depth` stages halves the volume and doubles the filters."""
     if size % 2**depth:
         raise NumabenchError(
             f"args: unet3d halves its volume {depth} times, which a size of {size} does not "

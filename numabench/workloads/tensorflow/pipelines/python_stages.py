@@ -16,9 +16,9 @@ from numabench.workloads.tensorflow import internals
 Call = Callable[[], object]
 _TEST_S = 0.1
 _BLOCKED_BY_GIL = 0.25
-"""Two threads that need the GIL all the time each wait for it half the time."""
+"""The share of time spent blocked that shows a held GIL. If it is always held, that is a half."""
 _PACING_SHARE = 1 / 3
-"""A function sets a pipeline's pace only if it runs for this share of the time, or more."""
+"""The least share of the time for which a function must run to set a pipeline's pace."""
 
 
 class PythonCalls:

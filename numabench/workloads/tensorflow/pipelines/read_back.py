@@ -13,7 +13,7 @@ _longest: dict[str, Any] = {}
 
 
 def watch() -> None:
-    """Call this before the recipe's lines, so that it sees each dataset as they hand it on."""
+    """Start noting datasets. Call this before the recipe's lines, so that it sees their effect."""
     strategy = tf.distribute.Strategy
     iterate = tf.data.Dataset.__iter__
     distribute = strategy.experimental_distribute_dataset
@@ -28,7 +28,7 @@ def watch() -> None:
 
 
 def options_in_effect() -> dict[str, Any] | None:
-    """The first answer is final, so that validation data does not replace the steps' pipeline."""
+    """The longest pipeline's options. The first answer is final, so validation cannot alter it."""
     if _longest:
         _longest["stages"] = math.inf
     return _longest.get("options")
@@ -67,6 +67,6 @@ def _cache_state(files: list[Any]) -> bool | str:
 
 
 def _size(tensor: Any) -> int | str | None:
-    """`None` if a graph computes it."""
+    """A stage's size as a number or `auto`, or `None` if a graph computes it."""
     size = tf.get_static_value(tensor)
     return None if size is None else "auto" if size == tf.data.AUTOTUNE else int(size)

@@ -15,7 +15,7 @@ from numabench.workloads.tensorflow import internals
 
 _HOST = "CPU:0"
 _waited_ns: Counter[int] = Counter()
-"""Each thread has its own count, since a stage may itself read from another dataset."""
+"""The wait so far in each thread, since a stage may itself read from another dataset."""
 _graph_totals: list[Any] = []
 """The handle of a variable that sums the waits inside graphs, once one of them fetches."""
 
@@ -61,7 +61,7 @@ def _timed_in_graph(fetch: Callable[[Any], Any], iterator: Any) -> Any:
 
 
 def _graph_total() -> Any:
-    """It is a bare handle, which no strategy mirrors and no checkpoint saves."""
+    """The variable that sums waits. It is a bare handle, so it is never mirrored or saved."""
     if not _graph_totals:
         with tf.init_scope(), tf.device(_HOST):
             total = tf.raw_ops.VarHandleOp(dtype=tf.float64, shape=(), shared_name="input_wait")

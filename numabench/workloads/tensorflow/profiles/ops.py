@@ -24,7 +24,7 @@ def time_ops(step: Callable[[], object], steps: int) -> list[tuple[str, str, flo
 
 
 def seconds_by_op(events: Iterable[Event]) -> dict[tuple[str, str], float]:
-    """On the host, a GPU's op lasts only until its kernels are launched. Their own time counts."""
+    """The total time of each op. For a GPU's op, that is its kernels' and not their launch's."""
     on_host: dict[tuple[str, str], float] = defaultdict(float)
     on_gpu: dict[tuple[str, str], float] = defaultdict(float)
     for event in events:

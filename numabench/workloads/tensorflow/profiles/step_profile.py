@@ -62,12 +62,12 @@ def slowest_stage(events: Iterable[Event]) -> str | None:
 
 
 def _only_hands_over(stage: Stage) -> bool:
-    """A user's generator lies under a `FlatMap`. Any other feeds the devices of a strategy."""
+    """Whether a stage only passes batches on. A user's generator lies under a `FlatMap`."""
     return stage[-1] == "Prefetch" or (stage[-1] == "Generator" and "FlatMap" not in stage[-2:])
 
 
 def _seconds_by_stage(events: Iterable[Event]) -> dict[Stage, float]:
-    """Events are named like `Iterator::Root::Prefetch::Interleave[2]::Map`."""
+    """Each stage's time, from events such as `Iterator::Root::Prefetch::Interleave[2]::Map`."""
     total_s: dict[Stage, float] = defaultdict(float)
     for event in events:
         if event.name.startswith("Iterator::Root::"):
