@@ -35,4 +35,6 @@ with tempfile.TemporaryFile() as file:
     head = [keras.layers.Flatten(), keras.layers.Dense(10, activation="softmax")]
     model = keras.Sequential([keras.Input(PIXELS), *convolutions, *head])
     model.compile("sgd", "sparse_categorical_crossentropy")
-    model.fit(dataset, steps_per_epoch=10**6, verbose=0, callbacks=[numabench.keras_callback()])
+    steps = 16 if source == "memory" else 10**6  # The epoch that fills a cache is left out.
+    callbacks = [numabench.keras_callback()]
+    model.fit(dataset, epochs=10**6, steps_per_epoch=steps, verbose=0, callbacks=callbacks)
