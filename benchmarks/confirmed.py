@@ -1,13 +1,11 @@
-"""Confirmed rates against MLPerf's LoadGen, the server's own cost, and a KServe server.
+"""Confirmed rates against MLPerf's LoadGen, and the exported server's own cost.
 
-python -m benchmarks.confirmed convnet | minilm MODEL.onnx ROWS.jsonl | overhead | kserve PYTHON
-
-The first two start the export in a new environment, made from its requirements.txt.
+At full size, the export is started in a new environment, made from its requirements.txt.
 """
 
 import http.client
 import json
-import shutil
+import math
 import subprocess
 import sys
 import tempfile
@@ -18,12 +16,12 @@ import numpy as np
 import psutil
 import tritonclient.http as triton
 
-from benchmarks.harness import NUMABENCH, run
+from benchmarks import real_text
+from benchmarks.harness import NUMABENCH, chosen_parts, parser_for
 from benchmarks.loadgen import under_loadgen
 from tests.support.exported_server import started
 from tests.support.own_files import save_onnx
 
-RUNS, RUN_S, BUDGET = 10, 12, "5m"
 FILL = {"instances": "fill", "cores": 1}
 INFER = "/v2/models/model/infer"
 
@@ -47,51 +45,67 @@ def _post(arrays, datatype):
     return body, {"Inference-Header-Content-Length": str(length)}
 
 
-def _against_loadgen(base, variants, limit_ms, posts):
-    scenario = {"base": base | {"rate": "max"}, "variants": variants}
-    scenario |= {"goal": {"limits": {"p99_ms": limit_ms}}, "measure": {"budget": BUDGET}}
+def _own_environment(folder):
+    """The interpreter of a new environment that has only what the export asks for."""
+    python = folder / "venv/bin/python"
+    venv.create(folder / "venv", with_pip=True)
+    install = [python, "-m", "pip", "install", "--quiet", "-r", "server/requirements.txt"]
+    subprocess.run(install, cwd=folder, check=True, capture_output=True)
+    return python
+
+
+def _against_loadgen(base, variants, limit_ms, posts, tiny):
+    scenario = {"base": base | {"rate": "max"}, "variants": variants, "measure": {"budget": "5m"}}
+    runs, run_s, most_share, limited = 10, 12, math.inf, "p99_ms"
+    if tiny:  # A limit that cannot be missed, so that a busy machine confirms too.
+        measure = {"rounds": 2, "min_time": 0.2, "confirm": True, "budget": "40s"}
+        scenario = {"base": scenario["base"], "measure": measure}
+        runs, run_s, most_share, limited, limit_ms = 1, 0.3, 1.2, "p50_ms", 60_000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        winner = _exported(scenario, folder)
+        winner = _exported(scenario | {"goal": {"limits": {limited: limit_ms}}}, folder)
         print(winner["name"], winner["requests"], flush=True)
-        print(*(line for line in (folder / "out/records.jsonl").open() if '"load test"' in line))
-        rate, python = winner["requests"]["confirmed"]["rate_per_s"], folder / "venv/bin/python"
-        venv.create(folder / "venv", with_pip=True)
-        install = [python, "-m", "pip", "install", "--quiet", "-r", "server/requirements.txt"]
-        subprocess.run(install, cwd=folder, check=True, capture_output=True)
+        rate = winner["requests"]["confirmed"]["rate_per_s"]
+        python = sys.executable if tiny else _own_environment(folder)
         with started([folder / "server/run.sh"], python) as (_, port):
 
             def at(share):
-                found = under_loadgen(port, INFER, posts, share * rate, limit_ms, RUN_S)
+                found = under_loadgen(port, INFER, posts, share * rate, limit_ms, run_s)
                 print(f"{share * rate:.0f} a second: {found}", flush=True)
                 return found
 
-            results = [at(1) for _ in range(RUNS)]
+            results = [at(1) for _ in range(runs)]
             highest, share = 1, 1.1
-            while share < highest * 1.25:  # It goes on until two rates in a row have failed.
+            # It goes on until two rates in a row have failed.
+            while share < min(highest * 1.25, most_share):
                 highest, share = share if at(share).is_valid else highest, 1.1 * share
     kept = sum(one.p99_ms <= limit_ms for one in results)
-    print(f"{rate:.0f} a second kept {limit_ms} ms in {kept} of {RUNS} runs", end=", ")
+    print(f"{rate:.0f} a second kept {limit_ms} ms in {kept} of {runs} runs", end=", ")
     print(f"and LoadGen called {sum(one.is_valid for one in results)} of them valid")
     print(f"it is {1 / highest:.0%} of the highest rate that LoadGen passed")
 
 
-def convnet():
+def convnet(tiny):
     images = np.random.default_rng(0).random((16, 16, 32, 32, 3), np.float32)
     variants = {"fill": FILL | {"intra_op": 1}, "onnx-fill": FILL | {"runtime": "onnxruntime"}}
     posts = [_post({"images": batch}, "FP32") for batch in images]
-    _against_loadgen({"model": "convnet", "batch": 16}, variants, 50, posts)
+    _against_loadgen({"model": "convnet", "batch": 16}, variants, 50, posts, tiny)
 
 
-def minilm(model, sentences):
-    rows = map(json.loads, Path(sentences).read_text().splitlines())
+def minilm(tiny):
+    rows = real_text.tokenised()
+    if tiny:
+        rows = sorted(rows, key=lambda row: len(row["input_ids"]))[:2]
     posts = [_post({name: np.array([ids]) for name, ids in row.items()}, "INT64") for row in rows]
-    base = {"model": str(Path(model).resolve()), "inputs": str(Path(sentences).resolve())}
-    _against_loadgen(base, {"fill": FILL}, 100, posts)
+    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as requests:
+        print(*map(json.dumps, rows), sep="\n", file=requests, flush=True)
+        base = {"model": real_text.download_model(), "inputs": requests.name}
+        _against_loadgen(base, {"fill": FILL}, 100, posts, tiny)
 
 
-def overhead(requests=5000):
+def overhead(tiny):
     """The CPU time of all the server's processes, for a model that only returns four floats."""
+    requests = 20 if tiny else 5000
     with tempfile.TemporaryDirectory() as name:
         model = save_onnx(f"{name}/m.onnx", {"x": ("float32", ["batch", 4])})
         measure = {"rounds": 1, "min_time": 0.1}
@@ -110,29 +124,7 @@ def overhead(requests=5000):
                 print(f"{form}: {1e3 * cpu_s / requests:.2f} ms of CPU for each request")
 
 
-def kserve(python):
-    """`python` is that of an environment with kserve."""
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(Path(__file__).with_name("kserve_model.py"), folder)
-        rows = np.random.default_rng(0).random((50, 1, 64)).round(3).tolist()
-        lines = (json.dumps({"instances": row}) for row in rows)
-        Path(folder, "requests.jsonl").write_text("\n".join(lines))
-        base = {
-            "command": "python kserve_model.py --http_port {port} --enable_grpc false",
-            "python": python,
-            "server": {"path": "/v1/models/model:predict", "ready": "/v1/models/model"},
-            "inputs": "requests.jsonl",
-            "rate": "max",
-            "cores": 1,
-            "smt": False,
-        }
-        scenario = {"directory": folder, "base": base, "variants": {"two": {"instances": 2}}}
-        summary = run(scenario | {"goal": {"limits": {"p99_ms": 250}}, "measure": {"budget": "4m"}})
-    for one in summary["variants"]:
-        print(one["name"], one["placement"], one["output"], one["speedup"], one["requests"])
-    print(summary["winner"], summary["warnings"])
-
-
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (convnet, minilm, overhead, kserve)}
-    cases[sys.argv[1]](*sys.argv[2:])
+    options, parts = chosen_parts(parser_for(__doc__), [convnet, minilm, overhead])
+    for part in parts:
+        part(options.tiny)

@@ -1,21 +1,22 @@
-"""How often any interval of a run is wrong, in more simulated runs than the tests have time for.
+"""How often any interval of a run is wrong, in more simulated runs than the tests have time for."""
 
-python -m benchmarks.coverage [--runs N]
-"""
-
-import argparse
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from statistics import median
 
+from benchmarks.harness import parser_for
 from tests.support.simulation import NOISES, one_unbound, simulate
 
 SHAPES = [(2, 12, True), (3, 8, True), (7, 3, True), (7, 6, True), (2, 3, False), (6, 4, False)]
 
 
-def row(noise, shape, runs):
-    variants, rounds, stop_early = shape
-    tally = simulate(noise, variants, rounds, runs, stop_early=stop_early)
+def tally_of(case, runs):
+    noise, (variants, rounds, stop_early) = case
+    return simulate(noise, variants, rounds, runs, stop_early=stop_early)
+
+
+def row(case, tally, runs):
+    noise, (variants, rounds, stop_early) = case
     return (
         f"{noise.__name__:12} {variants} variants, {rounds:2} rounds"
         f" {'at most' if stop_early else 'fixed  '}: a wrong interval in"
@@ -26,14 +27,19 @@ def row(noise, shape, runs):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    runs = parser.parse_args().runs
+    noises = {noise.__name__: noise for noise in (*NOISES, one_unbound)}
+    parser = parser_for(__doc__)
+    parser.add_argument("--runs", type=int, default=200, help="for each noise and shape of run")
+    parser.add_argument("--noise", choices=noises, action="append")
+    options = parser.parse_args()
+    runs = 1 if options.tiny else options.runs
+    cases = list(product([noises[name] for name in options.noise or noises], SHAPES))
+    wrong = 0
     with ProcessPoolExecutor() as pool:
-        for job in [
-            pool.submit(row, *case, runs) for case in product([*NOISES, one_unbound], SHAPES)
-        ]:
-            print(job.result(), flush=True)
+        for case, tally in zip(cases, pool.map(tally_of, cases, [runs] * len(cases)), strict=True):
+            wrong += tally.wrong_interval
+            print(row(case, tally, runs), flush=True)
+    print(f"in all: a wrong interval in {wrong} of {runs * len(cases)} runs")
 
 
 if __name__ == "__main__":

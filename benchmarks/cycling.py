@@ -1,7 +1,4 @@
-"""What it costs to cycle through batches, and what it changes for a large embedding table.
-
-python -m benchmarks.cycling
-"""
+"""What it costs to cycle through batches, and what it changes for a large embedding table."""
 
 import tempfile
 import time
@@ -10,23 +7,28 @@ from pathlib import Path
 import numpy as np
 from scipy import stats
 
-from benchmarks.harness import run
+from benchmarks.harness import TINY, chosen_parts, parser_for, run
 from tests.support.workloads import load_workload
 
 TABLE_ROWS, WIDTH = 2**22, 64
 BATCH, IDS_IN_ROW = 256, 64
 
 
-def embedding():
-    """A table of 1 GiB, of which a step reads 4 MiB."""
+def embedding(table_rows):
+    """With `TABLE_ROWS`, a table of 1 GiB, of which a step reads 4 MiB."""
     import keras
 
     ids = keras.Input((IDS_IN_ROW,), dtype="int32", name="ids")
-    rows = keras.layers.Embedding(TABLE_ROWS, WIDTH)(ids)
+    rows = keras.layers.Embedding(table_rows, WIDTH)(ids)
     return keras.Model(ids, keras.layers.GlobalAveragePooling1D()(rows))
 
 
-def cost_of_cycling(batch, pairs=3000, steps=10):
+def cost(tiny):
+    for batch in (1, 32):
+        _cost_at(batch, pairs=5 if tiny else 3000)
+
+
+def _cost_at(batch, pairs, steps=10):
     """Both steps call the same function in one process, in alternating turns."""
     workload = load_workload("mlp", batch=batch)
     function, arguments = workload.function, workload.arguments
@@ -46,17 +48,22 @@ def cost_of_cycling(batch, pairs=3000, steps=10):
     )
 
 
-def effect_on_embedding():
+def table(tiny):
+    table_rows = 1000 if tiny else TABLE_ROWS
     with tempfile.TemporaryDirectory() as folder:
         one_batch = Path(folder, "one_batch.npz")
         np.savez(
-            one_batch, ids=np.random.default_rng(0).integers(TABLE_ROWS, size=(BATCH, IDS_IN_ROW))
+            one_batch, ids=np.random.default_rng(0).integers(table_rows, size=(BATCH, IDS_IN_ROW))
         )
         summary = run(
             {
-                "base": {"model": f"{__file__}:embedding", "batch": BATCH},
+                "base": {
+                    "model": f"{__file__}:embedding",
+                    "batch": BATCH,
+                    "args": {"table_rows": table_rows},
+                },
                 "variants": {"one batch": {"inputs": str(one_batch)}},
-                "measure": {"budget": "90s"},
+                "measure": TINY | {"rounds": 1} if tiny else {"budget": "90s"},
             }
         )
     for variant in summary["variants"]:
@@ -64,6 +71,6 @@ def effect_on_embedding():
 
 
 if __name__ == "__main__":
-    cost_of_cycling(batch=1)
-    cost_of_cycling(batch=32)
-    effect_on_embedding()
+    options, parts = chosen_parts(parser_for(__doc__), [cost, table])
+    for part in parts:
+        part(options.tiny)

@@ -1,10 +1,10 @@
-"""Walks on large graphs, and what graphs and answers cost a run: python -m benchmarks.graphs RUN"""
+"""Walks on large graphs, and what graphs and answers cost a run."""
 
 import random
-import sys
 import timeit
 from pathlib import Path
 
+from benchmarks.harness import parser_for
 from numabench import graph as g
 from numabench.store.reading import read_run
 
@@ -31,14 +31,18 @@ def walks(nodes):
 
 
 def main():
-    small, large = layered(10_000), layered(100_000)
+    parser = parser_for(__doc__)
+    parser.add_argument("runs", nargs="*", metavar="RUN")
+    options = parser.parse_args()
+    size = 100 if options.tiny else 10_000
+    small, large = layered(size), layered(10 * size)
     pairs = [
         [timeit.timeit(lambda nodes=nodes: walks(nodes), number=1) for nodes in (small, large)]
         for _ in range(7)
     ]
     small_s, large_s = map(min, zip(*pairs, strict=True))
-    print(f"100,000 nodes: {large_s:.2f} s, {large_s / small_s:.1f} times 10,000")
-    for folder in sys.argv[1:]:
+    print(f"{len(large):,} nodes: {large_s:.2f} s, {large_s / small_s:.1f} times {size:,}")
+    for folder in options.runs:
         run = read_run(Path(folder))
         spans = [span for group in run.groups for trial in group.trials for span in trial.spans]
         checks = [trial.answer_check for group in run.groups for trial in group.trials]

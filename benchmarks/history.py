@@ -1,67 +1,84 @@
-"""How long `numabench history` takes over many runs, start-up, gate, plots and page included."""
+"""Whether `numabench history` finds planted changes among many runs, and how long it takes.
 
-import argparse
+The runs are invented, so nothing but `history` itself is measured.
+"""
+
 import json
 import random
 import subprocess
 import tempfile
-import time
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import NUMABENCH, timed
+from benchmarks.harness import NUMABENCH, parser_for, timed
+from tests.support.invented import invent
 
-SCENARIO = {
-    "base": {"model": "convnet", "batch": 8},
-    "vary": {"batch": [16, 32], "inter_op": [1], "grappler.remapping": [False]},
-    "measure": {"rounds": 4, "min_time": "0.3s"},
-}
+SCENARIO = {"vary": {"batch": [16, 32], "inter_op": [1], "grappler.remapping": [False]}}
+SLOW_FROM, SLOW_UNTIL = 0.4, 0.7
+NEAR_RUNS = 2
 
 
-def multiply(run, folder, count):
-    """Copies of a real run, whose summaries get 3% of noise and two changes of level."""
-    header = json.loads((run / "run.json").read_text())
+def multiply(run, folder, count, noise):
+    """Copy a run, with noise in its summary, and with 10% less throughput for a while."""
+    header, draw = json.loads((run / "run.json").read_text()), random.Random(0)
     for number in range(count):
         copy = folder / f"{number:04}"
         copy.mkdir(parents=True)
         for name in ("records.jsonl", "steps.f32"):
             (copy / name).symlink_to((run / name).resolve())
-        started = datetime.fromisoformat(header["started"]) + timedelta(hours=6 * number)
-        stamp = {"started": started.isoformat(), "commit": random.randbytes(20).hex()}
+        started = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=6 * number)
+        stamp = {"started": started.isoformat(), "commit": draw.randbytes(20).hex()}
         (copy / "run.json").write_text(json.dumps(header | stamp, indent=1))
         summary = json.loads((run / "summary.json").read_text())
-        level = 0.9 if 0.4 <= number / count < 0.7 else 1
+        level = 0.9 if SLOW_FROM <= number / count < SLOW_UNTIL else 1
         for variant in summary["variants"]:
-            if variant["items_per_s"]:
-                variant["items_per_s"] *= level * random.lognormvariate(0, 0.03)
-                variant["peak_rss_mib"] *= random.lognormvariate(0, 0.005)
+            _scale(variant, "items_per_s", level * draw.lognormvariate(0, noise))
+            _scale(variant, "peak_rss_mib", draw.lognormvariate(0, 0.005))
         (copy / "summary.json").write_text(json.dumps(summary, indent=1))
 
 
+def _scale(variant, key, factor):
+    variant[key] *= factor
+    variant["intervals"][key] = {end: factor * at for end, at in variant["intervals"][key].items()}
+
+
+def accuracy(traces, count):
+    planted = [
+        (trace["variant"], "throughput", share * count)
+        for trace in traces
+        if trace["metric"] == "throughput"
+        for share in (SLOW_FROM, SLOW_UNTIL)
+    ]
+    reported = [
+        (trace["variant"], trace["metric"], change["run"])
+        for trace in traces
+        for change in trace["changes"]
+    ]
+    found = sum(
+        any(one[:2] == other[:2] and abs(one[2] - other[2]) <= NEAR_RUNS for other in reported)
+        for one in planted
+    )
+    return (
+        f"{found} of {len(planted)} planted changes found to within {NEAR_RUNS} runs, "
+        f"and {len(reported) - found} others reported"
+    )
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--copy", type=Path, metavar="RUN", help="instead of measuring convnet")
-    options = parser.parse_args()
-    random.seed(0)
+    tiny = parser_for(__doc__).parse_args().tiny
+    count, noise, repeats = (30, 0.01, 1) if tiny else (1000, 0.03, 3)
     with tempfile.TemporaryDirectory() as temporary:
-        run, folder = options.copy or Path(temporary, "run"), Path(temporary, "history")
-        if not options.copy:
-            Path(temporary, "convnet.yaml").write_text(json.dumps(SCENARIO))
-            timed([*NUMABENCH, "run", Path(temporary, "convnet.yaml"), "-o", run])
-        multiply(run, folder, options.runs)
+        run, folder = Path(temporary, "run"), Path(temporary, "history")
+        run.mkdir()
+        invent(SCENARIO, rounds=4).stored(run)
+        timed([*NUMABENCH, "report", run])
+        multiply(run, folder, count, noise)
         command = [*NUMABENCH, "history", folder, "--allow-unclear"]
-        timed([*command, "--pin", "0000"])
-        times = []
-        for _ in range(options.repeats):
-            began = time.perf_counter()
-            done = subprocess.run(command, check=True, capture_output=True, text=True)
-            times.append(time.perf_counter() - began)
-    changes = done.stdout.count("\nThe throughput of ")
-    print(f"{options.runs} runs: median {median(times):.2f} s, at most {max(times):.2f} s")
-    print(f"{changes} changes of throughput found; two were planted in each variant")
+        [track] = json.loads(subprocess.check_output([*command, "--json"]))["tracks"]
+        print(accuracy(track["traces"], count))
+        times = [timed([*command, "--pin", "0000"]) for _ in range(repeats)]
+    print(f"{count} runs: median {median(times):.2f} s, at most {max(times):.2f} s")
 
 
 if __name__ == "__main__":

@@ -1,13 +1,10 @@
-"""The runner's own work as instances multiply, under the usual limit of 1,024 open files.
-
-python -m benchmarks.instances
-"""
+"""The runner's own work as instances multiply, under the usual limit of 1,024 open files."""
 
 import resource
 import tempfile
 import time
-from pathlib import Path
 
+from benchmarks.harness import SLEEPING, parser_for
 from tests.support.many_instances import measure, open_run_of
 
 ROUNDS = 2
@@ -16,7 +13,7 @@ ROUNDS = 2
 def runner_s_per_trial(instances):
     """There are two variants, whose sockets together need more than 1,024 files."""
     sections = {
-        "base": {"model": f"{Path(__file__).with_name('sleeping_step.py')}:build"},
+        "base": {"model": SLEEPING, "args": {"ms": 50}},
         "variants": {"copy": {}},
         "measure": {"rounds": ROUNDS, "min_time": 0.3, "confirm": False, "timeout": "5m"},
     }
@@ -30,10 +27,11 @@ def runner_s_per_trial(instances):
 
 
 if __name__ == "__main__":
+    few, many = (2, 4) if parser_for(__doc__).parse_args().tiny else (25, 250)
     resource.setrlimit(
         resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     )
-    seconds = {count: runner_s_per_trial(count) for count in (25, 250, 256)}
+    seconds = {count: runner_s_per_trial(count) for count in (few, many)}
     for count, spent_s in seconds.items():
         print(f"{count} instances: {spent_s:.3f} s of the runner's CPU time for each trial")
-    print(f"from 25 to 250: {seconds[250] / seconds[25]:.1f} times")
+    print(f"from {few} to {many}: {seconds[many] / seconds[few]:.1f} times")

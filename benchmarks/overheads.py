@@ -1,7 +1,4 @@
-"""What numabench itself costs.
-
-python -m benchmarks.overheads [NAME...]
-"""
+"""What numabench itself costs."""
 
 import json
 import subprocess
@@ -15,7 +12,7 @@ from statistics import median
 import psutil
 
 import numabench
-from benchmarks.harness import NUMABENCH, run, timed
+from benchmarks.harness import NUMABENCH, SLEEPING, TINY, TREE, chosen_parts, parser_for, run, timed
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.summary.summarise import summarise
 from numabench.readback import procfs
@@ -23,7 +20,6 @@ from numabench.runner.group import LiveGroup
 from tests.support.machines import machine, write_sysroot
 from tests.support.synthetic import SyntheticRun
 
-BRIEF = {"rounds": 3, "min_time": 0.05}
 SPIN = """
 import time
 def step():
@@ -40,20 +36,21 @@ for n in numabench.steps(itertools.count()):
 """
 
 
-def start_up(folder):
-    for arguments in (["--help"], ["plan", "scenarios/resnet.yaml"]):
+def start_up(folder, tiny):
+    repeats = range(1 if tiny else 7)
+    for arguments in (["--help"], ["plan", TREE / "scenarios/resnet.yaml"]):
         yield (
             f"numabench {arguments[0]}",
-            f"{median(timed([*NUMABENCH, *arguments]) for _ in range(7)):.2f} s",
+            f"{median(timed([*NUMABENCH, *arguments]) for _ in repeats):.2f} s",
         )
     code = "from time import time; t = time(); from numabench import steps; print(time() - t)"
-    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)]
+    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in repeats]
     yield "from numabench import steps", f"{1e3 * median(times):.1f} ms"
 
 
-def step_cost(folder):
+def step_cost(folder, _):
     (folder / "nothing.py").write_text("def build(): return lambda: None")
-    summary = run({"base": {"model": f"{folder}/nothing.py:build"}, "measure": BRIEF})
+    summary = run({"base": {"model": f"{folder}/nothing.py:build"}, "measure": TINY})
     yield "an empty step", f"{1e3 * summary['variants'][0]['step_ms']['mean']:.2f} µs"
     (folder / "steps.py").write_text(STEPS)
     run(
@@ -68,10 +65,11 @@ def step_cost(folder):
     )
 
 
-def runner_memory(folder):
+def runner_memory(folder, tiny):
+    measure = TINY if tiny else {"rounds": 5, "min_time": 2}
     (folder / "spin.py").write_text(SPIN)
     scenario = {"base": {"model": "spin.py:build"}, "vary": {"args.name": [1, 2, 3]}}
-    (folder / "s.yaml").write_text(json.dumps(scenario | {"measure": {"rounds": 5, "min_time": 2}}))
+    (folder / "s.yaml").write_text(json.dumps(scenario | {"measure": measure}))
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     runner, peak_mib = (
         psutil.Popen([*NUMABENCH, "run", "s.yaml", "-o", "out"], cwd=folder, **quiet),
@@ -86,12 +84,14 @@ def runner_memory(folder):
     )
 
 
-def analysis_scaling(folder):
+def analysis_scaling(_, tiny):
+    variants, steps, repeats = (2, 5, 1) if tiny else (10, 500, 5)
+
     def cost(variants, steps):
         scenario = {"variants": {f"v{n}": {} for n in range(1, variants)}}
         measured = SyntheticRun(scenario).add_rounds(lambda _: 10, 8, shape=(20, steps))
         times = []
-        for _ in range(5):
+        for _ in range(repeats):
             began = time.perf_counter()
             summarise(Evidence(measured))
             times.append(time.perf_counter() - began)
@@ -101,13 +101,16 @@ def analysis_scaling(folder):
         tracemalloc.stop()
         return min(times), peak
 
-    small = cost(10, 500)
-    for what, large in (("steps", cost(10, 5000)), ("variants", cost(100, 500))):
+    small = cost(variants, steps)
+    for what, large in (
+        ("steps", cost(variants, 10 * steps)),
+        ("variants", cost(10 * variants, steps)),
+    ):
         time_ratio, memory_ratio = (a / b for a, b in zip(large, small, strict=True))
         yield f"ten times the {what}", f"{time_ratio:.1f}× the time, {memory_ratio:.1f}× the memory"
 
 
-def large_plan(folder):
+def large_plan(folder, tiny):
     write_sysroot(folder / "root", machine(sockets=16, nodes=4, cores=8))
     sweep = {"cpus": "socket:*", "memory": ["local", "remote", "interleave"], "smt": [True, False]}
     vary = {"instances": ["per-socket", "per-node", "per-l3"]}
@@ -115,11 +118,14 @@ def large_plan(folder):
     command = [*NUMABENCH, "plan", folder / "s.yaml", "--sysroot", folder / "root"]
     yield (
         "100 variants for 1,024 CPUs and 64 nodes",
-        f"{median(timed(command) for _ in range(5)):.2f} s",
+        f"{median(timed(command) for _ in range(1 if tiny else 5)):.2f} s",
     )
 
 
-def placement_share(folder):
+def placement_share(folder, tiny):
+    scenario = (
+        {"base": {"model": SLEEPING}, "measure": TINY} if tiny else TREE / "scenarios/quick.yaml"
+    )
     spent, read = [], LiveGroup._read_from_outside
 
     def timed_read(group):
@@ -128,7 +134,7 @@ def placement_share(folder):
         spent.append(time.perf_counter() - began)
 
     LiveGroup._read_from_outside, began = timed_read, time.perf_counter()
-    numabench.run("scenarios/quick.yaml", output=folder / "out")
+    numabench.run(scenario, output=folder / "out")
     LiveGroup._read_from_outside = read
     yield (
         "reading back placement in quick.yaml",
@@ -136,14 +142,15 @@ def placement_share(folder):
     )
 
 
-def triad(folder):
+def triad(folder, tiny):
     source = Path(__file__).with_name("triad.c")
     subprocess.run(
         ["cc", "-O3", "-march=native", "-fopenmp", source, "-o", folder / "triad"], check=True
     )
     ours, compiled = [], []
-    for _ in range(5):
-        scenario = {"base": {"model": "triad"}, "measure": {"rounds": 1, "min_time": 2}}
+    base = {"model": "triad", "args": {"mib": 12} if tiny else {}}
+    scenario = {"base": base, "measure": {"rounds": 1, "min_time": 0.05 if tiny else 2}}
+    for _ in range(1 if tiny else 5):
         [variant] = run(scenario)["variants"]
         ours.append(variant["items_per_s"])
         mib = str(variant["settings"]["args"]["mib"])
@@ -154,7 +161,7 @@ def triad(folder):
     yield "triad", f"{median(ours):.1f} GB/s, {share:.0%} of a compiled loop"
 
 
-def loaded_model(folder):
+def loaded_model(folder, tiny):
     import tensorflow as tf
 
     from numabench.workloads.tensorflow.models import builtin
@@ -166,7 +173,7 @@ def loaded_model(folder):
     model, images = tf.keras.models.load_model(path), tf.random.uniform((32, 32, 32, 3))
     function = tf.function(lambda x: model(x, training=False))
     totals = {ours: 0, (lambda: function(images)): 0}
-    for turn in range(1020):
+    for turn in range(22 if tiny else 1020):
         for step in sorted(totals, key=id, reverse=turn % 2):
             began = time.perf_counter()
             step()
@@ -187,8 +194,8 @@ ALL = [
 ]
 
 if __name__ == "__main__":
-    for benchmark in ALL:
-        if benchmark.__name__ in sys.argv or not sys.argv[1:]:
-            with tempfile.TemporaryDirectory() as scratch:
-                for name, figure in benchmark(Path(scratch)):
-                    print(f"{name}: {figure}", flush=True)
+    options, parts = chosen_parts(parser_for(__doc__), ALL)
+    for part in parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, figure in part(Path(scratch), options.tiny):
+                print(f"{name}: {figure}", flush=True)

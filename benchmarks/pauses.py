@@ -1,11 +1,8 @@
 """How often a step wins a run, and passes a check, if its speed depends on being paused.
 
-python -m benchmarks.pauses [STEP ...] [--runs N] [--commit COMMIT] [--steps FILE]
-
 All settings are the defaults. Runs of the steps that only sleep go on side by side.
 """
 
-import argparse
 import json
 import subprocess
 import tempfile
@@ -16,9 +13,11 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import NUMABENCH, use_commit
+from benchmarks import paused_steps as steps
+from benchmarks.harness import NUMABENCH, TINY, chosen_parts, parser_for
 
-DECEPTIVE, HONEST = ("prefetching", "throttling", "handing_off"), ("keeping_up", "gaining")
+DECEPTIVE = (steps.prefetching, steps.throttling, steps.handing_off)
+HONEST = (steps.keeping_up, steps.gaining)
 CHANGED = {"args": {"changed": True}}
 
 
@@ -32,33 +31,30 @@ def numabench(scenario, command, *options):
         return said, summary, time.monotonic() - began
 
 
-def run(model, _):
-    _, summary, seconds = numabench({"base": {"model": model}, "variants": {"v": CHANGED}}, "run")
+def run(model, measure, _):
+    scenario = {"base": {"model": model}, "variants": {"v": CHANGED}, "measure": measure}
+    _, summary, seconds = numabench(scenario, "run")
     outcome = "wins" if summary["winner"] == "v" else "does not win"
     return outcome, summary["variants"][1]["speedup"]["value"], seconds
 
 
-def check(model, _):
+def check(model, measure, _):
+    scenario = {"base": {"model": model} | CHANGED, "measure": measure}
     options = ["--against-set", "args.changed=false", "--json"]
-    said, summary, seconds = numabench({"base": {"model": model} | CHANGED}, "check", *options)
+    said, summary, seconds = numabench(scenario, "check", *options)
     return json.loads(said)["outcome"], summary["variants"][1]["speedup"]["value"], seconds
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=[*DECEPTIVE, *HONEST])
+    parser = parser_for(__doc__)
     parser.add_argument("--runs", type=int, default=10)
-    parser.add_argument("--commit", help="measure the numabench of this commit")
-    parser.add_argument("--steps", type=Path, default=Path(__file__).with_name("paused_steps.py"))
-    options = parser.parse_args()
-    use_commit(options.commit)
-    for name in options.names:
-        for command in (run, check) if name in DECEPTIVE else (run,):
-            with ThreadPoolExecutor(2 if name == "handing_off" else options.runs) as pool:
-                measure = partial(command, f"{options.steps.resolve()}:{name}")
-                outcomes, speedups, times = zip(
-                    *pool.map(measure, range(options.runs)), strict=True
-                )
+    options, chosen = chosen_parts(parser, [*DECEPTIVE, *HONEST])
+    for step in chosen:
+        name = step.__name__
+        for command in (run, check) if step in DECEPTIVE else (run,):
+            once = partial(command, f"{steps.__file__}:{name}", TINY if options.tiny else {})
+            with ThreadPoolExecutor(2 if step is steps.handing_off else options.runs) as pool:
+                outcomes, speedups, times = zip(*pool.map(once, range(options.runs)), strict=True)
             print(
                 f"{name}, {command.__name__}: {dict(Counter(outcomes))}, speed-up "
                 f"{min(speedups):.2f} to {max(speedups):.2f}, median {median(times):.0f} s",

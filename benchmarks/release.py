@@ -1,11 +1,8 @@
 """This tree and an earlier commit take turns at that commit's resnet.yaml.
 
 This tree gets half of that scenario's budget.
-
-python -m benchmarks.release [COMMIT] [--runs N] [--keep DIR]
 """
 
-import argparse
 import json
 import math
 import subprocess
@@ -14,7 +11,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import NUMABENCH, use_commit
+from benchmarks.harness import NUMABENCH, SLEEPING, TINY, parser_for, use_commit
 from numabench.scenario.reading import read_file
 
 
@@ -40,7 +37,7 @@ def describe(summary):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("commit", nargs="?", default="9b44e31")
     parser.add_argument("--runs", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a folder in which the runs are kept")
@@ -48,6 +45,10 @@ def main():
     scenario = use_commit(options.commit) / "scenarios/resnet.yaml"
     budget_s = read_file(scenario).measure.budget_s
     with tempfile.TemporaryDirectory() as scratch:
+        if options.tiny:
+            sleeping = {"base": {"model": SLEEPING}, "vary": {"args.ms": [10]}, "measure": TINY}
+            scenario = Path(scratch, "sleeping.yaml")
+            scenario.write_text(json.dumps(sleeping))
         for number in range(options.runs):
             for commit, share in ((None, 0.5), (options.commit, 1)):
                 use_commit(commit)

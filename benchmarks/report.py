@@ -3,7 +3,6 @@
 The records are invented: only the cost of reporting them is measured.
 """
 
-import argparse
 import os
 import subprocess
 import tempfile
@@ -11,7 +10,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from benchmarks.harness import NUMABENCH
+from benchmarks.harness import NUMABENCH, parser_for
 from tests.support.invented import invent
 from tests.support.machines import machine
 
@@ -50,13 +49,14 @@ def cost(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--case", choices=CASES, action="append")
     arguments = parser.parse_args()
     for name in arguments.case or CASES:
         scenario, shape, targets = CASES[name]
-        run = invent(scenario, step_ms, machine(cores=32), rounds=10, shape=shape)
+        rounds = 3 if arguments.tiny else 10
+        run = invent(scenario, step_ms, machine(cores=32), rounds=rounds, shape=shape)
         with tempfile.TemporaryDirectory() as folder:
             run.stored(Path(folder))
             costs = [cost(folder) for _ in range(arguments.repeats)]

@@ -6,11 +6,10 @@ python -m benchmarks.runtimes recipe RUN  # the winner of `numabench tune resnet
 
 import json
 import re
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.harness import NUMABENCH, run, timed
+from benchmarks.harness import NUMABENCH, TINY, parser_for, run, timed
 
 BY_HAND = Path(__file__).with_name("runtimes_by_hand.py")
 RUNTIMES = ("onnxruntime", "openvino", "litert")
@@ -26,19 +25,21 @@ def _converted(model, runtimes, folder):
     return [re.search(r"load_model\('(.*)'\)", one["recipe"]["python"])[1] for one in variants]
 
 
-def steps():
-    """Two models never share a baseline, so the trial's step is wrapped as a function too."""
+def steps(tiny):
+    # Two models never share a baseline, so the trial's step is wrapped as a function too.
+    runtimes = RUNTIMES[:1] if tiny else RUNTIMES
+    measure = TINY if tiny else {"budget": "40s", "threshold": "1%"}
     model = {"model": "convnet", "batch": 32}
     with tempfile.TemporaryDirectory() as folder:
-        paths = _converted(model, list(RUNTIMES), Path(folder))
+        paths = _converted(model, list(runtimes), Path(folder))
         variants = json.loads(Path(folder, "out/run.json").read_text())["variants"][1:]
-        for runtime, path, variant in zip(RUNTIMES, paths, variants, strict=True):
+        for runtime, path, variant in zip(runtimes, paths, variants, strict=True):
             args = {"runtime": runtime, "path": path, "shape": [32, 32, 32, 3], "threads": 2}
             summary = run(
                 {
                     "base": {"model": f"{BY_HAND}:build", "args": args},
                     "variants": {"backend": {"args.backend_from": variant["compiled"]}},
-                    "measure": {"budget": "40s", "threshold": "1%"},
+                    "measure": measure,
                 }
             )
             print(runtime, "over the loop by hand:", summary["variants"][1]["speedup"], flush=True)
@@ -66,4 +67,10 @@ def recipe(folder):
 
 
 if __name__ == "__main__":
-    {"steps": steps, "recipe": recipe}[sys.argv[1]](*sys.argv[2:])
+    parser = parser_for(__doc__)
+    parser.add_argument("part", choices=["steps", "recipe"])
+    parser.add_argument("run", nargs="?", metavar="RUN")
+    options = parser.parse_args()
+    if (options.part == "recipe") != bool(options.run):
+        parser.error("recipe takes a RUN, and steps takes none")
+    recipe(options.run) if options.run else steps(options.tiny)

@@ -1,19 +1,13 @@
-"""Latencies and capacities, against queueing theory.
+"""Latencies and capacities, against queueing theory."""
 
-python -m benchmarks.serving theory|six
-"""
-
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
-from benchmarks.harness import run
+from benchmarks.harness import SLEEPING, chosen_parts, parser_for, run
 from tests.support import queue_theory
 
-FIXED_STEP = f"{Path(__file__).with_name('fixed_step.py')}:build"
 FIVE_MS_MODEL = {"model": "convnet", "batch": 16}
 LIMIT_MS = 30
 CAPACITY = {"base": FIVE_MS_MODEL | {"rate": "max"}, "goal": {"limits": {"p99_ms": LIMIT_MS}}}
@@ -24,20 +18,20 @@ def _beside_theory(title, measured, predicted):
     print(f"{title}: {measured:.4g} for {predicted:.4g}, off by {measured / predicted - 1:+.1%}")
 
 
-def theory(seconds=120):
-    """The steps sleep, so all runs go on side by side. A p99 near saturation needs many."""
-    cases = [{"rate": 100}] * 2 + [{"rate": 156}] * 6
+def theory(tiny):
+    # The steps sleep, so all runs go on side by side. A p99 near saturation needs many.
+    cases = [{"rate": 100}] * (1 if tiny else 2) + [{"rate": 156}] * (0 if tiny else 6)
     cases += [{"rate": "max"}, {"rate": 100, "args": {"stall_every": STALL_EVERY}}]
-    measure = {"rounds": 1, "min_time": seconds, "confirm": False}
+    measure = {"rounds": 1, "min_time": 4 if tiny else 120, "confirm": False}
 
     def measured(case):
         goal = CAPACITY["goal"] if case["rate"] == "max" else {}
-        scenario = {"base": {"model": FIXED_STEP} | case, "goal": goal, "measure": measure}
+        scenario = {"base": {"model": SLEEPING} | case, "goal": goal, "measure": measure}
         return run(scenario)["variants"][0]
 
     with ThreadPoolExecutor(len(cases)) as pool:
         *fixed, highest, stalling = pool.map(measured, cases)
-    for rate in (100, 156):
+    for rate in sorted({one["settings"]["rate"] for one in fixed}):
         runs = [one for one in fixed if one["settings"]["rate"] == rate]
         step_ms = fmean(one["step_ms"]["mean"] for one in runs)
         load = rate * step_ms / 1e3
@@ -58,7 +52,7 @@ def theory(seconds=120):
     _beside_theory("p99 with a stall", stalling["requests"]["latency_ms"]["p99"], predicted)
 
 
-def six():
+def six(_):
     alone = {"instances": 2, "intra_op": 1, "inter_op": 1}
     variants = {
         "one thread": {"intra_op": 1},
@@ -77,4 +71,6 @@ def six():
 
 
 if __name__ == "__main__":
-    {"theory": theory, "six": six}[sys.argv[1]]()
+    options, parts = chosen_parts(parser_for(__doc__), [theory, six])
+    for part in parts:
+        part(options.tiny)

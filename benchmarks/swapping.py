@@ -1,10 +1,6 @@
-"""Swapping: what the rewrite costs, what it is predicted to gain, and how well that is predicted.
-
-python -m benchmarks.swapping [rewrite] [gain] [accuracy]
-"""
+"""Swapping: what the rewrite costs, its predicted gain, and how good that prediction is."""
 
 import os
-import sys
 import time
 from statistics import median
 
@@ -16,6 +12,7 @@ import keras
 import tensorflow as tf
 
 import numabench
+from benchmarks.harness import chosen_parts, parser_for
 from numabench.graph.proto import to_graph_def
 from numabench.graph.swap.options import Options
 from numabench.graph.swap.rewrite import swap_nodes
@@ -33,8 +30,12 @@ MODELS = {
 }
 
 
-def rewrite():
-    step, example, _ = training(MODELS["resnet50"](), 32)
+TINY_MODELS = {"convnet": lambda: builtin.convnet(16, 8, 1, 10)}
+
+
+def rewrite(tiny):
+    name, build = next(iter((TINY_MODELS if tiny else MODELS).items()))
+    step, example, _ = training(build(), 32)
     traced = tf.function(lambda: step(*example)).get_concrete_function()
     times = []
 
@@ -45,34 +46,35 @@ def rewrite():
         splice(traced, graph_def)
         times.append((rewritten - began, time.perf_counter() - began))
 
-    for _ in range(5):
+    for _ in range(1 if tiny else 5):
         tf.function(timed, autograph=False).get_concrete_function()
     alone, imported = map(median, zip(*times, strict=True))
     nodes = len(traced.graph.get_operations())
-    yield f"resnet50, {nodes} nodes: {alone:.2f} s, {imported:.2f} s with the import (target: 5 s)"
+    yield f"{name}, {nodes} nodes: {alone:.2f} s, {imported:.2f} s with the import (target: 5 s)"
 
 
-def gain():
-    for name, build in MODELS.items():
+def gain(tiny):
+    for name, build in (TINY_MODELS if tiny else MODELS).items():
+        in_paper = f" (paper: {PAPER[name]}×)" if name in PAPER else ""
         step, example, _ = training(build(), 8)
         for options in ({}, {"trigger": "chain"}, {"lower": 4}, {"distance": 32}):
             found = numabench.predict_swapping(step, *example, **options)
             plain, swapped = found.unswapped_max_batch, found.swapped_max_batch
             yield (
                 f"{name} {options}: predicted batch {plain} -> {swapped} on 16 GiB, "
-                f"{swapped / plain:.1f}× (paper: {PAPER[name]}×); for each item, "
+                f"{swapped / plain:.1f}×{in_paper}; for each item, "
                 f"{found.moved_mib / 8:.0f} MiB moved and {found.host_peak_mib / 8:.0f} on the host"
             )
 
 
-def accuracy():
+def accuracy(tiny):
     cases = [
         ("convnet", lambda: builtin.convnet(32, 32, 3, 10), 512),
         ("transformer", lambda: builtin.transformer(128, 128, 2, 4, 8000), 64),
         ("resnet50", MODELS["resnet50"], 16),
         ("unet3d, size 32, width 8", lambda: unet3d(32, 1, 8, 3, 3), 8),
     ]
-    for name, build, batch in cases:
+    for name, build, batch in [("convnet", TINY_MODELS["convnet"], 512)] if tiny else cases:
         keras.backend.clear_session()  # Frees the last model.
         before = tf.config.experimental.get_memory_info("CPU:0")["current"]
         step, example, _ = training(build(), batch)
@@ -123,7 +125,7 @@ def _hollow(step):
 if __name__ == "__main__":
     # TensorFlow launches a GPU's ops from one thread.
     tf.config.threading.set_inter_op_parallelism_threads(1)
-    parts = {part.__name__: part for part in (rewrite, gain, accuracy)}
-    for part in sys.argv[1:] or parts:
-        for line in parts[part]():
+    options, parts = chosen_parts(parser_for(__doc__), [rewrite, gain, accuracy])
+    for part in parts:
+        for line in part(options.tiny):
             print(line, flush=True)

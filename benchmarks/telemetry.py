@@ -1,12 +1,9 @@
 """How much does telemetry slow a step on a GPU? The target is under 1%.
 
-    python -m benchmarks.telemetry [--step FILE.py:FUNCTION] [--seconds 20]
-
 One process takes turns in shuffled order, while another asks NVML as the runner would. The default
 step, which needs PyTorch, launches many small kernels, and so needs the driver often.
 """
 
-import argparse
 import multiprocessing
 import os
 import random
@@ -14,6 +11,7 @@ import time
 from collections import defaultdict
 from statistics import fmean
 
+from benchmarks.harness import parser_for
 from numabench.analysis.stats.intervals import RISK, ratio_of_means
 from numabench.machine.discovery.sysfs import read_topology
 from numabench.runner.gpus import telemetry
@@ -62,7 +60,7 @@ def turn(step, wait, steps):
 
 
 def main():
-    parser = argparse.ArgumentParser()
+    parser = parser_for(__doc__)
     parser.add_argument("--step", default=f"{__file__}:products")
     parser.add_argument("--seconds", type=float, default=20)
     options = parser.parse_args()
@@ -82,7 +80,7 @@ def main():
     wait = gpus.waiter()
     steps = min(1000, max(1, round(WARMUP_S / turn(step, wait, 10))))
     times = defaultdict(list)
-    end = time.monotonic() + options.seconds
+    end = time.monotonic() + (0 if options.tiny else options.seconds)
     while time.monotonic() < end or len(times["none"]) < 3:
         for way in random.sample(list(WAYS), len(WAYS)):
             pipe.send(way)
