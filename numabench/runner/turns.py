@@ -10,8 +10,9 @@ from random import Random
 from numabench.runner.trials.kinds import MOST_STEPS_IN_TURN, StepCounts
 from numabench.runner.trials.trial import LiveTrial
 
-# The shorter the turns, the less the machine drifts between them. docs/method.md has the
-# measurements behind these.
+# Turns are short so that the machine drifts little between them. The exact length matters little:
+# turns of one step, 50 ms and 200 ms all left a trial of convnet with a scatter of about 2%, and a
+# turn's first step was 9% slower than the rest.
 WARMUP_S = 0.05
 _TURN_S = 0.03
 _SUSTAINED_TURN_S = 0.2

@@ -4,6 +4,7 @@ import json
 import re
 import textwrap
 import tomllib
+from collections import Counter
 
 import typer
 
@@ -50,19 +51,44 @@ def _passes():
     ]
 
 
-def _commands(group, path):
+def _leaves(group, path):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
-            yield from _commands(command, f"{path} {name}")
-            continue
-        options = [one for one in command.params if one.param_type_name == "option"]
-        arguments = [(p.metavar or p.name).upper() for p in command.params if p not in options]
-        yield from (f"### `{' '.join([path, name, *arguments])}`", "")
-        yield from (textwrap.fill(" ".join(command.help.split()), 100), "")
-        for option in options:
-            usage = " ".join([", ".join(option.opts), *filter(None, [option.metavar])])
-            yield f"- `{usage}`: {option.help}"
-        yield from [""] * bool(options)
+            yield from _leaves(command, f"{path} {name}")
+        else:
+            yield f"{path} {name}", command
+
+
+def _described(option):
+    usage = " ".join([", ".join(option.opts), *filter(None, [option.metavar])])
+    return f"- `{usage}`: {option.help}"
+
+
+def _options(command):
+    """The first name of each option, by the line that describes it."""
+    options = [one for one in command.params if one.param_type_name == "option"]
+    return {_described(option): option.opts[0] for option in options}
+
+
+def _commands():
+    """An option that means the same in several commands is described once."""
+    commands = dict(_leaves(typer.main.get_command(app), "numabench"))
+    uses = Counter(line for command in commands.values() for line in _options(command))
+    shared = {}
+    for command in commands.values():
+        for line, name in _options(command).items():
+            if uses[line] > 1:
+                shared.setdefault(name, line)
+    yield from ("### Shared options", "", *shared.values(), "")
+    for path, command in commands.items():
+        arguments = [one for one in command.params if one.param_type_name != "option"]
+        usage = " ".join([path, *((one.metavar or one.name).upper() for one in arguments)])
+        options = _options(command)
+        own = [line for line in options if line not in shared.values()]
+        names = ", ".join(f"`{name}`" for line, name in options.items() if line not in own)
+        about = " ".join(command.help.split()) + (f" Takes {names}." if names else "")
+        yield from (f"### `{usage}`", "", textwrap.fill(about, 100, break_on_hyphens=False), "")
+        yield from [*own, ""] if own else []
 
 
 def _requirements():
@@ -83,7 +109,7 @@ def generated():
         "passes": _passes(),
         "gate": _table(Gate),
         "slurm": _table(Slurm),
-        "commands": list(_commands(typer.main.get_command(app), "numabench")),
+        "commands": list(_commands()),
     }
     pages = {
         page: re.sub(
