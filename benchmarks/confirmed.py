@@ -17,7 +17,7 @@ import psutil
 import tritonclient.http as triton
 
 from benchmarks import real_text
-from benchmarks.harness import NUMABENCH, chosen_parts, parser_for
+from benchmarks.harness import NUMABENCH, TINY, chosen_parts, parser_for
 from benchmarks.loadgen import under_loadgen
 from tests.support.exported_server import started
 from tests.support.own_files import save_onnx
@@ -57,9 +57,9 @@ def _own_environment(folder):
 def _against_loadgen(base, variants, limit_ms, posts, tiny):
     scenario = {"base": base | {"rate": "max"}, "variants": variants, "measure": {"budget": "5m"}}
     runs, run_s, most_share, limited = 10, 12, math.inf, "p99_ms"
-    if tiny:  # A limit that cannot be missed, so that a busy machine confirms too.
-        measure = {"rounds": 2, "min_time": 0.2, "confirm": True, "budget": "40s"}
-        scenario = {"base": scenario["base"], "measure": measure}
+    if tiny:  # A low rate and a limit that cannot be missed, so that a busy machine confirms too.
+        measure = TINY | {"min_time": 0.2, "confirm": True, "long_trial": 1}
+        scenario = {"base": base | {"rate": 170}, "measure": measure}
         runs, run_s, most_share, limited, limit_ms = 1, 0.3, 1.2, "p50_ms", 60_000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -86,20 +86,25 @@ def _against_loadgen(base, variants, limit_ms, posts, tiny):
 
 
 def convnet(tiny):
-    images = np.random.default_rng(0).random((16, 16, 32, 32, 3), np.float32)
+    batch = 1 if tiny else 16
+    images = np.random.default_rng(0).random((16, batch, 32, 32, 3), np.float32)
     variants = {"fill": FILL | {"intra_op": 1}, "onnx-fill": FILL | {"runtime": "onnxruntime"}}
-    posts = [_post({"images": batch}, "FP32") for batch in images]
-    _against_loadgen({"model": "convnet", "batch": 16}, variants, 50, posts, tiny)
+    posts = [_post({"images": one}, "FP32") for one in images]
+    _against_loadgen({"model": "convnet", "batch": batch}, variants, 50, posts, tiny)
 
 
 def minilm(tiny):
     rows = real_text.tokenised()
-    if tiny:
-        rows = sorted(rows, key=lambda row: len(row["input_ids"]))[:2]
     posts = [_post({name: np.array([ids]) for name, ids in row.items()}, "INT64") for row in rows]
-    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as requests:
-        print(*map(json.dumps, rows), sep="\n", file=requests, flush=True)
-        base = {"model": real_text.download_model(), "inputs": requests.name}
+    with tempfile.TemporaryDirectory() as folder:
+        requests = Path(folder, "requests.jsonl")
+        requests.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+        if tiny:  # A model that only returns its inputs.
+            inputs = dict.fromkeys(rows[0], ("int64", ["batch", "length"]))
+            model = save_onnx(f"{folder}/m.onnx", inputs)
+        else:
+            model = real_text.download_model()
+        base = {"model": model, "inputs": str(requests)}
         _against_loadgen(base, {"fill": FILL}, 100, posts, tiny)
 
 

@@ -28,8 +28,9 @@ class Attempt(NamedTuple):
     tiny: bool
 
     def numabench(self, command, *options, **scenario):
-        if self.tiny:
-            scenario["measure"] = {"rounds": 3, "min_time": 0.1, "budget": "10m"}
+        if self.tiny:  # Only its budget ends a bisection early.
+            budget = "15s" if command == "bisect" else "10m"
+            scenario["measure"] = {"rounds": 3, "min_time": 0.1, "budget": budget}
         shutil.copy(STEPS, self.folder)
         (self.folder / "s.yaml").write_text(json.dumps(scenario))
         arguments = [*NUMABENCH, command, "s.yaml", "-o", "out", *options]
@@ -82,19 +83,21 @@ def _history(attempt, slow_from):
     git(folder, "init", "--quiet")
     shutil.copy(STEPS, folder)
     for number in range(attempt.commits + 1):
-        (folder / "model.py").write_text(_sleeping(slow=number >= slow_from) + f"# {number}\n")
+        (folder / "model.py").write_text(
+            _sleeping(20 / 0.9 if number >= slow_from else 20) + f"# {number}\n"
+        )
         git(folder, "add", ".")
         git(folder, "commit", "--quiet", "--message", f"Commit {number}")
         hashes.append(git(folder, "rev-parse", "HEAD"))
     return hashes
 
 
-def _sleeping(slow):
+def _sleeping(ms):
     """A model in which each process is off by 2%, and each step by 10%, as on a shared machine."""
     return (
         "import random, time\n"
         "noise = random.SystemRandom()\n"
-        f"ms = {20 / 0.9 if slow else 20} * noise.gauss(1, 0.02)\n"
+        f"ms = {ms} * noise.gauss(1, 0.02)\n"
         "build = lambda: lambda: time.sleep(ms * noise.lognormvariate(0, 0.1) / 1e3)\n"
     )
 
