@@ -55,17 +55,17 @@ def _own_environment(folder):
 
 
 def _against_loadgen(base, variants, limit_ms, posts, tiny):
-    scenario = {"base": base | {"rate": "max"}, "variants": variants, "measure": {"budget": "5m"}}
-    runs, run_s, most_share, limited = 10, 12, math.inf, "p99_ms"
-    if tiny:  # A low rate and a limit that cannot be missed, so that a busy machine confirms too.
-        measure = TINY | {"min_time": 0.2, "confirm": True, "long_trial": 1}
-        scenario = {"base": base | {"rate": 170}, "measure": measure}
-        runs, run_s, most_share, limited, limit_ms = 1, 0.3, 1.2, "p50_ms", 60_000
+    scenario = {"base": base | {"rate": "max"}, "variants": variants}
+    scenario |= {"goal": {"limits": {"p99_ms": limit_ms}}, "measure": {"budget": "5m"}}
+    runs, run_s, most_share = 10, 12, math.inf
+    if tiny:  # A load test takes half a minute at the least, so this confirms no rate.
+        scenario = {"base": base, "measure": TINY | {"rounds": 1}}
+        runs, run_s, most_share = 1, 0.3, 1.2
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        winner = _exported(scenario | {"goal": {"limits": {limited: limit_ms}}}, folder)
+        winner = _exported(scenario, folder)
         print(winner["name"], winner["requests"], flush=True)
-        rate = winner["requests"]["confirmed"]["rate_per_s"]
+        rate = 20 if tiny else winner["requests"]["confirmed"]["rate_per_s"]
         python = sys.executable if tiny else _own_environment(folder)
         with started([folder / "server/run.sh"], python) as (_, port):
 
@@ -86,25 +86,19 @@ def _against_loadgen(base, variants, limit_ms, posts, tiny):
 
 
 def convnet(tiny):
-    batch = 1 if tiny else 16
-    images = np.random.default_rng(0).random((16, batch, 32, 32, 3), np.float32)
+    images = np.random.default_rng(0).random((16, 16, 32, 32, 3), np.float32)
     variants = {"fill": FILL | {"intra_op": 1}, "onnx-fill": FILL | {"runtime": "onnxruntime"}}
     posts = [_post({"images": one}, "FP32") for one in images]
-    _against_loadgen({"model": "convnet", "batch": batch}, variants, 50, posts, tiny)
+    _against_loadgen({"model": "convnet", "batch": 16}, variants, 50, posts, tiny)
 
 
 def minilm(tiny):
-    rows = real_text.tokenised()
+    rows = real_text.tokenised(4 if tiny else 128)
     posts = [_post({name: np.array([ids]) for name, ids in row.items()}, "INT64") for row in rows]
     with tempfile.TemporaryDirectory() as folder:
         requests = Path(folder, "requests.jsonl")
         requests.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-        if tiny:  # A model that only returns its inputs.
-            inputs = dict.fromkeys(rows[0], ("int64", ["batch", "length"]))
-            model = save_onnx(f"{folder}/m.onnx", inputs)
-        else:
-            model = real_text.download_model()
-        base = {"model": model, "inputs": str(requests)}
+        base = {"model": real_text.download_model(), "inputs": str(requests)}
         _against_loadgen(base, {"fill": FILL}, 100, posts, tiny)
 
 

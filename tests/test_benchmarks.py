@@ -23,7 +23,7 @@ NUMBER = r"[-+]?\d[\d.,]*(?:e-\d+)?"
 SMOKE_TESTS = {
     "changes --runs 1": ["1 rounds, ", r"true speed-up of 0\.9804 is met to within #%"],
     "confirmed minilm overhead": [
-        "# a second kept 60000 ms in 1 of 1 runs",
+        "20 a second kept 100 ms in # of 1 runs",
         "JSON: # ms of CPU",
         "binary: # ms of CPU",
     ],
@@ -55,6 +55,7 @@ SMOKE_TESTS = {
         "over a hand-written one: #",
     ],
     "pauses throttling --runs 1": ["throttling, run: {.*: 1}, speed-up #", "check: {.*: 1}"],
+    "quality simulation 2": [r"5000 \| #% \| #% \| #%"],
     "real_text": [r"step over the loop's: \[ *# +# +# *\]"],
     "release HEAD --runs 1": ["this tree: 3 rounds.* half-width of #%", "HEAD: 3 rounds"],
     "report --case usual --repeats 1": ["usual: 14 variants, 4,200 steps", "# MiB of page"],
@@ -62,7 +63,9 @@ SMOKE_TESTS = {
     "runtimes steps": ["onnxruntime over the loop by hand: {'value': #, 'low': #"],
     "serving theory": ["p99 at #% load: # for #", "capacity: # for #", "with a stall: # for #"],
     "swapping": ["convnet, # nodes: # s", "predicted batch # -> #", "swapped: .* error #%"],
+    "training ceiling waits": ["ceiling over that: #"],
 }
+SIZED_BY_ARGUMENTS = ("quality",)
 NEEDS_TOKENIZERS = ("confirmed", "real_text")
 # These change their whole process, or need it to be the main module.
 NEEDS_OWN_PROCESS = ("coverage", "instances", "swapping", "telemetry")
@@ -80,7 +83,8 @@ def run_or_fork(command, *, cwd=".", check=False, **options):
 
 
 def printed_by(arguments, env=None):
-    name, *options = *arguments.split(), "--tiny"
+    name, *options = arguments.split()
+    options += [] if name in SIZED_BY_ARGUMENTS else ["--tiny"]
     if name in NEEDS_OWN_PROCESS:
         command = [sys.executable, "-m", f"benchmarks.{name}", *options]
         return subprocess.check_output(command, cwd=REPOSITORY, env=env, text=True)
