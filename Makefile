@@ -4,7 +4,8 @@ BIN := $(VENV)/bin
 OLD_VENV := .venv-old
 TORCH_VENV := .venv-torch
 
-PYTEST := $(BIN)/pytest -n 2 --dist worksteal
+# Many tests wait for a timeout or a daemon, so three workers keep two cores busy.
+PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
 .PHONY: run test test-all test-gpu lint docs rigs rig-packages numactl bytecode
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from numabench.analysis.checks.trust import find_faults
+from numabench.analysis.checks.trust import find_faults, is_confirmed
 from numabench.analysis.evidence import Evidence
 from tests.support.synthetic import SyntheticRun
 
@@ -54,3 +54,15 @@ def test_memory_that_grows_in_one_trial_of_several_is_no_fault():
         growing = {"rss_mib": np.linspace(100, last_mib, TURNS).tolist()}
         run.add_round([run.trial("baseline", steps_ms), run.trial("v", steps_ms, series=growing)])
     assert find_faults(Evidence(run), "v") == ()
+
+
+@pytest.mark.parametrize(("last_mib", "confirmed"), [(100, True), (130, False)])
+def test_memory_that_grows_in_the_only_confirming_trial_needs_a_second(last_mib, confirmed):
+    run, steps_ms = SyntheticRun({"variants": {"v": {}}}), np.full((TURNS, 1), 10)
+    for _ in range(4):
+        run.add_round([run.trial("baseline", steps_ms), run.trial("v", steps_ms / 2)])
+    growing = {"rss_mib": np.linspace(100, last_mib, TURNS).tolist()}
+    trials = [run.trial("baseline", steps_ms), run.trial("v", steps_ms / 2, series=growing)]
+    run.add_round(trials, confirming=True)
+    evidence = Evidence(run)
+    assert (find_faults(evidence, "v"), is_confirmed(evidence, "v")) == ((), confirmed)

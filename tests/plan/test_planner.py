@@ -181,7 +181,11 @@ def test_instances_never_overlap_or_leave_the_allowed_sets(
 
 @given(machines(), st.integers(1, 6))
 def test_cores_share_a_cache_node_or_socket_whenever_they_can(topology, count):
-    for instance in planned(topology, cores=count).instances:
+    instances = planned(topology, cores=count).instances
+    assert len(instances) == (
+        count <= sum(bool(core & topology.allowed_cpus) for core in topology.cores)
+    )
+    for instance in instances:
         for domains in topology.domains.values():
             usable = [cpus & topology.allowed_cpus for cpus in domains.values()]
             if any(sum(bool(core & cpus) for core in topology.cores) >= count for cpus in usable):
@@ -193,3 +197,7 @@ def test_a_control_character_in_a_variable_survives_an_indented_recipe(value):
     [variant] = plan_of({"base": {"command": ["printenv", "X"], "env.X": value}}).values()
     line = textwrap.indent(recipe_for(variant).shell, "    ")
     assert subprocess.check_output(["bash", "-c", line], text=True) == f"{value}\n"
+
+
+def test_filling_the_machine_keeps_within_a_cpu_quota():
+    assert len(planned(replace(SERVER, cpu_quota=3), instances="fill", cores=1).instances) == 3

@@ -18,6 +18,11 @@ MEASURE = {"rounds": 1, "min_time": 0.1, "confirm": False, "timeout": "10m"}
 HELD_MIB = 32
 RANKS = {"model": "plain.py:ranked", "mode": "training", "sync": True}
 """They use no TensorFlow, which takes the guest five minutes to import."""
+WITHOUT_PLOTS = (
+    "from unittest.mock import patch; from numabench.cli import main\n"
+    "with patch('numabench.report.folder.draw_plots', return_value=[]): main()"
+)
+"""The command, less the plots that are slow to draw in the guest. One test draws them there."""
 
 
 @pytest.fixture
@@ -30,7 +35,7 @@ def guest(bench, from_wheel):
 
     shutil.copy(Path(__file__).with_name("self_binding.py"), bench.folder)
 
-    def run(topology, variants, before=":"):
+    def run(topology, variants, before=":", draws_plots=False):
         named = {name: {"args.name": name} | settings for name, settings in variants.items()}
         bench.scenario(base={"model": "self_binding.py:placed"}, variants=named, measure=MEASURE)
         rig = [
@@ -40,9 +45,11 @@ def guest(bench, from_wheel):
             "--write",
             bench.folder,
         ]
-        script = f'{before} && exec "$0" run s.yaml -o out'
+        script = f'{before} && exec "$0" "$@" run s.yaml -o out'
+        python = from_wheel.with_name("python")
+        program = [from_wheel] if draws_plots else [python, "-c", WITHOUT_PLOTS]
         done = subprocess.run(
-            [*rig, "--", "env", fonts, "sh", "-c", script, from_wheel],
+            [*rig, "--", "env", fonts, "sh", "-c", script, *program],
             capture_output=True,
             text=True,
         )
@@ -81,6 +88,7 @@ def test_two_sockets(bench, guest):
             "mbind-uneven": {"cpus": "socket:0", "memory": "interleave", "args.weights_on": 0},
             "one-socket": {"args.pool_from": 4},
         },
+        draws_plots=True,
     )
     assert status == 0
     assert_placed(bench, results["local"], [4, 5, 6, 7], [1])

@@ -1,19 +1,23 @@
 """The statistics of a loaded queue, against long simulations of that queue."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+from numabench.analysis.checks.trust import unheld_reason
 from numabench.analysis.stats.intervals import QueuedEstimate, pooled_figure
 from numabench.queueing.capacity import replayed_quantiles
 from numabench.queueing.load_test import CONFIDENCE, cannot_hold, fewest_requests, holds
 from numabench.queueing.replay import Service
 from numabench.scenario.values.requests import Batching
+from numabench.store.records import LoadTest
 from tests.support import queue_theory
 from tests.support.bench import by_name
+from tests.support.synthetic import SyntheticRun
 
 P99 = 0.99
 
@@ -64,6 +68,8 @@ def test_a_rate_that_just_misses_its_limit_rarely_passes_and_one_with_room_mostl
 
 
 @given(st.lists(st.floats(0.01, 2), min_size=2, max_size=400), st.sampled_from([0.5, P99]))
+@example([0.5] * 200, P99)
+@example([*[0.5] * 49, 2] * 40, P99)
 def test_no_attempt_passes_with_too_few_requests_or_too_many_misses(latencies, quantile):
     limits = {quantile: 1}
     if holds(latencies, limits):
@@ -115,3 +121,10 @@ def test_a_fixed_rate_without_room_for_drift_has_no_winner(bench):
     summary = bench.run(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
     assert "it held only" in summary["variants"][0]["faults"][0]["message"]
     assert summary["winner"] is None
+
+
+def test_a_load_test_that_ran_out_of_time_leaves_its_variant_without_a_rate():
+    run = SyntheticRun({"base": {"rate": "max"}, "goal": {"limits": {"p99_ms": 50}}})
+    run.header = replace(run.header, confirms=True)
+    run.add(LoadTest("baseline", "queue", 1.15, attempts=(), failure=None))
+    assert "ended before baseline had held a rate" in unheld_reason(run, "baseline")

@@ -193,6 +193,7 @@ def test_the_start_command_of_each_form_serves_the_model(ran, tmp_path):
     assert_serves(container["command"], cwd=folder, ready=ready)
 
 
+@pytest.mark.preloads_tensorflow
 def test_every_runtime_is_measured_behind_the_server_and_exported_from_there(bench, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(bench.folder / "cache"))
     bench.write("net.py", KERAS)

@@ -1,4 +1,4 @@
-"""What the two servers of `shortcuts` import before they fork."""
+"""What the servers of `shortcuts` import before they fork."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from numabench.worker import library_pages, parent
 _library_ranges = []
 
 
-def import_numabench():
+def import_for_command():
     """Import all but the command line, which reads the clock and the terminal on import."""
     for name in ("typer", "rich.console", "rich.table", "tests.support.shortcuts"):
         import_module(name)
@@ -25,13 +25,17 @@ def import_numabench():
     describe_host(read_topology())  # This caches the description of the CPU, which is slow.
 
 
-def import_tensorflow():
+def import_for_plain_parent():
+    """This module's own imports are all that such a parent needs."""
+
+
+def import_for_tensorflow_parent():
     import_module("numabench.workloads.tensorflow.backend")
     _library_ranges.extend(library_pages.resident_library_ranges())
 
 
 def become_parent():
-    """Become a parent of trials, with the memory of one that has imported TensorFlow itself."""
+    """Become a parent of trials, with the memory of one that has made its imports itself."""
     library_pages.touch(_library_ranges)
     del sys.path[0]  # A trial does not find the tests' modules.
     sys.argv[2] = str(os.getppid())  # It checks that the process that forked it still lives.

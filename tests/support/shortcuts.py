@@ -1,7 +1,7 @@
 """Shortcuts that spare a test's runs the imports and the drawing that the test is not about.
 
 - A command runs in a fork of a process that has imported numabench.
-- A parent that would import TensorFlow for its trials is a fork of a process that has done so.
+- A parent of trials is a fork of a process that has made its imports, with TensorFlow or without.
 - The first trial of a user's function or script imports TensorFlow itself, as it does for a user.
   If the test is marked `preloads_tensorflow`, that trial is forked as the later ones are.
 - A plot is built, but neither laid out nor rendered, unless the test is marked `renders_plots`.
@@ -28,6 +28,8 @@ from tests.support.warm_python import WarmPython
 _READ_AT_START = re.compile(
     r"(TF|KERAS|XLA|CUDA|OMP|KMP|GOMP|MKL|ONEDNN|DNNL|OPENBLAS|MALLOC|GLIBC|LD|LC)_|PYTHON|LANG|HOME"
 )
+_PARENTS = {"nothing": "plain_parent", "tensorflow": "tensorflow_parent"}
+"""The server of each kind of parent, by what its last argument tells it to import."""
 _PARENT_VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "",
     "KERAS_BACKEND": "tensorflow",
@@ -43,9 +45,10 @@ _servers = {}
 
 @contextmanager
 def warm_servers():
-    """Keep the two processes that are forked. Outside this block, every process really starts."""
-    for name, env in (("numabench", os.environ), ("tensorflow", _PARENT_VARIABLES | os.environ)):
-        server = WarmPython.start(f"tests.support.preloading:import_{name}", env)
+    """Keep the processes that are forked. Outside this block, every process really starts."""
+    for name in ("command", *_PARENTS.values()):
+        env = os.environ if name == "command" else _PARENT_VARIABLES | os.environ
+        server = WarmPython.start(f"tests.support.preloading:import_for_{name}", env)
         _servers[name] = server, _read_at_start(env)
     yield
     while _servers:
@@ -64,19 +67,21 @@ def _server_for(name, env):
 
 def run_forked(arguments, *, cwd, env):
     """Run a command of numabench as `subprocess.run` would; `None` if it must really start."""
-    if not (server := _server_for("numabench", env)):
+    if not (server := _server_for("command", env)):
         return None
-    tensorflow, started_with = _servers["tensorflow"]
-    descriptor = tensorflow.requests.fileno()
+    passed_on = {
+        name: (one.requests.fileno(), started_with)
+        for name, (one, started_with) in _servers.items()
+    }
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         command = server.fork(
             f"{__name__}:_command",
-            [json.dumps([descriptor, started_with, list(marks)]), *arguments],
+            [json.dumps([passed_on, list(marks)]), *arguments],
             cwd=cwd,
             env=env,
             stdout=out,
             stderr=err,
-            pass_fds=[descriptor],
+            pass_fds=[descriptor for descriptor, _ in passed_on.values()],
         )
         status = command.wait()
         out.seek(0), err.seek(0)
@@ -86,9 +91,10 @@ def run_forked(arguments, *, cwd, env):
 def _command():
     """Become `python -m numabench`. The first argument passes on this module's state."""
     global marks
-    descriptor, started_with, marks = json.loads(sys.argv[0])
-    os.set_inheritable(descriptor, False)
-    _servers["tensorflow"] = WarmPython(descriptor), started_with
+    passed_on, marks = json.loads(sys.argv[0])
+    for name, (descriptor, started_with) in passed_on.items():
+        os.set_inheritable(descriptor, False)
+        _servers[name] = WarmPython(descriptor), started_with
     sys.argv[0], sys.path[0] = "numabench", str(Path.cwd())  # As `python -m` has them.
     with shortcuts():
         import_module("numabench.cli").main()
@@ -129,8 +135,8 @@ def _save_no_picture(figure, file, **_):
 
 
 def _start_parent(command, *, stdin, **options):
-    """Stand in for `Popen`, and fork a parent whose first act would be to import TensorFlow."""
-    server = _server_for("tensorflow", _PARENT_VARIABLES | options["env"])
-    if server and command[0] == sys.executable and command[-1] == "tensorflow":
+    """Stand in for `Popen`, and fork the parent unless it must really start."""
+    server = _server_for(_PARENTS[command[-1]], _PARENT_VARIABLES | options["env"])
+    if server and command[0] == sys.executable:
         return server.fork("tests.support.preloading:become_parent", command[1:], **options)
     return subprocess.Popen(command, stdin=stdin, **options)

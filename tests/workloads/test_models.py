@@ -12,6 +12,7 @@ import numabench
 from numabench.workloads.answers.parts import parts_of
 from numabench.workloads.catalog import application_names
 from tests.support.bench import BRIEF, by_name
+from tests.support.shortcuts import shortcuts
 from tests.support.workloads import answer_of, load_workload
 
 LAYER = """
@@ -95,6 +96,7 @@ def workload(saved, monkeypatch):
 SHAPES = {name: {"shape": [64]} for name in ("ids", "kinds", "padding_mask")}
 
 
+@pytest.mark.preloads_tensorflow
 def test_each_format_runs_from_end_to_end(bench, saved):
     variants = {
         "h5": {"model": f"{saved}/dense.h5", "mode": "training"},
@@ -107,7 +109,8 @@ def test_each_format_runs_from_end_to_end(bench, saved):
         "from keras import *\nbuild = lambda: Sequential([Input((2,)), layers.Dense(1)])",
     )
     scenario = {"base": {"model": saved / "dense.keras", "batch": 2}, "variants": variants}
-    results = numabench.run(scenario | {"measure": BRIEF | {"rounds": 1}}, output="out")
+    with shortcuts():
+        results = numabench.run(scenario | {"measure": BRIEF | {"rounds": 1}}, output="out")
     assert set(results.summary["status"]) == {"ok"}
     assert set(results.steps["variant"]) >= {"baseline", *variants}
     assert (

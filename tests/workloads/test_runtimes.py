@@ -129,6 +129,7 @@ def test_a_transformer_with_integer_inputs_runs_in_each_runtime(tmp_path):
 
 
 @pytest.mark.rig
+@pytest.mark.preloads_tensorflow
 def test_a_model_that_will_not_convert_is_skipped_with_its_op(tmp_path):
     bench = converted(tmp_path, {"model": "net.py:exotic"})
     baseline, *others = bench.summary()["variants"]
