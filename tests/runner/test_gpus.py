@@ -116,7 +116,9 @@ def test_trials_take_their_first_step_alone_on_their_card(bench):
 def test_a_start_on_the_gpu_is_not_held_against_one_on_the_cpu(bench):
     run = SyntheticRun({"vary": {"device": ["gpu:0"], "batch": [2]}}, with_gpus(machine(), 0))
     launcher = SimpleNamespace(start_s={"baseline": 2}, directory=bench.folder)
-    group = LiveGroup(SimpleNamespace(length=None), launcher, SimpleNamespace(run=run), None, 0)
+    group = LiveGroup(
+        SimpleNamespace(length=None), launcher, SimpleNamespace(run=run), None, None, 0
+    )
     yardsticks = {name: group._baseline_start_s(one) for name, one in run.variants.items()}
     assert yardsticks == {"baseline": 2, "batch=2": 2, "device=gpu:0": math.inf}
 

@@ -70,12 +70,13 @@ def test_warm_up_is_found_and_reported_apart(bench):
 
 
 def test_trials_that_never_settle_or_keep_growing_are_flagged(bench):
+    """Turns have random lengths, and two trials of only ten turns show a trend just by luck."""
     variants = {
         "slowing": {"model": "plain.py:slowing", "args.rate": 0.01},
         "leaking": {"model": "plain.py:leaking", "args.kib": 512},
     }
     summary = bench.run(
-        base={"model": "plain.py:fixed"}, variants=variants, measure=BRIEF | {"min_time": 2}
+        base={"model": "plain.py:fixed"}, variants=variants, measure=BRIEF | {"min_time": 6}
     )
     for code, name in [("unsettled", "slowing"), ("memory-growth", "leaking")]:
         assert {w["variant"] for w in warnings_of(summary, code)} == {

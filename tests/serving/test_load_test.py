@@ -1,7 +1,6 @@
 """The statistics of a loaded queue, against long simulations of that queue."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -125,6 +124,6 @@ def test_a_fixed_rate_without_room_for_drift_has_no_winner(bench):
 
 def test_a_load_test_that_ran_out_of_time_leaves_its_variant_without_a_rate():
     run = SyntheticRun({"base": {"rate": "max"}, "goal": {"limits": {"p99_ms": 50}}})
-    run.header = replace(run.header, confirms=True)
+    run.confirms = True
     run.add(LoadTest("baseline", "queue", 1.15, attempts=(), failure=None))
     assert "ended before baseline had held a rate" in unheld_reason(run, "baseline")
