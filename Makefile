@@ -15,7 +15,7 @@ run: $(VENV)/.installed numactl
 test: bytecode numactl
 	$(PYTEST) -m 'not rig' $(PYTEST_ARGS)
 
-test-all: bytecode numactl rigs
+test-all: bytecode rigs
 	$(PYTEST) $(PYTEST_ARGS)
 
 # The tests start numabench hundreds of times, and Python may be set never to cache bytecode.
@@ -39,9 +39,10 @@ docs: $(VENV)/.installed-dev
 # What the slow tests need besides: a multi-node kernel, other allocators, the oldest dependencies.
 rigs: $(TORCH_VENV)/.installed rig-packages $(OLD_VENV)/.installed .venv-lint/bin/actionlint
 
-# apt allows one user at a time, so this waits for the other targets that may call it.
-rig-packages: numactl | $(BIN)/pip
-	@.ci/need lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
+# apt allows one user at a time, so this waits for the one other rule of `rigs` that may call it.
+rig-packages: | $(BIN)/pip
+	@.ci/need numactl:numactl \
+		lstopo-no-graphics:hwloc-nox qemu-system-x86_64:qemu-system-x86 cpio:cpio \
 		:busybox-static :libjemalloc2 :libtcmalloc-minimal4 git:git git-lfs:git-lfs \
 		dot:graphviz g++:g++ chromium:chromium ip:iproute2 curl:curl \
 		systemd-analyze:systemd docker-compose:docker-compose \
