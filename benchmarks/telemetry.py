@@ -16,7 +16,7 @@ from numabench.analysis.stats.intervals import RISK, ratio_of_means
 from numabench.machine.discovery.sysfs import read_topology
 from numabench.runner.gpus import telemetry
 from numabench.runner.turns import WARMUP_S
-from numabench.worker import gpus
+from numabench.worker.devices import gpus
 from numabench.workloads.user_code import import_file
 
 WAYS = {

@@ -10,7 +10,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from numabench.api import Results, load, run
     from numabench.errors import NumabenchError
-    from numabench.worker.script import keras_callback, steps
+    from numabench.worker.scripts.script import keras_callback, steps
     from numabench.workloads.tensorflow.swapping import predict_swapping, swapped
 
 __version__ = "0.1.0"
@@ -27,9 +27,9 @@ __all__ = [
 
 _MODULES = {
     "NumabenchError": "errors",
-    "keras_callback": "worker.script",
+    "keras_callback": "worker.scripts.script",
     "predict_swapping": "workloads.tensorflow.swapping",
-    "steps": "worker.script",
+    "steps": "worker.scripts.script",
     "swapped": "workloads.tensorflow.swapping",
 }
 

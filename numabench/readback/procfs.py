@@ -15,7 +15,7 @@ from numabench.machine.ids import Ids, parse_list
 from numabench.machine.kernel.files import read_counters, read_text
 from numabench.plan.records import Memory
 from numabench.store.records import Pages, Placement
-from numabench.worker.process_tree import descendants_of
+from numabench.worker.processes.process_tree import descendants_of
 
 MIB = 2**20
 T = TypeVar("T")

@@ -31,8 +31,9 @@ from numabench.sides.side import side_of
 from numabench.sides.verification import Writers
 from numabench.store.folder import TRIALS_FOLDER, file_name
 from numabench.store.records import Trial
-from numabench.worker import hook, used_files
+from numabench.worker.files import used_files
 from numabench.worker.messages import Fields, TrialSetup
+from numabench.worker.scripts import hook
 from numabench.workloads.capabilities import Can
 from numabench.workloads.tensorflow.internals import SCRATCH
 

@@ -9,7 +9,7 @@ from numabench.scratch import scratch_folder
 from numabench.sides.side import Side
 from numabench.sources.digests import digest_data, digest_files
 from numabench.store.run import Run
-from numabench.worker.used_files import UsedFiles
+from numabench.worker.files.used_files import UsedFiles
 
 _OF_THE_SYSTEM = ("/etc/", "/lib", "/run/", "/usr/", "/var/cache/", "/var/lib/")
 _MOST_DATA_FILES = 1000

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from numabench.errors import NumabenchError, without_values
 from numabench.secrets import SECRETS
-from numabench.worker.command import SITE
-from numabench.worker.revision import PATHS, Paths
-from numabench.worker.used_files import LOG, LOG_FILE, UsedFiles
+from numabench.worker.files.revision import PATHS, Paths
+from numabench.worker.files.used_files import LOG, LOG_FILE, UsedFiles
+from numabench.worker.scripts.command import SITE
 
 _LOG_LINES = 12
 _LIST_PATH = "import sys; print(*filter(None, sys.path), sep='\\n')"

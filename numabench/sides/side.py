@@ -21,7 +21,7 @@ from numabench.sides.build import run_build
 from numabench.sides.verification import foreign_use
 from numabench.sources import git
 from numabench.store.reading import HEADER_FILE
-from numabench.worker.revision import Paths
+from numabench.worker.files.revision import Paths
 from numabench.workloads.files.parts import lfs_pointer_among, parts_of
 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")

@@ -11,8 +11,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from numabench.worker.revision import Paths
-from numabench.worker.used_files import UsedFiles
+from numabench.worker.files.revision import Paths
+from numabench.worker.files.used_files import UsedFiles
 
 if TYPE_CHECKING:
     from numabench.sides.side import Side

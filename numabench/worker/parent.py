@@ -13,9 +13,11 @@ import sys
 import time
 from pathlib import Path
 
-from numabench.worker import cuda, library_pages, trial
+from numabench.worker import trial
+from numabench.worker.devices import cuda
 from numabench.worker.messages import Channel, Exited, Started
-from numabench.worker.process_tree import children_of
+from numabench.worker.processes import library_pages
+from numabench.worker.processes.process_tree import children_of
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36

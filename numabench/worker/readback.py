@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from numabench.worker import gpus, used_files
+from numabench.worker.devices import gpus
+from numabench.worker.files import used_files
 from numabench.workloads.frameworks import pytorch_effect
 from numabench.workloads.tensorflow import internals
 

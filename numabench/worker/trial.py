@@ -16,8 +16,9 @@ from functools import partial
 from pathlib import Path
 
 from numabench.errors import NumabenchError, quoted
-from numabench.worker import gpus, hook, rank, readback, revision
-from numabench.worker.command import run_command
+from numabench.worker import readback
+from numabench.worker.devices import gpus
+from numabench.worker.files import revision
 from numabench.worker.imports import after_import
 from numabench.worker.messages import (
     Answer,
@@ -40,7 +41,10 @@ from numabench.worker.messages import (
     TimeSizes,
     TrialSetup,
 )
-from numabench.worker.requests import Server, Step
+from numabench.worker.processes import rank
+from numabench.worker.scripts import hook
+from numabench.worker.scripts.command import run_command
+from numabench.worker.serving.requests import Server, Step
 from numabench.worker.turns import Turns
 from numabench.workloads import backends
 from numabench.workloads.answers.recorder import Recorder

@@ -12,7 +12,7 @@ from numabench.queueing.capacity import capacity_of, load_curve
 from numabench.queueing.replay import Service, arrivals_at_one_a_second
 from numabench.scenario.values.requests import Batching
 from numabench.worker.messages import ServeRequests
-from numabench.worker.requests import Server
+from numabench.worker.serving.requests import Server
 from tests.support import queue_theory
 
 FIXED = Service.measured(Batching(), [0.01], [0.01], [1])

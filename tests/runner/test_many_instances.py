@@ -9,7 +9,7 @@ import threading
 import psutil
 import pytest
 
-from numabench.worker import process_tree
+from numabench.worker.processes import process_tree
 from tests.support.bench import BRIEF, REPOSITORY, wait_until
 
 RUN = """

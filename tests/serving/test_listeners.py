@@ -8,7 +8,7 @@ from tests.support.bench import REPOSITORY
 CODE = """
 import os, socket, sys
 from numabench.machine.kernel.private_network import PrivateNetwork
-from numabench.worker import rank
+from numabench.worker.processes import rank
 from numabench.worker.serving.listeners import listeners_of
 network = PrivateNetwork()
 rank.join_network(network.holder_pid)

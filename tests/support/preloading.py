@@ -5,7 +5,8 @@ import os
 import sys
 from importlib import import_module
 
-from numabench.worker import library_pages, parent
+from numabench.worker import parent
+from numabench.worker.processes import library_pages
 
 _library_ranges = []
 

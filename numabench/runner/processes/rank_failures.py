@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from numabench.runner.processes.failures import HangError, TrialError, UnavailableError, read_end
 from numabench.runner.processes.trial_process import TrialProcess
-from numabench.worker.rank import STACK_SIGNAL
+from numabench.worker.processes.rank import STACK_SIGNAL
 
 _LOST_A_RANK = re.compile(r"Collective ops is aborted|UnavailableError|oordination ?[Ss]ervice")
 _INNERMOST_FRAME = re.compile(r'Stack \(most recent call first\):\n  File "(.*)", line (\d+)')

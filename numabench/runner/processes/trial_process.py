@@ -24,8 +24,8 @@ from numabench.runner.processes.failures import (
 )
 from numabench.runner.processes.parents import Parent
 from numabench.secrets import SECRETS
-from numabench.worker import used_files
 from numabench.worker.diversions.journal import Journal
+from numabench.worker.files import used_files
 from numabench.worker.messages import (
     Exited,
     Failed,

@@ -37,6 +37,7 @@ from numabench.scenario.settings import Scope, Settings
 from numabench.secrets import SECRETS
 from numabench.store.records import GraphFacts, Span, Trial, Work
 from numabench.store.steps import Seconds
+from numabench.worker.files.used_files import UsedFiles
 from numabench.worker.messages import (
     Answer,
     Answered,
@@ -46,7 +47,6 @@ from numabench.worker.messages import (
     Message,
     Profile,
 )
-from numabench.worker.used_files import UsedFiles
 from numabench.workloads.capabilities import Can
 
 _PROFILE_S, _MOST_PROFILED_STEPS = 0.15, 10

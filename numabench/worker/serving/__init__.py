@@ -1,1 +1,1 @@
-"""A trial of a server. Its process starts the server, and then is the client that loads it."""
+"""Trials that get requests: behind a queue in their own process, or as the client of a server."""

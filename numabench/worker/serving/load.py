@@ -13,8 +13,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from numabench.worker.messages import RequestsServed, ServeRequests, StepsDone
-from numabench.worker.requests import Arrivals
 from numabench.worker.serving.client import Post, Response
+from numabench.worker.serving.requests import Arrivals
 
 _MOST_CONNECTIONS = 256
 _PROBE_S, _PROBE_REQUESTS = 0.15, 3
@@ -32,7 +32,7 @@ class _Done(NamedTuple):
 
 
 class Load:
-    """The load on a server. It answers the same orders as `worker.requests.Server`."""
+    """The load on a server. It answers the same orders as `worker.serving.requests.Server`."""
 
     def __init__(
         self, send: Callable[[Post], Response], posts: Sequence[Post], timeout_s: float

@@ -15,8 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from numabench.errors import NumabenchError
-from numabench.worker import hook
-from numabench.worker.command import hooked_env
 from numabench.worker.messages import (
     Answer,
     Answered,
@@ -31,7 +29,9 @@ from numabench.worker.messages import (
     TimeSizes,
     TrialSetup,
 )
-from numabench.worker.process_tree import descendants_of
+from numabench.worker.processes.process_tree import descendants_of
+from numabench.worker.scripts import hook
+from numabench.worker.scripts.command import hooked_env
 from numabench.worker.serving.client import Client
 from numabench.worker.serving.listeners import Listener, listeners_of
 from numabench.worker.serving.load import Load

@@ -29,7 +29,7 @@ if sys.version_info >= (3, 9):  # noqa: UP036
 
         main()
     else:
-        from numabench.worker.hook import install
+        from numabench.worker.scripts.hook import install
 
         install()
 elif __name__ == "__main__":

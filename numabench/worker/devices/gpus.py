@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from numabench.worker import cuda
+from numabench.worker.devices import cuda
 from numabench.workloads.gpu_frameworks import frameworks_on_gpu
 
 Wait = Callable[[object], None]

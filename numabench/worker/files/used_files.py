@@ -24,7 +24,7 @@ _READ, _WRITTEN = "<read>", "<written>"
 """The prefixes of a path in the log. A module's file has the module's name instead."""
 _MOST_IN_A_FOLDER = 100
 """The most files that are noted in one folder, since a data set may have millions."""
-_HARNESS = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
+_HARNESS = os.path.normpath(os.path.realpath(__file__) + "/../../..") + os.sep
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _opened: dict[str, set[tuple[str, str]]] = {}
 _loaded: set[tuple[str, str]] = set()

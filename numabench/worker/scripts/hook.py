@@ -6,9 +6,9 @@ import atexit
 import os
 import sys
 
-from numabench.worker import revision, used_files
 from numabench.worker.diversions import checkpoints, file_caches
 from numabench.worker.diversions.journal import Journal
+from numabench.worker.files import revision, used_files
 from numabench.worker.imports import after_import
 
 SETUP = "NUMABENCH_SETUP_"
@@ -79,7 +79,7 @@ def watch_trial() -> None:
     """Prepare to clear what TensorFlow leaves behind, and to find out where a rank hangs."""
     after_import("tensorflow", _generate_code_in_scratch)
     if RANK in os.environ:
-        from numabench.worker import rank
+        from numabench.worker.processes import rank
         from numabench.workloads.tensorflow import internals
 
         rank.log_stack_on_request()

@@ -10,7 +10,7 @@ import sys
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import spec_from_file_location
 
-from numabench.worker import used_files
+from numabench.worker.files import used_files
 from numabench.worker.imports import spec_from_later_finders
 
 TYPE_CHECKING = False

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import Any, TypeVar
 
-    from numabench.worker.gpus import Wait
+    from numabench.worker.devices.gpus import Wait
     from numabench.worker.turns import Turns
 
     T = TypeVar("T")
@@ -72,8 +72,9 @@ class _TimedLoop:
         self.step_done(time_ns)
 
     def _start(self, time_ns: int) -> None:
-        from numabench.worker import gpus, hook
+        from numabench.worker.devices import gpus
         from numabench.worker.messages import Ready
+        from numabench.worker.scripts import hook
 
         self._wait = gpus.waiter()
         if self._wait:

@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 
 from numabench.errors import NumabenchError
-from numabench.worker import hook, script
 from numabench.worker.messages import Channel, Exited, Fields, Ready, TrialSetup
+from numabench.worker.scripts import hook, script
 from numabench.worker.turns import Turns
 
-SITE = Path(__file__).with_name("site")
+SITE = Path(__file__).parents[1] / "site"
 """The folder that, on the PYTHONPATH, makes an interpreter run `hook.install` as it starts."""
 _NOTE = "timed as a whole process, start-up included; numabench.steps would time its loop"
 

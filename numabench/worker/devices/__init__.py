@@ -1,0 +1,1 @@
+"""The GPUs of a trial, as it sees them from inside."""

@@ -1,0 +1,1 @@
+"""The files that a trial uses: which copy of the repository, and which ones it opened."""

@@ -1,0 +1,1 @@
+"""Timing a user's command, and reaching the Python script inside it."""
