@@ -9,25 +9,26 @@ from numabench.analysis.checks.quality import too_few_rows_message
 from numabench.answers.tolerance import precisions_of
 from numabench.errors import NumabenchError
 from numabench.machine.topology import Topology
-from numabench.plan.records import Planned, Scores
+from numabench.plan.records import Planned, RowScores, Status
 from numabench.runner.inspection import ask_alone
 from numabench.runner.processes.failures import TrialError, UnavailableError
 from numabench.scenario.quality import Quality
 from numabench.scenario.settings import Scope, Settings
 from numabench.scratch import scratch_folder
 from numabench.worker.messages import Score
+from numabench.workloads.quality.scoring import Scored, Scoring
+from numabench.workloads.runtimes.int8 import INT8
 
 _LAUNCH_ONLY = ("rate", "batching", "server", "allocator")
 _COMPILATION = ("shapes", "freeze", "xla", "grappler", "onednn")
-"""The settings that change a float32 answer only by rounding, as the output check ensures."""
 
 
 class Scorer:
     def __init__(self, quality: Quality, directory: Path, topology: Topology) -> None:
         self._quality, self._directory, self._topology = quality, directory, topology
         self._baselines: dict[str, Planned] = {}
-        self._scored: dict[tuple[str, str], Planned] = {}
-        """A variant for each pair of a model and a baseline's model that has been scored."""
+        self._found: dict[tuple[str, str], Scored | TrialError] = {}
+        """The outcome for each model that has been scored, beside each baseline's model."""
 
     def scored(self, variant: Planned, log_progress: Callable[[str], None]) -> Planned:
         """The variant with its scores, or with the reason why it has none.
@@ -37,70 +38,82 @@ class Scorer:
         if variant.is_baseline:
             self._baselines[variant.name] = variant
         baseline = self._baselines[variant.baseline]
-        models = _model_of(variant), _model_of(baseline)
-        if models not in self._scored:
-            self._scored[models] = self._score(variant, *models, log_progress)
-        done, of_baseline = self._scored[models], self._scored[models[1], models[1]].scores
-        if not done.scores or not of_baseline:
-            if variant.is_baseline:
-                raise NumabenchError(f"{variant.name}: {done.reason}")
-            return replace(variant, status=done.status, reason=done.reason)
-        if variant.is_baseline and (message := too_few_rows_message(done.scores, self._quality)):
+        reference = _model_of(baseline.settings)
+        stand_in = baseline if _differs_only_in_compiling(variant, baseline) else variant
+        model = _model_of(stand_in.settings)
+        if (model, reference) not in self._found:
+            self._found[model, reference] = self._score(stand_in, reference, log_progress)
+        found = self._found[model, reference]
+        if isinstance(found, TrialError):
+            return _unscored(variant, found)
+        if reason := _why_unpaired(found, self._found[reference, reference]):
+            return replace(variant, status="skipped", reason=reason)
+        outputs = tuple(found.unscored_outputs)
+        scores = RowScores(model, baseline.name, tuple(found.rows), found.distinct, outputs)
+        if variant.is_baseline and (message := too_few_rows_message(scores, self._quality)):
             raise NumabenchError(f"{variant.settings.inputs}: {message}")
-        own, theirs = len(done.scores.rows), len(of_baseline.rows)
-        if own != theirs and _source_of_rows(variant) != _source_of_rows(baseline):
-            reason = (
-                f"its inputs have {own:,} rows and its baseline's {theirs:,}; give both the same"
-            )
-            return replace(variant, status="failed", reason=reason)
-        return replace(variant, scores=replace(done.scores, reference=baseline.name))
+        return replace(variant, scores=scores)
 
     def _score(
-        self, variant: Planned, model: str, reference: str, log_progress: Callable[[str], None]
-    ) -> Planned:
+        self, variant: Planned, reference: str, log_progress: Callable[[str], None]
+    ) -> Scored | TrialError:
         quality, settings = self._quality, _as_scored(variant.settings)
         metric = quality.metric
         if quality.metric_file:  # Both sides of a gate are scored by today's function.
             metric = str(self._directory / Path(metric).expanduser())
-        scoring = {
-            "metric": metric,
-            "labels": quality.labels,
-            "output": quality.output,
-            "baseline_file": str(scratch_folder() / f"outputs-{reference}"),
-            "is_baseline": model == reference,
-        }
+        outputs = str(scratch_folder() / f"outputs-{reference}")
+        asked = Scoring(
+            metric, quality.labels, quality.output, quality.keep, outputs, variant.is_baseline
+        )
         compiled = variant.compiled if settings.is_converted else None
+        alone, order = (
+            replace(variant, settings=settings, compiled=compiled),
+            Score(asked._asdict()),
+        )
         try:
-            rows = ask_alone(
-                replace(variant, settings=settings, compiled=compiled),
-                Score(scoring),
-                self._directory,
-                self._topology,
-                log_progress,
-            )
-        except UnavailableError as error:
-            return replace(variant, status="skipped", reason=str(error))
+            return Scored(*ask_alone(alone, order, self._directory, self._topology, log_progress))
         except TrialError as error:
-            return replace(variant, status="failed", reason=f"it cannot be scored: {error}")
-        return replace(variant, scores=Scores(model, variant.baseline, tuple(rows)))
+            return error
+
+
+def _unscored(variant: Planned, error: TrialError) -> Planned:
+    if variant.is_baseline:
+        raise NumabenchError(f"{variant.name} cannot be scored: {error}")
+    status: Status = "skipped" if isinstance(error, UnavailableError) else "failed"
+    return replace(variant, status=status, reason=f"it cannot be scored: {error}")
+
+
+def _why_unpaired(own: Scored, baseline: Scored | TrialError) -> str | None:
+    """Rows may be prepared in another way for another model, but they have to be the same rows."""
+    assert isinstance(baseline, Scored)
+    has_same_labels = own.labels_digest and own.labels_digest == baseline.labels_digest
+    if own.file_digest == baseline.file_digest or has_same_labels:
+        return None
+    return (
+        "its quality cannot be compared, since its inputs are not its baseline's; give both the "
+        "same file, or the same rows in the same order, with the same 'quality.labels'"
+    )
+
+
+def _differs_only_in_compiling(variant: Planned, baseline: Planned) -> bool:
+    """Whether it is its baseline's float32 model, which the output check then holds it to."""
+    sides = (variant.settings, baseline.settings)
+    models = {_model_of(settings.reset(*_COMPILATION)) for settings in sides}
+    precisions = {precision for settings in sides for precision in precisions_of(settings)}
+    return len(models) == 1 and precisions == {"float32"}
 
 
 def _as_scored(settings: Settings) -> Settings:
-    """The settings without those that cannot change a score."""
-    settings = settings.reset(*_LAUNCH_ONLY)
-    if set(precisions_of(settings)) == {"float32"}:
-        return settings.reset(*_COMPILATION)
-    # A model that is compiled ahead of time takes only the batches that were compiled into it.
-    return settings.model_copy(update={"xla": "jit"}) if settings.xla == "aot" else settings
+    """The settings of the trial that scores a variant."""
+    update: dict[str, object] = {}
+    if settings.xla == "aot":  # That takes only the batches that were compiled into it.
+        update["xla"] = "jit"
+    if settings.precision == INT8:  # A dynamic recipe takes its ranges from all merged requests.
+        update["batch"] = settings.batch_size * settings.merging.size
+    return settings.reset(*_LAUNCH_ONLY).model_copy(update=update)
 
 
-def _model_of(variant: Planned) -> str:
+def _model_of(settings: Settings) -> str:
     """A digest that variants share if they compute the same, wherever their threads run."""
-    settings = _as_scored(variant.settings)
-    spelt = settings.model_dump_json(exclude=set(Settings.names_in(Scope.PLACEMENT)))
+    spelt = _as_scored(settings).model_dump_json(exclude=set(Settings.names_in(Scope.PLACEMENT)))
     return hashlib.sha256(f"{settings.on_gpu} {spelt}".encode()).hexdigest()[:16]
-
-
-def _source_of_rows(variant: Planned) -> object:
-    """A key that variants share if their rows are the same, apart from where a pool ends."""
-    return variant.settings.inputs, variant.settings.revision

@@ -68,7 +68,7 @@ class Quantised:
 
 
 @dataclass(frozen=True)
-class Scores:
+class RowScores:
     """A model's score on each row of its real inputs."""
 
     model: str
@@ -77,6 +77,9 @@ class Scores:
     """The variant whose rows these are paired with."""
     rows: tuple[float | None, ...] = field(hash=False)
     """A row that the model was calibrated on has `None`."""
+    distinct: float = 1
+    """The share of the rows that repeat no earlier one. A repeat is no further evidence."""
+    unscored_outputs: tuple[str, ...] = ()
     models_searched: int = 0
     """How many models had a chance to pass in the search that chose this one."""
 
@@ -118,7 +121,7 @@ class Planned:
     calibration: str | None = None
     """The file of rows for a static int8 recipe, if the scenario names one."""
     quantised: Quantised | None = None
-    scores: Scores | None = None
+    scores: RowScores | None = None
 
     @property
     def asked(self) -> Settings:

@@ -43,9 +43,11 @@ def expand(scenario: Scenario, topology: Topology) -> list[Variant]:
             "'vary', which tries one change at a time"
         )
 
-    if scenario.quality:
-        for key, message in quality_faults(scenario.quality, scenario.directory):
-            raise scenario.leaves["quality", key].error(message)
+    if scenario.quality and (
+        fault := next(quality_faults(scenario.quality, scenario.directory), None)
+    ):
+        stated = {key[1:]: leaf for key, leaf in scenario.leaves.items() if key[0] == "quality"}
+        raise stated.get(fault[:1], next(iter(stated.values()))).error(fault[1])
     variants = _Variants(scenario)
     combinations = [tuple(chain(*parts)) for parts in product(*sweep)] if sweep else []
     for changes in (*combinations, *vary):
@@ -135,8 +137,9 @@ class _Variants:
         self._checker.check(settings, (*self._scenario.base, *changes))
         changed = [change for change in changes if self._differs(settings, change.key)]
         keys = tuple(sorted(change.key for change in changed))
-        for change in (one for one in changed if one.key == "rate" and "rate" not in self._by):
-            raise change.error(
+        rate = next((change for change in changed if change.key == "rate"), None)
+        if rate and "rate" not in self._by:
+            raise rate.error(
                 "variants at different rates cannot share a baseline; remove 'measure.by: []'"
             )
         baseline = self._baseline_for(settings, changed)

@@ -1,6 +1,7 @@
 """The `quality` section: how models are scored, and what a scenario needs for that."""
 
 import ast
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -34,10 +35,9 @@ _METRIC = ValueKind(_read_metric, {"type": "string", "examples": [*_BUILT_IN, "s
 
 
 class Quality(Section):
-    metric: Annotated[str, _METRIC] = "agreement"
+    metric: Annotated[str, _METRIC] = "accuracy"
     """`accuracy`, `agreement` (with the baseline's top class), `cosine` (with the baseline's
-    output) or `file.py:function`. The default is `accuracy` if there are `labels`, and else
-    `agreement`."""
+    output) or `file.py:function`. With `labels`, the default is `accuracy`."""
     labels: Annotated[str | None, TEXT] = None
     """The array or field of `inputs` that holds each row's label."""
     keep: Annotated[float, SHARE] = 0.99
@@ -60,15 +60,23 @@ class Quality(Section):
 def quality_faults(quality: Quality, directory: Path) -> Iterator[tuple[str, str]]:
     """Each key of the section that is at fault, with the message."""
     if quality.metric == "accuracy" and not quality.labels:
-        yield "metric", "accuracy needs 'labels', the array or field of 'inputs' that holds them"
+        yield (
+            "metric",
+            "accuracy needs 'labels', the array or field of 'inputs' that holds them; without "
+            "labels, use 'metric: agreement' for a classifier, or 'metric: cosine' for embeddings",
+        )
     for key, name in (("metric", quality.metric_file), ("calibration", quality.calibration)):
         if name and not (path := directory / Path(name).expanduser()).is_file():
             yield key, f"{key}: no file at {path}; paths are relative to the scenario file"
     if quality.metric_file:
+        file, _, function = quality.metric.rpartition(":")
         try:
-            ast.parse((directory / Path(quality.metric_file).expanduser()).read_bytes())
+            code = ast.unparse(ast.parse((directory / Path(file).expanduser()).read_bytes()))
         except (SyntaxError, ValueError) as error:
-            yield "metric", f"metric: {quality.metric_file} is not valid Python: {error}"
+            yield "metric", f"metric: {file} is not valid Python: {error}"
+        else:
+            if not re.search(rf"\b{function}\b|import \*", code):
+                yield "metric", f"metric: {file} defines no '{function}'; correct the name"
 
 
 def why_unscorable(settings: Settings) -> tuple[str, str] | None:

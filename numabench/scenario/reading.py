@@ -226,10 +226,7 @@ class _Reader:
         leaves = {key[1:]: leaf for key, leaf in self._leaves.items() if key[0] == "quality"}
         if not any(key or leaf.value is not None for key, leaf in leaves.items()):
             return None
-        quality = self.record("quality", Quality)
-        if quality.labels and "metric" not in quality.model_fields_set:
-            quality = quality.model_copy(update={"metric": "accuracy"})
-        return quality
+        return self.record("quality", Quality)
 
     def base(self) -> Changes:
         changes = self.changes(self.section("base"))

@@ -27,6 +27,13 @@ class StoredFigure:
 
 
 @dataclass(frozen=True)
+class StoredScore:
+    metric: str
+    value: float
+    keep: float
+
+
+@dataclass(frozen=True)
 class Measured:
     status: Status
     reason: str | None
@@ -37,6 +44,7 @@ class Measured:
     graph: GraphFacts | None
     answer: dict[str, Output] | None = None
     longest_trial_steps: int = 0
+    score: StoredScore | None = None
 
 
 @dataclass(frozen=True)

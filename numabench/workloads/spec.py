@@ -45,7 +45,7 @@ class Spec(SimpleNamespace):
     prepared_sizes: list[int]
     """The numbers of requests for which steps are built."""
     first_row = 0
-    """The row of an `.npz` file of inputs at which the pool begins."""
+    """The row of an `.npz` or `.jsonl` file at which the pool begins."""
 
     def changed(self, **settings: Any) -> Spec:
         return Spec(**{**vars(self), **settings})

@@ -11,12 +11,15 @@ from scipy.stats import binomtest
 from numabench.analysis.checks.quality import quality_of
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.rebase import rebased
+from numabench.analysis.regression.compare import compare
 from numabench.analysis.regression.gate import judge_check
+from numabench.analysis.regression.snapshot import snapshot_of
 from numabench.analysis.stats.intervals import Interval
-from numabench.analysis.stats.kept import kept_share, rows_to_show
+from numabench.analysis.stats.kept import PairedRows, kept_share, rows_to_show
 from numabench.report.plots import draw_plots
 from numabench.report.text.decision import conclusions
 from numabench.report.text.gate import undecided_advice
+from numabench.scenario.settings import Gate
 from numabench.store.records import Check
 from numabench.workloads.runtimes.int8 import INT8_RECIPES, Kernel, default_recipe
 from tests.support.scored import JUST_UNDER, faster_models, share_of_wins, with_scores
@@ -38,7 +41,7 @@ def sentence_of(run):
 @pytest.mark.parametrize("wrong", [0, 1, 5, 40])
 def test_agreement_has_the_exact_binomial_bounds(wrong):
     own = np.r_[np.zeros(wrong), np.ones(1000 - wrong)]
-    found, exact = kept_share(own, np.ones(1000), 0.025), binomtest(1000 - wrong, 1000)
+    found, exact = kept_share(PairedRows(own, np.ones(1000)), 0.025), binomtest(1000 - wrong, 1000)
     assert (found.low, found.high) == pytest.approx(tuple(exact.proportion_ci()), abs=1e-4)
 
 
@@ -47,22 +50,26 @@ def test_the_lower_bound_is_that_of_drawing_the_bootstrap(lost, gained):
     counts = [790 - lost, lost + 1, gained]
     both, only_old, only_new = np.random.default_rng(0).gamma(counts, size=(200_000, 3)).T
     drawn = np.quantile((both + only_new) / (both + only_old), 0.025)
-    assert kept_share(changed(lost, gained), RIGHT, 0.025).low == pytest.approx(drawn, abs=2e-4)
+    assert kept_share(PairedRows(changed(lost, gained), RIGHT), 0.025).low == pytest.approx(
+        drawn, abs=2e-4
+    )
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(0.01, 1)), min_size=1, max_size=40))
 def test_the_interval_holds_its_value_and_widens_with_less_risk(rows):
     own, baseline = np.transpose(rows)
-    usual, careful = (kept_share(own, baseline, risk) for risk in (0.025, 0.005))
+    usual, careful = (kept_share(PairedRows(own, baseline), risk) for risk in (0.025, 0.005))
     assert 0 <= careful.low <= usual.low + 1e-6
     assert usual.low <= usual.value <= usual.high <= careful.high + 1e-6
 
 
 def test_the_rows_that_are_said_to_be_enough_are_just_enough():
-    needed = rows_to_show(np.ones(50), np.ones(50), 0.99, 0.025)
-    fewer, enough = (kept_share(np.ones(n), np.ones(n), 0.025).low for n in (needed - 1, needed))
+    needed = rows_to_show(PairedRows(np.ones(50), np.ones(50)), 0.99, 0.025)
+    fewer, enough = (
+        kept_share(PairedRows(np.ones(n), np.ones(n)), 0.025).low for n in (needed - 1, needed)
+    )
     assert fewer < 0.99 <= enough
-    assert rows_to_show(changed(lost=9), RIGHT, 0.99, 0.025) is None
+    assert rows_to_show(PairedRows(changed(lost=9), RIGHT), 0.99, 0.025) is None
 
 
 @pytest.mark.parametrize(
@@ -102,7 +109,10 @@ def test_the_decision_gives_speed_and_quality_and_the_plot_shows_both():
     ("rows", "why"),
     [
         (changed(400), "it keeps 49.4% (45.8–53.0) of its accuracy, which is under the limit"),
-        (changed(4), "872 rows do not show that it is above the limit of 99%; about 1,800 like"),
+        (
+            changed(4),
+            "872 rows do not show that it is above the limit of 99%; about 850 more would",
+        ),
     ],
 )
 def test_the_decision_says_why_a_faster_variant_does_not_win(rows, why):
@@ -117,6 +127,17 @@ def test_a_gate_passes_only_what_is_shown_to_keep_enough(lost, outcome):
     run.header = replace(run.header, check=Check("s.yaml", None, (), (), ()))
     assert judge_check(Evidence(run)).outcome == outcome
     assert ("give more rows" in undecided_advice(run.summary(), run)) == bool(lost)
+
+
+def test_stored_runs_fail_on_a_lower_score():
+    def stored(rows):
+        return [snapshot_of(with_scores(faster_models(0), {"baseline": rows}), "run")]
+
+    def outcomes(rows):
+        findings = compare(stored(RIGHT), stored(rows), Gate()).findings
+        return [finding.outcome for finding in findings if finding.metric == "quality"]
+
+    assert (outcomes(RIGHT), outcomes(changed(20))) == ([], ["regression"])
 
 
 def test_another_baseline_for_speed_leaves_quality_against_the_original():

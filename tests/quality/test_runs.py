@@ -134,6 +134,7 @@ def test_a_keras_model_is_quantised_and_scored_in_every_runtime(bench):
     for name, variant in list(by_name(summary).items())[1:]:
         assert variant["status"] == "ok", variant["reason"]
         assert variant["quantised"]["int8_kernels"] == variant["quantised"]["kernels"] > 0
+        assert variant["quality"]["unscored_outputs"] == ["hidden"]
         assert variant["quality"]["rows"] == (692 if "static" in name else 700)
         assert variant["quality"]["score"] == pytest.approx(accuracy(ROWS), abs=0.01)
 
@@ -141,13 +142,16 @@ def test_a_keras_model_is_quantised_and_scored_in_every_runtime(bench):
 def test_a_model_that_cannot_be_quantised_or_scored_costs_only_its_variant(ranked, bench):
     save_files()
     save_classifier("broken.onnx", CENTRES * np.nan)
+    np.savez("other.npz", **labelled_rows(700, seed=2))
     quantised = next((ranked[0].out / "models").glob("*/model.onnx"))
     variants = {
         "twice": {"model": str(quantised), "precision": "int8"},
         "broken": {"model": "broken.onnx"},
+        "other rows": {"inputs": "other.npz"},
     }
-    found = by_name(bench.run(base=BASE, variants=variants, quality={}, measure=ONCE))
-    assert found["baseline"]["quality"]["metric"] == "agreement"
+    quality = {"metric": "agreement", "labels": "label"}
+    found = by_name(bench.run(base=BASE, variants=variants, quality=quality, measure=ONCE))
+    assert "its inputs are not its baseline's" in found["other rows"]["reason"]
     assert (found["twice"]["status"], found["broken"]["status"]) == ("skipped", "failed")
     assert "is in int8; give the original" in found["twice"]["reason"]
     assert found["broken"]["reason"] == "it cannot be scored: its logits is NaN for row 1"
@@ -164,10 +168,13 @@ def test_a_missing_quantiser_skips_its_variant_and_names_the_extra():
     assert int8.reason == "nncf is not installed; run: pip install 'numabench[int8]'"
 
 
-def test_too_few_rows_are_refused_before_anything_is_timed(bench):
+@pytest.mark.parametrize("repeats", [1, 9])
+def test_too_few_distinct_rows_are_refused_before_anything_is_timed(bench, repeats):
     save_files()
-    np.savez("dev.npz", **labelled_rows(100))
-    with pytest.raises(NumabenchError, match=r"100 rows cannot show .* give at least [34]\d0 rows"):
+    np.savez("dev.npz", **{key: one.repeat(repeats, 0) for key, one in labelled_rows(100).items()})
+    with pytest.raises(
+        NumabenchError, match=r": 100 \w* ?rows cannot show .* give at least [34]\d0 rows"
+    ):
         numabench.run(bench.scenario(base=BASE, quality={"labels": "label"}), output=bench.out)
     assert not bench.out.exists()
 
@@ -190,3 +197,11 @@ def test_a_search_for_a_lower_precision_opens_with_int8_in_each_runtime(bench, q
     space = Tuner(str(path), [], read_topology(), lower_precision=True)._space
     names = {one.name for one in map(space.plan, space.openings()) if one and "int8" in one.name}
     assert names == ({"precision=int8", "precision=int8,runtime=openvino"} if quality else set())
+
+
+def test_a_search_tries_recipes_also_where_the_scenario_varies_the_precision(bench):
+    save_files()
+    sections = {"vary": {"precision": ["int8"]}, "quality": {"labels": "label"}}
+    path = bench.scenario(base=BASE, measure={"budget": "2m"}, **sections)
+    space = Tuner(str(path), [], read_topology(), lower_precision=True)._space
+    assert [axis[1][0].key for axis in space.axes] == ["precision", "int8_recipe"]

@@ -35,8 +35,8 @@ def scores(
 ):
     settings = {"inputs": "dev.npz"} | more
     spec = Spec(**spec_of(plan_with(model, **settings)))
-    asked = Scoring(metric, labels, output, "outputs", baseline)
-    return score_rows(load_file(model, **settings)[1], spec, asked, lambda _: None)
+    asked = Scoring(metric, labels, output, 0.99, "outputs", baseline)
+    return score_rows(load_file(model, **settings)[1], spec, asked, lambda _: None).rows
 
 
 @pytest.mark.parametrize("batch", [1, 7, 64])
@@ -54,6 +54,13 @@ def test_a_file_larger_than_a_pool_is_scored_whole(monkeypatch, save, order):
     save("dev.npz", images=np.asarray(ROWS["x"], order=order), label=ROWS["label"])
     assert load_file("m.onnx", inputs="dev.npz", batch=3)[1].pool.rows < 15
     assert scores(batch=3) == IS_RIGHT
+
+
+@pytest.mark.parametrize("limit", ["real._MOST_BATCHES", "lines._MOST_LINES"])
+def test_a_long_file_of_lines_is_scored_whole(monkeypatch, limit):
+    monkeypatch.setattr(f"numabench.workloads.inputs.{limit}", 7)
+    save_lines("dev.jsonl", ROWS)
+    assert scores(batch=3, inputs="dev.jsonl") == IS_RIGHT
 
 
 def test_agreement_and_cosine_are_with_the_baselines_output():
@@ -98,6 +105,7 @@ def test_a_users_metric_gets_each_batch_with_its_labels(bench):
         ("-1.0 - labels", "a score of 0 or more"),
         ("0.5", "returned 1 scores for a batch of 8"),
         ("logits.argmax(axis=1) != labels", "higher for a better answer, not a loss"),
+        ("exit()", "hit raised SystemExit"),
         ("0 * labels", "scores every row 0"),
     ],
 )
@@ -123,9 +131,19 @@ def test_rows_and_labels_that_prove_nothing_are_refused(rows, message):
         scores()
 
 
-def test_a_baseline_with_one_class_for_all_rows_is_refused():
+@pytest.mark.parametrize(
+    ("metric", "message"),
+    [("agreement", "100.0% of the rows the same class"), ("cosine", "a constant would score 100")],
+)
+def test_a_baseline_that_a_constant_would_match_is_refused(metric, message):
     np.savez("dev.npz", x=ROWS["x"] + 100 * CENTRES[0])
-    with pytest.raises(NumabenchError, match="every row the same class"):
+    with pytest.raises(NumabenchError, match=message):
+        scores(metric, labels=None)
+
+
+def test_the_sign_of_a_regression_is_not_taken_for_its_class():
+    save_classifier("m.onnx", CENTRES[:1])
+    with pytest.raises(NumabenchError, match="neither a class nor a probability"):
         scores("agreement", labels=None)
 
 
@@ -135,6 +153,8 @@ def test_one_of_several_outputs_has_to_be_named():
     with pytest.raises(NumabenchError, match=r"hidden, logits; name one as 'quality\.output'"):
         scores()
     assert scores(output="logits") == IS_RIGHT
+    with pytest.raises(NumabenchError, match="unknown output 'logit'"):
+        scores(model=save_classifier("one.onnx"), output="logit")
 
 
 @pytest.mark.parametrize(
@@ -143,13 +163,14 @@ def test_one_of_several_outputs_has_to_be_named():
         ({}, {"labels": "lable"}, "unknown array 'lable'; did you mean 'label'"),
         ({"inputs": "short.npz"}, {"labels": "label"}, r"\[49\], which does not go with x \[50, "),
         ({"inputs": "gap.jsonl"}, {"labels": "label"}, r"gap.jsonl:51: this line has no 'label'"),
-        ({}, {"metric": "accuracy"}, "accuracy needs 'labels'"),
+        ({}, {"keep": "99%"}, "accuracy needs 'labels'.* 'metric: agreement'"),
+        ({}, {"metric": "plain.py:nope"}, "plain.py defines no 'nope'"),
         ({}, {"metric": "acuracy"}, "did you mean 'accuracy'"),
         ({}, {"metric": "none.py:f"}, "metric: no file at"),
-        ({}, {"calibration": "none.npz"}, "calibration: no file at"),
+        ({}, {"labels": "label", "calibration": "none.npz"}, "calibration: no file at"),
         ({}, {"keep": "120%"}, "out of range"),
-        ({"inputs": None}, {}, "'quality' needs real rows"),
-        ({"model": "mlp", "mode": "training"}, {}, "'quality' scores inference"),
+        ({"inputs": None}, {"labels": "label"}, "'quality' needs real rows"),
+        ({"model": "mlp", "mode": "training"}, {"labels": "label"}, "'quality' scores inference"),
     ],
 )
 def test_the_plan_refuses_what_cannot_be_scored(base, quality, message):

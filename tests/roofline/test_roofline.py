@@ -38,7 +38,7 @@ def invented(work, step_ms, scenario=None, **fields):
         (CONVOLUTIONS, 76, "compute", 1.05, "can gain noticeably"),
         (MATRICES, 20, "memory", 0.5, "by memory, at 50% .* placement of its memory matters"),
         (Work(1e6, 2e6, ("float32",)), 0.2, "memory", 0.5, "fits in the cache"),
-        (MATRICES, 100, "overhead", 0.1, "by overhead, at only 10% of its peak bandwidth"),
+        (MATRICES, 100, "overhead", 0.1, "by overhead, at 10% of its memory's peak bandwidth"),
     ],
 )
 def test_the_lower_roof_binds(work, step_ms, bound, share, said):

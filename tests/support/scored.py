@@ -6,7 +6,7 @@ import numpy as np
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.ranking.decision import decide
-from numabench.plan.records import Scores
+from numabench.plan.records import RowScores
 from numabench.scenario.quality import Quality
 from tests.support.synthetic import SyntheticRun
 
@@ -49,7 +49,7 @@ def faster_models(count):
 def with_scores(run, rows_of, **quality):
     run.header = replace(run.header, quality=Quality(**{"metric": "accuracy"} | quality))
     for name, rows in rows_of.items():
-        scores = Scores(name, "baseline", tuple(np.asarray(rows).tolist()))
+        scores = RowScores(name, "baseline", tuple(np.asarray(rows).tolist()))
         run.variants[name] = replace(run.variants[name], scores=scores)
     return run
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.stats.intervals import RISK, Interval
-from numabench.analysis.stats.kept import Rows, kept_share, rows_to_show
+from numabench.analysis.stats.kept import PairedRows, kept_share, rows_to_show
 from numabench.answers.sketches import model_precision
 from numabench.answers.tolerance import precisions_of
-from numabench.plan.records import Planned, Scores
+from numabench.plan.records import Planned, RowScores
 from numabench.scenario.quality import Quality
 from numabench.scenario.settings import Scope, Settings
 from numabench.store.run import Run
@@ -30,6 +30,9 @@ class QualitySummary:
     rows: int
     kept: Interval
     """Its score over the baseline's on the same rows."""
+    meets_limit: bool | None
+    """`None` if it keeps enough on these rows, but they are too few to show that."""
+    unscored_outputs: tuple[str, ...]
 
 
 def is_meant_to_differ(ours: Settings, theirs: Settings) -> bool:
@@ -45,9 +48,13 @@ def quality_of(run: Run, name: str) -> QualitySummary | None:
     if not quality or not scores:
         return None
     reference = _reference_of(run, scores)
-    own, _ = _paired(scores, reference)
+    own = _paired(scores, reference).own
     kept = _kept(scores, reference, _risk_for(run, run.variants[name]))
-    return QualitySummary(quality.metric, float(own.mean()), len(own), kept)
+    meets = (
+        True if (kept.low or 0) >= quality.keep else None if kept.value > quality.keep else False
+    )
+    score = float(own.mean())
+    return QualitySummary(quality.metric, score, len(own), kept, meets, scores.unscored_outputs)
 
 
 def quality_shortfall(evidence: Evidence, name: str) -> str | None:
@@ -56,32 +63,31 @@ def quality_shortfall(evidence: Evidence, name: str) -> str | None:
     quality, found = run.header.quality, quality_of(run, name)
     if not quality or not found or not variant.scores:
         return _unscored_loss(evidence, variant)
-    if (found.kept.low or 0) >= quality.keep:
+    if found.meets_limit:
         return None
     kept = f"it keeps {kept_in_words(found.kept, quality.keep)} of {score_in_words(quality.metric)}"
     limit = f"the limit of {100 * quality.keep:g}%"
-    if found.kept.value <= quality.keep:
+    if found.meets_limit is False:
         return f"{kept}, which is under {limit}"
     rows = _paired(variant.scores, _reference_of(run, variant.scores))
-    needed = rows_to_show(*rows, quality.keep, _risk_for(run, variant))
-    advice = f"; about {_rounded_up(needed):,} like them would" if needed else ""
-    return f"{kept}, and {found.rows:,} rows do not show that it is above {limit}{advice}"
+    needed = rows_to_show(rows, quality.keep, _risk_for(run, variant))
+    advice = f"; about {_rounded_up(needed - _count(rows)):,} more would" if needed else ""
+    return f"{kept}, and {_in_words(rows)} do not show that it is above {limit}{advice}"
 
 
-def too_few_rows_message(baseline: Scores, quality: Quality) -> str | None:
+def too_few_rows_message(baseline: RowScores, quality: Quality) -> str | None:
     """Say so if not even a variant that changes no row could be shown to keep enough."""
-    rows, _ = _paired(baseline, baseline)
-    needed = rows_to_show(rows, rows, quality.keep, LONE_RISK)
-    if needed and needed <= len(rows):
+    rows = _paired(baseline, baseline)
+    needed = rows_to_show(rows, quality.keep, LONE_RISK)
+    if needed and needed <= _count(rows):
         return None
-    shown = math.floor(1000 * (kept_share(rows, rows, LONE_RISK).low or 0)) / 10
-    more = (
-        f"give at least {_rounded_up(needed):,} rows, and more if it changes any" if needed else ""
-    )
+    shown = math.floor(1000 * (kept_share(rows, LONE_RISK).low or 0)) / 10
+    fix = f"lower 'quality.keep' to under {shown:g}%"
+    if needed:
+        fix = f"give at least {_rounded_up(needed):,} rows, and more if it changes any, or {fix}"
     return (
-        f"{len(rows):,} rows cannot show that a variant keeps {100 * quality.keep:g}% of "
-        f"{score_in_words(quality.metric)}, even if it changes none of them; "
-        f"{more}{', or ' * bool(more)}lower 'quality.keep' to under {shown:g}%"
+        f"{_in_words(rows)} cannot show that a variant keeps {100 * quality.keep:g}% of "
+        f"{score_in_words(quality.metric)}, even if it changes none of them; {fix}"
     )
 
 
@@ -144,25 +150,33 @@ def _risk_for(run: Run, variant: Planned) -> float:
     return min(LONE_RISK, RISK / max(models, 1))
 
 
-def _reference_of(run: Run, scores: Scores) -> Scores:
+def _reference_of(run: Run, scores: RowScores) -> RowScores:
     reference = run.variants[scores.reference].scores
     assert reference
     return reference
 
 
 @lru_cache(maxsize=1024)
-def _kept(own: Scores, reference: Scores, risk: float) -> Interval:
+def _kept(own: RowScores, reference: RowScores, risk: float) -> Interval:
     if own.model == reference.model:
         return Interval(1, 1, 1)
-    return kept_share(*_paired(own, reference), risk)
+    return kept_share(_paired(own, reference), risk)
 
 
 @lru_cache(maxsize=64)
-def _paired(own: Scores, reference: Scores) -> tuple[Rows, Rows]:
+def _paired(own: RowScores, reference: RowScores) -> PairedRows:
     """Both scores of the rows that neither model was calibrated on."""
-    both = np.array(list(zip(own.rows, reference.rows, strict=False)), float)
+    both = np.array([own.rows, reference.rows], float).T
     both = both[~np.isnan(both).any(axis=1)]
-    return both[:, 0], both[:, 1]
+    return PairedRows(both[:, 0], both[:, 1], min(own.distinct, reference.distinct))
+
+
+def _count(rows: PairedRows) -> int:
+    return round(rows.distinct * len(rows.own))
+
+
+def _in_words(rows: PairedRows) -> str:
+    return f"{_count(rows):,} {'rows' if rows.distinct == 1 else 'distinct rows'}"
 
 
 def _rounded_up(rows: int) -> int:

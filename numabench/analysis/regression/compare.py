@@ -16,10 +16,10 @@ from numabench.analysis.regression.gate import (
     status_finding,
     thresholds_of,
 )
-from numabench.analysis.stats.intervals import RISK, Estimate
+from numabench.analysis.stats.intervals import RISK, Estimate, Interval
 from numabench.machine.identity.fingerprint import differing_keys
 from numabench.scenario.settings import Gate, Settings
-from numabench.store.snapshot import Measured, Snapshot, StoredFigure
+from numabench.store.snapshot import Measured, Snapshot, StoredFigure, StoredScore
 
 LEAST_DRIFT = 0.01
 """The least error that a run is taken to have, however alike its rounds were."""
@@ -111,7 +111,9 @@ def compare(
     for name in shared:
         if was[name].status == now[name].status == "ok":
             findings += [finding(name, metric) for metric in thresholds]
-            findings += output_findings(name, _output(was[name], now[name]), gate)
+            output = _output(was[name], now[name])
+            findings += output_findings(name, output, gate)
+            findings += _quality(name, was[name].score, now[name].score, output)
         elif not was[name].status == now[name].status == "skipped":
             findings.append(_status(name, was[name], now[name]))
     lengths = (side[name].longest_trial_steps for name in shared for side in (was, now))
@@ -123,6 +125,18 @@ def _output(old: Measured, new: Measured) -> OutputCheck:
     if not old.answer or not new.answer:
         return OutputCheck(reason="a run holds no answer that its own trials could repeat")
     return compare_runs(new.answer, old.answer, Settings(**new.settings), Settings(**old.settings))
+
+
+def _quality(
+    name: str, old: StoredScore | None, new: StoredScore | None, output: OutputCheck
+) -> Iterator[Finding]:
+    """Stored runs are not paired row by row, so they cannot show that a change keeps enough."""
+    if new and old and old.metric == new.metric and new.value < new.keep * old.value:
+        ratio = Interval(new.value / old.value)
+        yield Finding(name, "quality", "regression", ratio, round(1 - new.keep, 9))
+    elif new and output.check == "failed":
+        reason = "its answer changed, and only 'numabench check' can show that it is good enough"
+        yield Finding(name, "quality", "unclear", None, reason=reason)
 
 
 def stored_figures(runs: Sequence[Snapshot], name: str, metric: str) -> list[StoredFigure]:

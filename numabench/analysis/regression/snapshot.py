@@ -3,6 +3,7 @@
 import math
 
 from numabench.analysis.checks.answers import repeatable_answer
+from numabench.analysis.checks.quality import quality_of
 from numabench.analysis.checks.trust import find_faults
 from numabench.analysis.evidence import Evidence
 from numabench.analysis.metrics import METRICS, figures_of
@@ -10,7 +11,7 @@ from numabench.analysis.stats.intervals import Estimate
 from numabench.machine.identity.fingerprint import kind_of
 from numabench.plan.records import Planned
 from numabench.store.run import Run
-from numabench.store.snapshot import Measured, Snapshot, Stamp, StoredFigure
+from numabench.store.snapshot import Measured, Snapshot, Stamp, StoredFigure, StoredScore
 
 
 def snapshot_of(run: Run, folder: str) -> Snapshot:
@@ -44,7 +45,9 @@ def _measured(variant: Planned, evidence: Evidence) -> Measured:
     found = figures_of(evidence, name)
     figures = {one.name: _figure(found[one.key]) for one in METRICS.values() if one.key in found}
     answer, longest = repeatable_answer(evidence, name), evidence.longest_trial(name)
-    return Measured("ok", None, settings, figures, evidence.graph(name), answer, longest)
+    quality, scored = evidence.run.header.quality, quality_of(evidence.run, name)
+    score = StoredScore(quality.metric, scored.score, quality.keep) if quality and scored else None
+    return Measured("ok", None, settings, figures, evidence.graph(name), answer, longest, score)
 
 
 def _figure(estimate: Estimate) -> StoredFigure:

@@ -7,6 +7,7 @@ distribution is a weighted sum of exponentials, matched in three moments by a sh
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,37 +20,42 @@ _HIGHEST_SHARE = 100
 _MOST_ROWS = 10**7
 
 
-def kept_share(own: Rows, baseline: Rows, risk: float) -> Interval:
+class PairedRows(NamedTuple):
+    own: Rows
+    baseline: Rows
+    distinct: float = 1
+    """The share of the rows that repeat no other. Each row counts for that much of one."""
+
+
+def kept_share(rows: PairedRows, risk: float) -> Interval:
     """The ratio of the mean scores. `risk` is that of each bound."""
     from scipy.optimize import brentq
 
-    value, lost, gained = _ratio(own, baseline), _lost_row(baseline), (own.max(), baseline.min())
+    own, baseline, distinct = rows
+    value, gained = float(own.sum() / baseline.sum()), (own.max(), baseline.min())
 
     def bound(extra: tuple[float, float], level: float, start: float, end: float) -> float:
         def margin(share: float) -> float:
-            return _quantile(own - share * baseline, extra[0] - share * extra[1], level)
+            return _quantile(own - share * baseline, extra[0] - share * extra[1], level, distinct)
 
         if margin(start) <= 0:
             return start
         return end if margin(end) >= 0 else float(brentq(margin, start, end, xtol=1e-7))
 
-    low, high = bound(lost, risk, 0, value), bound(gained, 1 - risk, value, _HIGHEST_SHARE)
-    return Interval(value, low, high)
+    low = bound(_lost_row(baseline), risk, 0, value)
+    return Interval(value, low, bound(gained, 1 - risk, value, max(value, _HIGHEST_SHARE)))
 
 
-def rows_to_show(own: Rows, baseline: Rows, keep: float, risk: float) -> int | None:
-    """How many rows like these would put the lower bound at `keep`, if any number would."""
+def rows_to_show(rows: PairedRows, keep: float, risk: float) -> int | None:
+    """How many distinct rows like these would put the lower bound at `keep`, if any would."""
     from scipy.optimize import brentq
 
-    def margin(rows: float) -> float:
-        differences, extra = own - keep * baseline, -keep * _lost_row(baseline)[1]
-        return _quantile(differences, extra, risk, rows / len(own))
+    differences, extra = rows.own - keep * rows.baseline, -keep * _lost_row(rows.baseline)[1]
+
+    def margin(count: float) -> float:
+        return _quantile(differences, extra, risk, count / len(differences))
 
     return math.ceil(brentq(margin, 0, _MOST_ROWS)) if margin(_MOST_ROWS) > 0 else None
-
-
-def _ratio(own: Rows, baseline: Rows) -> float:
-    return float(own.sum() / baseline.sum())
 
 
 def _lost_row(baseline: Rows) -> tuple[float, float]:
@@ -57,7 +63,7 @@ def _lost_row(baseline: Rows) -> tuple[float, float]:
     return 0, baseline.max()
 
 
-def _quantile(weights: Rows, extra: float, level: float, repeats: float = 1) -> float:
+def _quantile(weights: Rows, extra: float, level: float, repeats: float) -> float:
     """A quantile of the sum of exponential variables with these weights, and one more."""
     squares = weights * weights
     mean = repeats * weights.sum() + extra

@@ -71,16 +71,13 @@ def default_space(topology: Topology, stated: Scenario, *, lower_precision: bool
 
 
 def precisions(topology: Topology, stated: Scenario) -> list[str]:
-    """The overrides that vary the precision. int8 is among them only with `quality`."""
+    """Overrides for the axes of `--lower-precision` that the scenario does not state itself."""
     floats = ["bfloat16", *(["float16"] if topology.visible_gpus else [])]
-    if not stated.quality:
-        return [f"vary.precision={json.dumps(floats)}"]
-    recipes = json.dumps(list(INT8_RECIPES))
-    has_recipes = any(key[1:] == ("int8_recipe",) for key in stated.leaves)
-    return [
-        f"vary.precision={json.dumps([INT8, *floats])}",
-        *([] if has_recipes else [f"vary.int8_recipe={recipes}"]),
-    ]
+    axes = {"precision": floats}
+    if stated.quality:  # Without that, int8 could not win.
+        axes = {"precision": [INT8, *floats], "int8_recipe": list(INT8_RECIPES)}
+    varied = {change.key for change in stated.changes if change not in stated.base}
+    return [f"vary.{key}={json.dumps(values)}" for key, values in axes.items() if key not in varied]
 
 
 class Space:

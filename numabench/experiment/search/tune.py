@@ -56,7 +56,7 @@ class Tuner:
         )
         if not stated.sweep and not stated.vary:
             more += default_space(topology, stated, lower_precision=lower_precision)
-        elif lower_precision and not any(key[1:] == ("precision",) for key in stated.leaves):
+        elif lower_precision:
             more += precisions(topology, stated)
         self._source, self._overrides = source, [*overrides, *more]
         self.scenario = read_bare(source, self._overrides)

@@ -34,7 +34,7 @@ def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]
             yield _no_winner(by_name[baseline], title, summary), None
         elif len(family) == 1:
             alone = f"Only {title} was measured, so there is nothing to compare it with."
-            if any(one.settings.model != family[0].settings.model for one in summary.measured):
+            if len({one.settings.model for one in summary.measured}) > 1 and not summary.quality:
                 alone += " To rank one model against another, add a 'quality' section."
             parts = [alone, _service(family[0], summary), training.cost_of_input(family[0])]
             if family[0].confirmed is False:

@@ -14,16 +14,18 @@ def cell(variant: VariantSummary, summary: Summary) -> str:
     if not variant.quality or not summary.quality:
         return UNKNOWN
     kept = variant.quality.kept
-    return "100%" if kept.low == kept.high else kept_in_words(kept, summary.quality.keep)
+    if kept.low != kept.high:
+        return kept_in_words(kept, summary.quality.keep)
+    return "reference" if variant.name == variant.baseline else "same model"
 
 
 def keeping(variant: VariantSummary, summary: Summary) -> str:
     """A clause for a variant that was scored apart from its baseline, and else nothing."""
     if not (found := variant.quality) or found.kept.low == found.kept.high:
         return ""
-    return (
-        f"keeping {cell(variant, summary)} of {score_in_words(found.metric)} on {found.rows:,} rows"
-    )
+    clause = f"keeping {cell(variant, summary)} of {score_in_words(found.metric)}"
+    others = listed(list(found.unscored_outputs)) if found.unscored_outputs else ""
+    return f"{clause} on {found.rows:,} rows" + (others and f", with {others} left unchecked")
 
 
 def passed_over(winner: VariantSummary, summary: Summary) -> str:

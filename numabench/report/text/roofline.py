@@ -8,7 +8,7 @@ from numabench.report.text.names import listed
 from numabench.report.text.words import UNKNOWN, figure, number
 
 HEADINGS = ("variant", "bound by", "share of roof", "GFLOP a step", "MiB read", "GFLOP/s")
-_PEAKS = {"compute": "its CPUs' peak arithmetic", "memory": "its peak bandwidth"}
+_PEAKS = {"compute": "its CPUs' peak arithmetic", "memory": "its memory's peak bandwidth"}
 _LEAST_GAIN = 1.05
 """The least gain worth stating. The peak is itself a measurement, so less says nothing."""
 
@@ -22,8 +22,8 @@ def limit_of(variant: VariantSummary) -> str:
     reached = f"{_percent(roofline.share)} of {_PEAKS[roofline.roof]}"
     if roofline.bound == "overhead":
         return (
-            f"{name} is bound by overhead, at only {reached}: most of its time goes into small "
-            "ops, calls or idle CPUs, which a larger batch or more instances may spread."
+            f"{name} is bound by overhead, at {reached}. The usual causes are small ops, calls "
+            "and idle CPUs, which a larger batch or more instances may spread."
         )
     gain = 1 / roofline.share
     left = f"more than {gain:.2f}×" if gain >= _LEAST_GAIN else "noticeably"

@@ -47,7 +47,9 @@ def verdict(variant: VariantSummary) -> str:
 def label(variant: VariantSummary, threshold: float) -> str:
     """The verdict, or where that is unclear, what is known all the same."""
     if variant.quality_shortfall and not variant.faults:
-        return "fails quality" if variant.quality else "unscored"
+        if not variant.quality:
+            return "unscored"
+        return "loses quality" if variant.quality.meets_limit is False else "quality unclear"
     found = verdict(variant)
     if found != "unclear":
         return found
@@ -195,7 +197,7 @@ def legend(summary: Summary) -> str:
         "no gain": f"at most {threshold} faster, and perhaps slower",
         "ruled out": "that it cannot beat the winner",
         "no effect": "that its settings left the graph as it was",
-        "fails quality": "that it is not shown to keep 'quality.keep'",
+        "quality unclear": "that the rows are too few to show that it keeps enough",
         "unscored": "that nothing shows its quality",
     }
     labels = {label(variant, summary.threshold) for variant in summary.measured}
@@ -227,13 +229,17 @@ def _output_remarks(summary: Summary) -> Iterator[str]:
         which = "every variant" if len(passed) == len(variants) > 1 else listed(passed)
         flips = max(v.output.flips for v in variants if v.output.check == "passed")
         ties = f", and near ties flipped up to {counted(flips, 'label')}" if flips else ""
+        own = sorted({v.baseline for v in variants if v.name in passed})
+        whose = (
+            "the baseline's" if own == ["baseline"] else f"that of its own baseline, {listed(own)}"
+        )
         if max(errors) or flips:
             yield (
-                f"The output of {which} matches the baseline's: the largest error is "
+                f"The output of {which} matches {whose}: the largest error is "
                 f"{small_percent(max(errors))} of how much the output varies with the input{ties}."
             )
         else:
-            yield f"The output of {which} is exactly the baseline's."
+            yield f"The output of {which} is exactly {whose}."
         yield from coverage_remarks([v for v in variants if v.output.check == "passed"])
     unchecked: dict[tuple[bool, str | None], list[str]] = {}
     for variant in variants:

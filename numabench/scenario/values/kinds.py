@@ -125,7 +125,7 @@ def _read_share(value: Any) -> float:
         raise ValueError(f"'{value}' is not a percentage; write one such as 3% or 0.5%")
     share = float(word[:-1]) / 100 if word.endswith("%") else float(word)
     if not 0 < share < 1:
-        raise ValueError(f"'{value}' is out of range; write a percentage between 0% and 100%")
+        raise ValueError(f"'{value}' is out of range; write a percentage above 0% and below 100%")
     return share
 
 

@@ -27,10 +27,10 @@ class _SharedSize(NamedTuple):
         return [part[name].shape[axis] for name, axis in (self.one, self.other)]
 
 
-def read_jsonl(path: Path, inputs: Mapping[str, InputSpec]) -> Rows:
+def read_jsonl(path: Path, inputs: Mapping[str, InputSpec], first_row: int = 0) -> Rows:
     """Read a file's rows. Without any `inputs`, this checks only that each line is an object."""
     parts: list[Batch] = []
-    axes, lines = batch_axes(inputs), Lines(path)
+    axes, lines = batch_axes(inputs), Lines(path, first_row)
     shared: list[_SharedSize] = []
     for line in lines:
         try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,18 +26,19 @@ class Line(NamedTuple):
 class Lines:
     """The lines of a file that are not blank, up to as many as a trial can use."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, first: int = 0, *, whole: bool = False) -> None:
+        """Begin with the line of index `first`. If `whole`, go on to the end of the file."""
+        self._path, self._first, self._whole = path, first, whole
         self.is_cut_short = False
 
     def __iter__(self) -> Iterator[Line]:
         path, count, characters = self._path, 0, 0
         try:
             with path.open(encoding=_encoding_of(path)) as file:
-                for number, text in enumerate(iter(lambda: file.readline(_MOST_CHARACTERS), ""), 1):
-                    if not text.strip():
-                        continue
-                    if count == _MOST_LINES or characters > _MOST_CHARACTERS:
+                numbered = enumerate(iter(lambda: file.readline(_MOST_CHARACTERS), ""), 1)
+                filled = ((number, text) for number, text in numbered if text.strip())
+                for number, text in islice(filled, self._first, None):
+                    if not self._whole and (count == _MOST_LINES or characters > _MOST_CHARACTERS):
                         self.is_cut_short = True
                         return
                     count, characters = count + 1, characters + len(text)

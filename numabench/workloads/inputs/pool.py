@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -61,15 +60,6 @@ class Pool:
             rows = 0 if axis is None else value.shape[axis] // requests
             alone[name] = rows_between(value, axis, request * rows, (request + 1) * rows)
         return alone
-
-    def row_digests(self, index: int, rows: int) -> list[str]:
-        """A digest of each row in a batch of arrays. Padding does not change it."""
-        digests = []
-        for number in range(rows):
-            row = sorted((self.request_in(index, number, rows) or {}).items())
-            content = b"|".join(array.tobytes().rstrip(b"\0") for _, array in row)
-            digests.append(hashlib.blake2b(content, digest_size=8).hexdigest())
-        return digests
 
     @property
     def one_of_each_shape(self) -> list[int]:

@@ -31,7 +31,7 @@ def read_arrays(
     """The rows of an `.npz` or `.jsonl` file, or `None` for records that only TensorFlow reads."""
     if path.suffix.lower() == ".npz":
         return read_npz(path, inputs, batch, first_row)
-    return read_jsonl(path, inputs) if path.suffix.lower() == ".jsonl" else None
+    return read_jsonl(path, inputs, first_row) if path.suffix.lower() == ".jsonl" else None
 
 
 def read_rows(path: Path, inputs: Mapping[str, InputSpec], batch: int, first_row: int = 0) -> Rows:

@@ -16,7 +16,7 @@ def read_labels(path: Path, name: str) -> Sequence[Any]:
     if path.suffix.lower() == ".npz":
         return read_beside_inputs(path, name)  # type: ignore[no-any-return]
     labels: list[Any] = []
-    for line in Lines(path):
+    for line in Lines(path, whole=True):
         fields = line.value if isinstance(line.value, dict) else {}
         if name not in fields and not labels:
             raise NumabenchError(f"{path}:{line.number}: {unknown('field', name, fields)}")

@@ -33,9 +33,9 @@ class Metric(ABC):
     def scores(self, baseline: list[Any]) -> list[float]:
         """Score each row. `baseline` holds the `rows` that this metric kept of the baseline."""
 
-    def refuse_if_blind(self) -> None:
-        """Refuse a baseline whose score a broken model would keep as well."""
-        return
+    @abstractmethod
+    def refuse_if_blind(self, keep: float) -> None:
+        """Refuse a baseline of whose score a model that ignores its input would `keep` enough."""
 
 
 class Agreement(Metric):
@@ -49,10 +49,16 @@ class Agreement(Metric):
     def scores(self, baseline: list[Any]) -> list[float]:
         return _shares_equal(_top_classes(self.rows), _top_classes(baseline), "the baseline's")
 
-    def refuse_if_blind(self) -> None:
-        if len(np.unique(_joined(_top_classes(self.rows)))) == 1:
+    def refuse_if_blind(self, keep: float) -> None:
+        if not _is_index(values := _joined(self.rows)) and not _are_probabilities(values):
             raise NumabenchError(
-                f"it gives every row the same class, so a loss would not show; {_CHECK_THE_ROWS}"
+                "it returns one number for a row, which is neither a class nor a probability; "
+                "give 'labels' for a classifier, or else use a metric of your own"
+            )
+        if (share := _commonest_share(_top_classes(self.rows))) >= keep:
+            raise NumabenchError(
+                f"it gives {share:.1%} of the rows the same class, so a loss would not show; "
+                f"{_CHECK_THE_ROWS}"
             )
 
 
@@ -62,10 +68,9 @@ class Accuracy(Agreement):
     def scores(self, baseline: list[Any]) -> list[float]:
         return _shares_equal(_top_classes(self.rows), self._true_classes(), "its label's")
 
-    def refuse_if_blind(self) -> None:
-        _, counts = np.unique(_joined(self._true_classes()), return_counts=True)
-        accuracy, by_guessing = np.mean(self.scores([])), counts.max() / counts.sum()
-        if accuracy <= by_guessing:
+    def refuse_if_blind(self, keep: float) -> None:
+        accuracy, by_guessing = np.mean(self.scores([])), _commonest_share(self._true_classes())
+        if by_guessing >= keep * accuracy:
             raise NumabenchError(
                 f"its accuracy is {accuracy:.1%}, and always guessing the commonest label scores "
                 f"{by_guessing:.1%}, so a loss would not show; {_CHECK_THE_ROWS}, and that the "
@@ -100,12 +105,18 @@ class Cosine(Metric):
         _refuse_other_shapes(self.rows, baseline, "the baseline's")
         return [_cosine(own, theirs) for own, theirs in zip(self.rows, baseline)]
 
-    def refuse_if_blind(self) -> None:
+    def refuse_if_blind(self, keep: float) -> None:
         if self.rows[0].size < 2:
             raise NumabenchError(
-                "it returns one number for a row, which has no angle; use 'agreement', or a "
-                "metric of your own"
+                "it returns one number for a row, which has no angle; use a metric of your own"
             )
+        if len({row.shape for row in self.rows}) == 1:
+            mean = np.mean(self.rows, axis=0)
+            if (constant := np.mean([_cosine(mean, row) for row in self.rows])) >= keep:
+                raise NumabenchError(
+                    f"its outputs are so alike that a constant would score {constant:.2%}; raise "
+                    "'quality.keep' well above that, or use another metric"
+                )
 
 
 class UsersMetric(Metric):
@@ -119,7 +130,7 @@ class UsersMetric(Metric):
         self._name = function
         try:
             self._function = getattr(import_file(path), function)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise NumabenchError(f"cannot load {name}: {error!r}; correct it") from error
         self._with_wrong_labels: list[float] = []
 
@@ -134,13 +145,14 @@ class UsersMetric(Metric):
     def scores(self, baseline: list[Any]) -> list[float]:
         return self.rows
 
-    def refuse_if_blind(self) -> None:
+    def refuse_if_blind(self, keep: float) -> None:
         if not any(self.rows):
             raise NumabenchError(f"{self._name} scores every row 0; {_CHECK_THE_ROWS}")
-        if self._with_wrong_labels and np.mean(self._with_wrong_labels) >= np.mean(self.rows):
+        shuffled = np.mean(self._with_wrong_labels or [0])
+        if shuffled >= keep * np.mean(self.rows):
             raise NumabenchError(
                 f"{self._name} gives {np.mean(self.rows):.3g} with the right labels and "
-                f"{np.mean(self._with_wrong_labels):.3g} with shuffled ones; make it return a "
+                f"{shuffled:.3g} with shuffled ones; make it return a "
                 "score that is higher for a better answer, not a loss"
             )
 
@@ -150,7 +162,7 @@ class UsersMetric(Metric):
             labels = np.asarray(labels)
         try:
             scores = np.asarray(self._function(output, labels), float).ravel()
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise NumabenchError(
                 f"{self._name} raised {error!r} on row {rows[0] + 1}; correct it"
             ) from error
@@ -187,8 +199,18 @@ def _top_classes(rows: list[Any]) -> list[Any]:
         return rows
     if values.dtype.kind != "f":
         raise NumabenchError("its one quantised score has no known threshold; use your own metric")
-    threshold = 0.5 if values.min() >= 0 and values.max() <= 1 else 0
+    threshold = 0.5 if _are_probabilities(values) else 0
     return [row > threshold for row in rows]
+
+
+def _are_probabilities(values: Any) -> bool:
+    """A lower precision may round them a little beyond 0 or 1."""
+    return bool(values.min() >= -0.01 and values.max() <= 1.01)
+
+
+def _commonest_share(classes: list[Any]) -> float:
+    _, counts = np.unique(_joined(classes), return_counts=True)
+    return float(counts.max() / counts.sum())
 
 
 def _joined(rows: list[Any]) -> Any:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import pickle
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from numabench.errors import NumabenchError, abridged, unknown
 from numabench.workloads.inputs.pool import Pool
+from numabench.workloads.inputs.row_digests import row_digests
 from numabench.workloads.quality.labels import read_labels
 from numabench.workloads.quality.metrics import metric_named
 from numabench.workloads.spec import LogProgress, Spec, Workload
@@ -25,72 +27,88 @@ class Scoring(NamedTuple):
     metric: str
     labels: str | None
     output: str | None
+    keep: float
     baseline_file: str
     """The file in which the baseline's trial saves what the metric keeps of its outputs."""
     is_baseline: bool
 
 
-def score_rows(
-    workload: Workload, spec: Spec, asked: Scoring, log_progress: LogProgress
-) -> list[float | None]:
-    """Each row's score, or `None` for a row that the model was calibrated on."""
+class Scored(NamedTuple):
+    """What a trial has found. The first three are fields of a `plan.records.RowScores`."""
+
+    rows: list[float | None]
+    distinct: float
+    unscored_outputs: list[str]
+    file_digest: str
+    labels_digest: str | None
+
+
+def score_rows(workload: Workload, spec: Spec, asked: Scoring, log_progress: LogProgress) -> Scored:
     if workload.pool is None:
         raise NumabenchError("its function returns a step of its own; return a Keras model")
     path = Path(spec.inputs).expanduser()
     labels = read_labels(path, asked.labels) if asked.labels else None
-    metric, calibrated = metric_named(asked.metric, labels), []
+    metric, digests = metric_named(asked.metric, labels), []
     log_progress(f"scoring it on {path.name}")
     for part, pool, index, count in _batches(workload, spec):
         done = len(metric.rows)
         if labels is not None and done + count > len(labels):
             raise NumabenchError(f"{path} has more rows than its {len(labels)} labels; add theirs")
-        outputs = _chosen(part.named_outputs(pool.batch(index)), asked.output)
-        rows = {name: _rows_of(name, one, spec.batch, count, done) for name, one in outputs.items()}
+        outputs = part.named_outputs(pool.batch(index))
+        rows = {
+            n: _rows_of(n, outputs[n], spec.batch, count, done) for n in _chosen(outputs, asked)
+        }
         metric.add(rows if len(rows) > 1 and metric.takes_all_outputs else _only(rows), count)
-        seen = workload.calibration_rows
-        digests = pool.row_digests(index, spec.batch) if seen else [""] * count
-        calibrated += [digest in seen for digest in digests[:count]]
-    if labels is not None and len(labels) > len(metric.rows) and not pool.has_more:
+        digests += row_digests(pool, index, count)
+    if labels is not None and len(labels) > len(digests):
         raise NumabenchError(
-            f"{path} has {len(labels)} labels for {len(metric.rows)} rows; save one for each row"
+            f"{path} has {len(labels)} labels for {len(digests)} rows; save one for each row"
         )
     if asked.is_baseline:
-        metric.refuse_if_blind()
+        metric.refuse_if_blind(asked.keep)
         Path(asked.baseline_file).write_bytes(pickle.dumps(metric.rows))
     scores = metric.scores(pickle.loads(Path(asked.baseline_file).read_bytes()))
-    if all(calibrated):
+    seen = workload.calibration_rows
+    if not (fresh := [digest for digest in digests if digest not in seen]):
         raise NumabenchError("it was calibrated on every row; give others as 'quality.calibration'")
-    return [None if skip else round(one, _DIGITS) for one, skip in zip(scores, calibrated)]
+    return Scored(
+        [None if digest in seen else round(one, _DIGITS) for one, digest in zip(scores, digests)],
+        len(set(fresh)) / len(fresh),
+        [name for name in outputs if name not in rows],
+        _digest_of(path),
+        None if labels is None else _digest_of_labels(labels),
+    )
 
 
 def _batches(workload: Workload, spec: Spec) -> Iterator[tuple[Workload, Pool, int, int]]:
     """Each batch as a workload, its pool, the index in that, and its number of new rows.
 
-    An `.npz` file that is larger than a pool is read in parts.
+    A file that is larger than a pool is read in parts.
     """
     first_row, part = 0, workload
     while pool := part.pool:
         for index in range(len(pool)):
             yield part, pool, index, min(spec.batch, pool.rows - index * spec.batch)
-        if not pool.has_more or not spec.inputs.lower().endswith(".npz"):
+        if not pool.has_more:
             return
         first_row += pool.rows
         part = workload.on_other_rows(spec.changed(first_row=first_row))
 
 
-def _chosen(outputs: dict[str, Any], name: str | None) -> dict[str, Any]:
-    """The output that `quality.output` names. For a model with only one, the name is ignored."""
-    if name is None or len(outputs) == 1:
-        return outputs
-    if name not in outputs:
-        raise NumabenchError(f"quality.output: {unknown('output', name, outputs)}")
-    return {name: outputs[name]}
+def _chosen(outputs: Collection[str], asked: Scoring) -> list[str]:
+    """The outputs to score. A variant's only output stands for the one that is named."""
+    if asked.output is None or (len(outputs) == 1 and not asked.is_baseline):
+        return list(outputs)
+    if asked.output not in outputs:
+        raise NumabenchError(f"quality.output: {unknown('output', asked.output, outputs)}")
+    return [asked.output]
 
 
 def _only(outputs: dict[str, Any]) -> Any:
     if len(outputs) != 1:
         raise NumabenchError(
-            f"it has the outputs {abridged(list(outputs), 8)}; name one as 'quality.output'"
+            f"it has the outputs {abridged(list(outputs), 8)}; name one as 'quality.output', "
+            "or score them all with a metric of your own"
         )
     return next(iter(outputs.values()))
 
@@ -107,7 +125,22 @@ def _rows_of(name: str, output: Any, batch: int, count: int, done: int) -> Any:
                 "first; use 'batch: 1', or choose another 'quality.output'"
             )
         array = array[None]
-    if array.dtype.kind == "f":
-        for row in (row for row in range(count) if np.isnan(array[row]).any()):
-            raise NumabenchError(f"its {name} is NaN for row {done + row + 1}")
-    return array[:count]
+    array = array[:count]
+    if array.dtype.kind == "f" and np.isnan(array).any():
+        row = done + np.argwhere(np.isnan(array))[0, 0] + 1
+        raise NumabenchError(f"its {name} is NaN for row {row}")
+    return array
+
+
+def _digest_of(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(2**20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _digest_of_labels(labels: Sequence[Any]) -> str:
+    """It is the same for equal labels in an `.npz` and a `.jsonl` file."""
+    plain = [label.tolist() if hasattr(label, "tolist") else label for label in labels]
+    return hashlib.sha256(repr(plain).encode()).hexdigest()

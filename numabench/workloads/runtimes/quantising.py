@@ -16,6 +16,7 @@ from numabench.errors import NumabenchError, counted
 from numabench.workloads.cache import filling, folder_for
 from numabench.workloads.catalog import Source
 from numabench.workloads.inputs.pool import Batch
+from numabench.workloads.inputs.row_digests import row_digests
 from numabench.workloads.runtimes.backend import CALIBRATION_FILE, RuntimeModel, load
 from numabench.workloads.runtimes.int8 import AUTO, INT8_RECIPES, cpu_flags, default_recipe
 from numabench.workloads.runtimes.registry import RUNTIMES, install_advice
@@ -93,7 +94,7 @@ def _calibration_rows(model: RuntimeModel, spec: Spec, file: str | None) -> _Cal
         available = max(1, int(_MOST_SET_ASIDE * len(pool)))
     count = min(available, math.ceil(_CALIBRATION_ROWS / spec.batch))
     indices = [number * len(pool) // count for number in range(count)]
-    digests = sorted({one for index in indices for one in pool.row_digests(index, spec.batch)})
+    digests = sorted({one for index in indices for one in row_digests(pool, index, spec.batch)})
     origin = "made-up inputs"
     if pool.rows:
         origin = f"{counted(len(digests), 'row')} of {Path(file or spec.inputs).name}"
