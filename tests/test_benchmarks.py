@@ -114,3 +114,17 @@ def test_the_telemetry_benchmark_prints_its_figures_on_a_mock_card(bench):
     step = bench.write("step.py", "import plain\nbuild = lambda: plain.on_mock_gpu(1)")
     printed = printed_by(f"telemetry --step {step}:build", MockHost(bench).env)
     assert re.search(rf"{NUMBER}% \[.*\]  NVML is asked between turns", printed), printed
+
+
+def test_each_benchmark_is_cited_by_a_page_and_has_a_smoke_test():
+    modules = {path.stem: path.read_text() for path in REPOSITORY.glob("benchmarks/[!_]*.py")}
+    helpers = {
+        name
+        for name in modules
+        for other, text in modules.items()
+        if other != name and re.search(rf"benchmarks(\.| import ){name}\b|\b{name}\.py", text)
+    }
+    manual = "".join(page.read_text() for page in REPOSITORY.glob("docs/*.md"))
+    cited = set(re.findall(r"\bbenchmarks\.([a-z_]+)", manual))
+    assert modules.keys() - helpers <= cited
+    assert cited == {arguments.split()[0] for arguments in SMOKE_TESTS} | {"telemetry"}
