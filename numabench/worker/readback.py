@@ -13,8 +13,9 @@ from numabench.worker.files import used_files
 from numabench.workloads.frameworks import pytorch_effect
 from numabench.workloads.tensorflow import internals
 
-_OPENMP = re.compile(r"/lib(gomp|iomp5?|omp)[-.]")
-_BLAS = re.compile(r"/lib\w*(openblas|mkl_rt)")
+_OPENMP = re.compile(r"(?<!scikit_learn\.libs)/lib(gomp|iomp5?|omp)[-.]")
+"""Keras imports scikit-learn if it is installed, so its copy of OpenMP counts only as BLAS does."""
+_BLAS = re.compile(r"/lib\w*(openblas|mkl_rt)|scikit_learn\.libs/libgomp")
 _ALLOCATOR = re.compile(r"/lib(jemalloc|tcmalloc)")
 
 
