@@ -7,16 +7,14 @@ TORCH_VENV := .venv-torch
 # Many tests wait for a timeout or a daemon, so three workers keep two cores busy.
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: run test test-all test-gpu lint docs rigs rig-packages numactl bytecode
+.PHONY: run test test-gpu lint docs rigs rig-packages numactl bytecode
 
 run: $(VENV)/.installed numactl
 	$(BIN)/numabench run scenarios/resnet.yaml
 
-test: bytecode numactl
-	$(PYTEST) -m 'not rig' $(PYTEST_ARGS)
-
-test-all: bytecode rigs
-	$(PYTEST) $(PYTEST_ARGS)
+# With RIGS=1, it also installs the rigs and runs the tests that need them.
+test: bytecode numactl $(if $(RIGS),rigs)
+	$(PYTEST) $(if $(RIGS),,-m 'not rig') $(PYTEST_ARGS)
 
 # The tests start numabench hundreds of times, and Python may be set never to cache bytecode.
 bytecode: $(VENV)/.installed-dev

@@ -114,6 +114,7 @@ def test_exports_say_which_variant_loses_too_much(ranked, capsys):
     assert "Warning: it keeps " in exported("--format=systemd", "--variant=swapped")
 
 
+@pytest.mark.preloads_tensorflow
 def test_a_keras_model_is_quantised_and_scored_in_every_runtime(bench):
     np.save("centres.npy", CENTRES)
     np.savez("dev.npz", **ROWS)
