@@ -41,6 +41,8 @@ class Confirmation:
     """The sides whose own short trials were wrong, if the two kinds do not agree."""
     is_close: bool = False
     """Whether the sustained figure is so near another verdict that a further round is due."""
+    may_be_drift: bool = False
+    """Whether a single pair, with no stall or wait to explain it, has raised its speed-up."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,10 @@ def confirm(short: list[Pair], sustained: list[Pair], header: Header) -> Confirm
     moved = [one for one in _figures(short, sustained, speedup, header) if one.gap > least_gap]
     if any(one.gap > Estimate(1, one.error, speedup.rounds).half_width(_RISK) for one in moved):
         cause = max(sides, key=lambda name: abs(_shift(*sides[name])))
-        return Confirmation(rounds, speedup, expected, False, frozenset({cause}))
+        may_be_drift = rounds == 1 and speedup.value > expected and not sustained[0].stalled
+        return Confirmation(
+            rounds, speedup, expected, False, frozenset({cause}), may_be_drift=may_be_drift
+        )
 
     def is_in_doubt(figure: _Figure) -> bool:
         """Whether sustained trials contradict a figure. A gain must show again; a tie may drift."""

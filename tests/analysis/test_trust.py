@@ -6,6 +6,7 @@ import pytest
 
 from numabench.store.records import Check, Output, Placement
 from tests.support.stored import command, store
+from tests.support.synthetic import SyntheticRun
 
 FAULTS = {
     "wrong-output": {"answer": {"output": Output([], 0, finite=False, rounded=True)}},
@@ -39,3 +40,12 @@ def test_a_check_does_not_pass_it(tmp_path, capsys, fault):
     sides, check = {"baseline": 10, "baseline (old)": 10}, Check("s.yaml", "HEAD", (), (), ())
     run = store(tmp_path / "run", sides, check=check, fields={"baseline": FAULTS[fault]})
     assert "<failure" in command(capsys, "export", run, "--format", "junit").out
+
+
+@pytest.mark.parametrize(("pairs", "confirmed"), [(1, False), (2, True)])
+def test_a_gain_that_only_one_sustained_pair_shows_may_be_drift(pairs, confirmed):
+    run = SyntheticRun({"variants": {"v": {"inter_op": 1}}}).add_rounds(lambda _: 10)
+    run.confirms = True
+    run.add_rounds(lambda one: 10 if one.is_baseline else 6, pairs, confirming=True)
+    summary = run.summary()
+    assert (summary.winner, summary.variants[1].confirmed) == ("v", confirmed)

@@ -66,7 +66,7 @@ def is_confirmed(evidence: Evidence, name: str) -> bool:
         return True  # Each of its steps is a whole process, which nothing interrupts.
     if name not in evidence.confirmations or evidence.confirmations[name].agrees is None:
         return False
-    if has_grown_once(evidence, name):
+    if has_grown_once(evidence, name) or evidence.confirmations[name].may_be_drift:
         return False
     # A pipeline's unbroken first trials do only if they were as long as confirming ones must be.
     measure, pairs = evidence.run.measure, evidence.all_pairs[name]
@@ -82,7 +82,7 @@ def unconfirmed_reason(evidence: Evidence, name: str) -> str | None:
         return None
     if has_grown_once(evidence, name):
         return f"the memory of {name} grew under sustained load, and no second trial shows why"
-    if (found := evidence.confirmations.get(name)) and found.agrees is None:
+    if (found := evidence.confirmations.get(name)) and (found.agrees is None or found.may_be_drift):
         return (
             f"alone and without pauses, {name} did not bear out its short trials (its speed-up was "
             f"{found.speedup.value:.2f}), in too few rounds to tell that from the machine's drift"
