@@ -65,7 +65,8 @@ def repository(folder, extra, measure):
 def outcome_of_check(folder):
     command = [*NUMABENCH, "check", "s.yaml", "--against", "HEAD~", "--json"]
     said = json.loads(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE).stdout)
-    print(f"  {said['outcome']}: {said['findings'][0]['ratio']}", flush=True)
+    first = said["findings"][0]
+    print(f"  {said['outcome']}: {first['ratio'] or first['reason']}", flush=True)
     return said["outcome"]
 
 

@@ -10,7 +10,6 @@ from numabench.errors import NumabenchError, unknown
 from numabench.scenario.settings import Section, Settings
 from numabench.scenario.values.kinds import SHARE, TEXT, ValueKind, as_text, as_word
 from numabench.workloads.capabilities import Can
-from numabench.workloads.quality.labels import read_labels
 
 _BUILT_IN = ("accuracy", "agreement", "cosine")
 _ROW_FILES = (".npz", ".jsonl")
@@ -94,6 +93,8 @@ def why_unscorable(settings: Settings) -> tuple[str, str] | None:
 
 
 def labels_fault(path: Path, labels: str) -> str | None:
+    from numabench.workloads.quality.labels import read_labels  # It imports NumPy.
+
     try:
         read_labels(path, labels)
     except NumabenchError as error:

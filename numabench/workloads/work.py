@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-import uuid
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -44,7 +44,7 @@ def save_work(folder: Path, count: Callable[[], Work]) -> None:
         content: Work | str = count()
     except Exception as error:  # A model that cannot be counted can still be timed.
         content = " ".join(str(error).split())
-    partial = folder / f".{uuid.uuid4().hex}"
+    partial = folder / f".{os.urandom(16).hex()}"
     partial.write_text(json.dumps(content))
     partial.replace(folder / _FILE)
 

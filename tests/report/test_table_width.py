@@ -25,4 +25,4 @@ def test_no_column_is_cut_off_at_1300_pixels(tmp_path):
         page.set_content(render_page(summarise(evidence), evidence, []))
         assert page.locator("table").first.locator("th").count() >= 13
         hidden = "boxes => boxes.map(box => box.scrollWidth - box.clientWidth)"
-        assert page.locator(".scroll").evaluate_all(hidden) == [0, 0]
+        assert set(page.locator(".scroll").evaluate_all(hidden)) == {0}

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 import re
 import tempfile
 from functools import partial
-from logging.handlers import BufferingHandler
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -56,9 +54,12 @@ class OnnxRuntime(Runtime):
     def convert(self, frozen: Any, names: list[str], path: Path) -> None:
         """Convert with tf2onnx, and raise any error that it only logs, such as a missing op."""
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import logging.handlers  # Every trial imports this module, and few need these.
+
         import tf2onnx
 
-        log, inputs = BufferingHandler(10**6), [tensor.name for tensor in frozen.inputs]
+        log = logging.handlers.BufferingHandler(10**6)
+        inputs = [tensor.name for tensor in frozen.inputs]
         logging.getLogger("tf2onnx").addHandler(log)
         tf2onnx.convert.from_graph_def(
             frozen.graph.as_graph_def(),
