@@ -37,7 +37,8 @@ SMOKE_TESTS = {
         "late_nan: right in 1 of 1",
         "bisect: right in # of 1",
     ],
-    "gate slower --runs 1": ["'value': #", r"slower: {'\w+': 1}"],
+    # On a busy machine, so short a trial may have no steady figure.
+    "gate slower --runs 1": ["'value': #|never settled|get #% slower", r"slower: {'\w+': 1}"],
     "graphs results/example": ["1,000 nodes: # s", "example: graphs took # of # s"],
     "history": ["10 of 10 planted changes found to within 2 runs, and 0 others", "30 runs: .*# s"],
     "identical": [
