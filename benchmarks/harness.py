@@ -2,15 +2,11 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
-
-from numabench.sides.side import side_at
-from numabench.sources.git import commit_of
 
 TREE = Path(__file__).parents[1]
 NUMABENCH = [sys.executable, "-P", "-m", "numabench"]
@@ -41,13 +37,6 @@ def chosen_parts(parser, parts):
 def git(folder, *arguments):
     identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
     return subprocess.check_output(["git", *identity, *arguments], cwd=folder, text=True).strip()
-
-
-def use_commit(commit):
-    """Make `NUMABENCH` run the code of this commit, or of this tree if it is `None`."""
-    root = side_at(TREE, commit_of(TREE, commit)).root if commit else TREE
-    os.environ["PYTHONPATH"] = str(root)
-    return root
 
 
 def run(scenario):

@@ -58,13 +58,12 @@ SMOKE_TESTS = {
     "pauses throttling --runs 1": ["throttling, run: {.*: 1}, speed-up #", "check: {.*: 1}"],
     "quality simulation 2": [r"5000 \| #% \| #% \| #%"],
     "real_text": [r"step over the loop's: \[ *# +# +# *\]"],
-    "release HEAD --runs 1": ["this tree: 3 rounds.* half-width of #%", "HEAD: 3 rounds"],
     "report --case usual --repeats 1": ["usual: 14 variants, 4,200 steps", "# MiB of page"],
     "roofline counts": [r"\w+: # of # GFLOP"],
     "runtimes steps": ["onnxruntime over the loop by hand: {'value': #, 'low': #"],
     "serving theory": ["p99 at #% load: # for #", "capacity: # for #", "with a stall: # for #"],
     "swapping": ["convnet, # nodes: # s", "predicted batch # -> #", "swapped: .* error #%"],
-    "training ceiling waits": ["ceiling over that: #"],
+    "training ranks waits": [r"hand-written one: \w+\(value=#", "ceiling over that: #"],
 }
 SIZED_BY_ARGUMENTS = ("quality",)
 NEEDS_TOKENIZERS = ("confirmed", "real_text")
