@@ -14,7 +14,7 @@ from typing import Any
 from numabench.workloads.tensorflow import internals
 
 Call = Callable[[], object]
-_TEST_S = 0.1
+_TEST_S = 0.25
 _BLOCKED_BY_GIL = 0.25
 """The share of time spent blocked that shows a held GIL. If it is always held, that is a half."""
 _PACING_SHARE = 1 / 3
@@ -74,12 +74,14 @@ def holds_gil(call: Call) -> bool:
 
 
 def _blocked_share(call: Call) -> float:
-    began, runnable_s = time.monotonic(), _runnable_s()
+    """Of the time in which this thread computes or is blocked, the share in which it is blocked."""
+    began, computed_s, queued_s = time.monotonic(), time.thread_time(), _queued_s()
     while time.monotonic() < began + _TEST_S:
         call()
-    return 1 - (_runnable_s() - runnable_s) / (time.monotonic() - began)
+    not_queued_s = time.monotonic() - began - (_queued_s() - queued_s)
+    return 1 - (time.thread_time() - computed_s) / not_queued_s
 
 
-def _runnable_s() -> float:
-    queued_ns = int(Path("/proc/thread-self/schedstat").read_text().split()[1])
-    return time.thread_time() + queued_ns / 1e9
+def _queued_s() -> float:
+    """How long this thread has waited for a CPU so far."""
+    return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
