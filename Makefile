@@ -7,18 +7,20 @@ TORCH_VENV := .venv-torch
 # Many tests wait for a timeout or a daemon, so three workers keep two cores busy.
 PYTEST := $(BIN)/pytest -n 3 --dist worksteal
 
-.PHONY: run test test-gpu lint docs rigs rig-packages numactl bytecode
+.PHONY: run test test-gpu lint docs rigs rig-packages numactl quick-start
 
 run: $(VENV)/.installed numactl
 	$(BIN)/numabench run scenarios/resnet.yaml
 
 # With RIGS=1, it also installs the rigs and runs the tests that need them.
-test: bytecode numactl $(if $(RIGS),rigs)
+test: quick-start numactl $(if $(RIGS),rigs)
 	$(PYTEST) $(if $(RIGS),,-m 'not rig') $(PYTEST_ARGS)
 
 # The tests start numabench hundreds of times, and Python may be set never to cache bytecode.
-bytecode: $(VENV)/.installed-dev
+# Collecting garbage is a quarter of TensorFlow's import, so processes under pytest do it rarely.
+quick-start: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q numabench tests/support
+	cp tests/support/rare_collections.pth $(VENV)/lib/python*/site-packages
 
 # One at a time, since they fill the card. They need 'tensorflow[and-cuda]', PyTorch or JAX.
 test-gpu: $(VENV)/.installed-dev numactl

@@ -3,14 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 from statistics import fmean
 
-import numpy as np
-
-from benchmarks.harness import SLEEPING, chosen_parts, parser_for, run
+from benchmarks.harness import SLEEPING, parser_for, run
 from tests.support import queue_theory
 
-FIVE_MS_MODEL = {"model": "convnet", "batch": 16}
 LIMIT_MS = 30
-CAPACITY = {"base": FIVE_MS_MODEL | {"rate": "max"}, "goal": {"limits": {"p99_ms": LIMIT_MS}}}
 STALL_MS, STALL_EVERY = 200, 1000
 
 
@@ -25,7 +21,7 @@ def theory(tiny):
     measure = {"rounds": 1, "min_time": 4 if tiny else 120, "confirm": False}
 
     def measured(case):
-        goal = CAPACITY["goal"] if case["rate"] == "max" else {}
+        goal = {"limits": {"p99_ms": LIMIT_MS}} if case["rate"] == "max" else {}
         scenario = {"base": {"model": SLEEPING} | case, "goal": goal, "measure": measure}
         return run(scenario)["variants"][0]
 
@@ -52,25 +48,5 @@ def theory(tiny):
     _beside_theory("p99 with a stall", stalling["requests"]["latency_ms"]["p99"], predicted)
 
 
-def six(_):
-    alone = {"instances": 2, "intra_op": 1, "inter_op": 1}
-    variants = {
-        "one thread": {"intra_op": 1},
-        "frozen": {"freeze": True},
-        "batched": {"batching": {"size": 2}},
-        "two": alone,
-        "two frozen": alone | {"freeze": True},
-    }
-    # So small a threshold keeps the close variants running to the end.
-    summary = run(CAPACITY | {"variants": variants, "measure": {"budget": "5m", "threshold": "1%"}})
-    print(f"{summary['wall_s']:.0f} s")
-    for one in summary["variants"]:
-        found = one["requests"]["capacity_per_s"]
-        width = found and found["low"] and f"±{np.log(found['high'] / found['low']) / 2:.1%}"
-        print(one["name"], f"{one['step_ms']['mean']:.1f} ms", one["rounds"], found, width)
-
-
 if __name__ == "__main__":
-    options, parts = chosen_parts(parser_for(__doc__), [theory, six])
-    for part in parts:
-        part(options.tiny)
+    theory(parser_for(__doc__).parse_args().tiny)

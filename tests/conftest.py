@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    about = "start every process afresh, and render every plot"
+    about = "start every process afresh, and draw every plot"
     parser.addoption("--no-shortcuts", action="store_true", help=about)
 
 

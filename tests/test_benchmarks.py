@@ -61,7 +61,7 @@ SMOKE_TESTS = {
     "report --case usual --repeats 1": ["usual: 14 variants, 4,200 steps", "# MiB of page"],
     "roofline counts": [r"\w+: # of # GFLOP"],
     "runtimes steps": ["onnxruntime over the loop by hand: {'value': #, 'low': #"],
-    "serving theory": ["p99 at #% load: # for #", "capacity: # for #", "with a stall: # for #"],
+    "serving": ["p99 at #% load: # for #", "capacity: # for #", "with a stall: # for #"],
     "swapping": ["convnet, # nodes: # s", "predicted batch # -> #", "swapped: .* error #%"],
     "training ranks waits": [r"hand-written one: \w+\(value=#", "ceiling over that: #"],
 }

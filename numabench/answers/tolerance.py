@@ -74,6 +74,7 @@ def coarsest(types: Iterable[str]) -> str:
 
 def precisions_of(settings: Settings) -> list[str]:
     """The types that a variant's settings make it compute in."""
-    mixed = [precision for name, precision in _MIXED.items() if settings.at(f"grappler.{name}")]
+    passes = settings.grappler if isinstance(settings.grappler, dict) else {}
+    mixed = [precision for name, precision in _MIXED.items() if passes.get(name)]
     # A GPU multiplies float32 as TensorFloat-32, which has the digits of float16.
     return [settings.precision, *mixed, *(["float16"] if settings.on_gpu else [])]

@@ -20,11 +20,12 @@ class MockHost:
         self.state.mkdir()
         for condition in conditions:
             (self.state / condition).touch()
-        source, library = Path(__file__).with_name("driver.c"), self.state / "libnvidia-ml.so.1"
-        flags = ["-DOLD_DRIVER"] if old_driver else []
-        subprocess.run(["gcc", "-shared", "-fPIC", *flags, source, "-o", library], check=True)
-        if cuda:
-            shutil.copy(library, self.state / "libcuda.so.1")
+        flags = ["-shared", "-fPIC", *(["-DOLD_DRIVER"] if old_driver else [])]
+        for name in ["libnvidia-ml.so.1", *(["libcuda.so.1"] if cuda else [])]:
+            source, library = Path(__file__).with_name("driver.c"), self.state / name
+            subprocess.run(
+                ["gcc", *flags, f"-Wl,-soname,{name}", source, "-o", library], check=True
+            )
         self.env = {name: value for name, value in os.environ.items() if "CUDA_" not in name}
         self.env |= {"MOCK_GPU": str(self.state), "LD_LIBRARY_PATH": str(self.state)}
 

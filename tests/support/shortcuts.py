@@ -4,13 +4,14 @@
 - A parent of trials is a fork of a process that has made its imports, with TensorFlow or without.
 - The first trial of a user's function or script imports TensorFlow itself, as it does for a user.
   If the test is marked `preloads_tensorflow`, that trial is forked as the later ones are.
-- A plot is built, but neither laid out nor rendered, unless the test is marked `renders_plots`.
+- A run's plots are not drawn, unless the test is marked `renders_plots`.
 
 A process really starts whenever that could matter: under a prefix such as numactl, in another
 interpreter, or with another value of a variable that libraries read when they are loaded.
 `pytest --no-shortcuts` takes none of them.
 """
 
+import ctypes
 import json
 import os
 import re
@@ -28,6 +29,8 @@ from tests.support.warm_python import WarmPython
 _READ_AT_START = re.compile(
     r"(TF|KERAS|XLA|CUDA|OMP|KMP|GOMP|MKL|ONEDNN|DNNL|OPENBLAS|MALLOC|GLIBC|LD|LC)_|PYTHON|LANG|HOME"
 )
+_SET_BY_KERAS = {"TF_CPP_MIN_LOG_LEVEL", "KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK"}
+"""Importing Keras sets these in any process, so they are no reason to start a new one."""
 _PARENTS = {"nothing": "plain_parent", "tensorflow": "tensorflow_parent"}
 """The server of each kind of parent, by what its last argument tells it to import."""
 _PARENT_VARIABLES = {
@@ -56,7 +59,7 @@ def warm_servers():
 
 
 def _read_at_start(env):
-    names = set(filter(_READ_AT_START.match, env)) - {"TF_CPP_MIN_LOG_LEVEL"}  # No result changes.
+    names = set(filter(_READ_AT_START.match, env)) - _SET_BY_KERAS
     return {name: env[name] for name in names}
 
 
@@ -67,7 +70,9 @@ def _server_for(name, env):
 
 def run_forked(arguments, *, cwd, env):
     """Run a command of numabench as `subprocess.run` would; `None` if it must really start."""
-    if not (server := _server_for("command", env)):
+    # A fork's search path for libraries is fixed, so `_command` opens a mock NVML by its path.
+    mocked = {"LD_LIBRARY_PATH"} if "MOCK_GPU" in env else set()
+    if not (server := _server_for("command", {name: env[name] for name in env.keys() - mocked})):
         return None
     passed_on = {
         name: (one.requests.fileno(), started_with)
@@ -95,6 +100,8 @@ def _command():
     for name, (descriptor, started_with) in passed_on.items():
         os.set_inheritable(descriptor, False)
         _servers[name] = WarmPython(descriptor), started_with
+    if mock := os.environ.get("MOCK_GPU"):
+        ctypes.CDLL(f"{mock}/libnvidia-ml.so.1")
     sys.argv[0], sys.path[0] = "numabench", str(Path.cwd())  # As `python -m` has them.
     with shortcuts():
         import_module("numabench.cli").main()
@@ -111,6 +118,8 @@ def shortcuts():
         if "preloads_tensorflow" in marks:
             patches.enter_context(_forkable_from_the_start())
         if "renders_plots" not in marks:
+            patches.enter_context(patch("numabench.report.folder.draw_plots", return_value=[]))
+            # The few plots of a search or a comparison are built, but not rendered.
             layout = "matplotlib.layout_engine.ConstrainedLayoutEngine.execute"
             patches.enter_context(patch(layout, lambda *_: None))
             patches.enter_context(patch("matplotlib.figure.Figure.savefig", _save_no_picture))

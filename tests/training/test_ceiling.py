@@ -90,6 +90,7 @@ FIT = """
 """
 
 
+@pytest.mark.preloads_tensorflow
 def test_fit_is_replayed_and_gets_the_advice_for_its_own_pipeline(bench):
     """A batch takes 200 ms to make, which is far more than any machine needs for its step."""
     bench.write("train.py", FIT)

@@ -99,6 +99,7 @@ def test_the_slowest_stage_is_the_one_that_adds_most_to_the_wait(seconds, slowes
     assert slowest_stage(events) == slowest
 
 
+@pytest.mark.preloads_tensorflow
 def test_the_shipped_fit_script_names_its_slow_map_and_takes_every_option(bench):
     """A batch takes 160 ms to read, which is far more than any machine needs for its step."""
     data = {"threads": 16, "deterministic": False, "autotune": False}
@@ -149,6 +150,7 @@ UNUSUAL = """
 """
 
 
+@pytest.mark.preloads_tensorflow
 def test_options_leave_unusual_pipelines_working_and_are_read_from_that_of_the_steps(bench):
     bench.write("train.py", UNUSUAL)
     base = {"command": [sys.executable, "train.py"], "data.parallel_maps": 2}
@@ -190,6 +192,7 @@ CACHED = """
 """
 
 
+@pytest.mark.preloads_tensorflow
 def test_a_first_epoch_that_fills_a_cache_is_reported_apart(bench):
     bench.write("train.py", CACHED)
     command = [sys.executable, "train.py", "{args.read_ms}", "{args.epochs}"]

@@ -155,6 +155,7 @@ def test_ten_steps_of_two_ranks_are_those_of_one_process_on_the_joined_batch(ben
         assert np.abs(one - wanted).max() < 1e-3 * np.abs(wanted - old).max()
 
 
+@pytest.mark.preloads_tensorflow
 def test_a_models_ranks_are_profiled_and_a_step_that_exchanges_nothing_cannot_win(bench):
     bench.write(
         "net.py",

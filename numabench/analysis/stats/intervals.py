@@ -166,8 +166,9 @@ def _t_multiplier(freedom: float, risk: float) -> float:
 def ratio_of_means(above: ArrayLike, below: ArrayLike) -> Estimate:
     """The ratio of paired samples' means. A mean of ratios or of logs would discount stalls."""
     top, bottom = np.asarray(above, float), np.asarray(below, float)
-    residuals = top / top.mean() - bottom / bottom.mean()
-    return Estimate(float(top.mean() / bottom.mean()), _standard_error(residuals), len(top))
+    top_mean, bottom_mean = top.mean(), bottom.mean()
+    residuals = top / top_mean - bottom / bottom_mean
+    return Estimate(float(top_mean / bottom_mean), _standard_error(residuals), len(top))
 
 
 def mean_of(samples: Sequence[float]) -> Estimate:
