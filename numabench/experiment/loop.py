@@ -42,7 +42,7 @@ class Progress:
     """What the round loop reports. This class shows nothing; the CLI and the API override it."""
 
     def prepare(self, doing: str, spent_s: float) -> None:
-        """Report the work that comes before the first round. It is called now and then."""
+        """Report work outside the rounds, such as a conversion. It is called now and then."""
 
     def show(self, round_plan: RoundPlan, left_s: float) -> None:
         """Report the round under way, and the most time left. It is called between steps."""
@@ -78,6 +78,8 @@ class RoundLoop:
         self._preparer = preparer
         self._progress = progress
         self._round_plan: RoundPlan | None = None
+        self._under_load: tuple[str, float] | None = None
+        """The variant whose load test is under way, and when that began."""
         self._servers = ServerFolders(writer.run, directory, writer.run.header.host.topology)
 
     def admit(self, variant: Planned, choice: Choice) -> None:
@@ -182,16 +184,16 @@ class RoundLoop:
             )
             if through_server:
                 self._servers.make(variant)
-            if self._round_plan:
-                self._round_plan = replace(self._round_plan, variants=[variant], confirming=True)
             in_time = replace(plan, wall_s=end - time.monotonic())
             return runner.test_load(variant, in_time, self.clock.timeouts(1))
 
+        self._under_load = plan.variant, time.monotonic()
         try:
             found = test(through_server=has_model_to_serve(run, run.variants[plan.variant]))
         except (UnservableError, ServerStartError) as error:
             shutil.rmtree(server_folder(run.folder, plan.variant), ignore_errors=True)
             found = replace(test(through_server=False), unservable=str(error))
+        self._under_load = None
         refuse_edited_files(run, self._directory)
         self.writer.append(found)
 
@@ -237,7 +239,10 @@ class RoundLoop:
         self.evidence.update()
 
     def tick(self) -> None:
-        if self._round_plan:
+        if self._under_load:
+            name, began = self._under_load
+            self._progress.prepare(f"load-testing {name}", time.monotonic() - began)
+        elif self._round_plan:
             self._progress.show(self._round_plan, max(0, self._left_s(self._round_plan)))
 
     def _left_s(self, round_plan: RoundPlan) -> float:

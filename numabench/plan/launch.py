@@ -75,7 +75,7 @@ def missing_tool(
         if fault := tools.binding_fault(memory=memory):
             return fault
     if settings.allocator != "system" and not tools.allocator(settings.allocator):
-        package = ALLOCATORS[settings.allocator][2]
+        package = ALLOCATORS[settings.allocator].debian_package
         return f"{settings.allocator} is not installed; run: sudo apt-get install {package}"
     key, program = "python", settings.python
     if settings.command and not program and not placeholders_in(settings.command[0]):

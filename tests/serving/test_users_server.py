@@ -101,13 +101,15 @@ def test_one_that_is_never_ready_says_what_it_lacked(bench):
     assert "the server is not ready" in bench.cli("run", "s.yaml").stderr
 
 
-def test_the_winner_gets_a_confirmed_rate_and_the_gate_compares_servers(bench):
+def test_the_winner_gets_a_confirmed_rate_and_the_gate_compares_servers(bench, caplog):
+    caplog.set_level("INFO", "numabench")
     measure = {"rounds": 2, "min_time": 0.2, "confirm": True, "budget": "30s"}
     base = BASE | {"rate": 30, "args": {"kind": "plain", "ms": 1}, "network": "host"}
     goal = {"optimize": "throughput", "limits": {"p50_ms": 1e9}}
     [found] = furnished(bench).run(base=base, goal=goal, measure=measure)["variants"]
     confirmed = found["requests"]["confirmed"]
     assert (confirmed["rate_per_s"], confirmed["through"]) == (30, "server")
+    assert "load-testing baseline" in caplog.messages
 
     bench.scenario(base=BASE, goal=GOAL, gate={"output": "same"}, measure=BRIEF | {"rounds": 1})
     done = bench.cli("check", "s.yaml", "--against-set", "args.kind=wrong", "--json")

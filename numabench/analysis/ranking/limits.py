@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from numabench.analysis.stats.intervals import Interval
 
 Intervals = Mapping[str, Interval]
-Limits = Mapping[str, float]
 _NAMES = {"p50_ms": ("p50", "ms"), "p99_ms": ("p99", "ms"), "peak_rss_mib": ("peak memory", "MiB")}
 
 
-def excess(intervals: Intervals, limits: Limits) -> float:
+def excess(intervals: Intervals, limits: Mapping[str, float]) -> float:
     """The worst of these figures, as a share of the limit on it."""
     shares = (
         intervals[k].value / limit if k in intervals else math.inf for k, limit in limits.items()
@@ -18,7 +17,7 @@ def excess(intervals: Intervals, limits: Limits) -> float:
     return max(shares, default=0)
 
 
-def shortfall(intervals: Intervals, limits: Limits) -> str:
+def shortfall(intervals: Intervals, limits: Mapping[str, float]) -> str:
     unmet = {key: limit for key, limit in limits.items() if not _is_met(intervals.get(key), limit)}
     key = max(unmet or limits, key=lambda key: excess(intervals, {key: limits[key]}))
     (name, unit), found = _NAMES[key], intervals.get(key)

@@ -7,19 +7,26 @@ import shutil
 import subprocess
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from numabench.machine.kernel.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
 from numabench.workloads.runtimes.registry import is_installed
 from numabench.workloads.tensorflow.installation import installed_builds
 
-# The library's name for the linker, its usual file, and its Debian package.
+
+class Allocator(NamedTuple):
+    """A `malloc` that can be preloaded."""
+
+    linker_names: tuple[str, ...]
+    usual_file: str
+    debian_package: str
+
+
 ALLOCATORS = {
-    "jemalloc": (("jemalloc",), "libjemalloc.so.2", "libjemalloc2"),
-    "tcmalloc": (
-        ("tcmalloc_minimal", "tcmalloc"),
-        "libtcmalloc_minimal.so.4",
-        "libtcmalloc-minimal4",
+    "jemalloc": Allocator(("jemalloc",), "libjemalloc.so.2", "libjemalloc2"),
+    "tcmalloc": Allocator(
+        ("tcmalloc_minimal", "tcmalloc"), "libtcmalloc_minimal.so.4", "libtcmalloc-minimal4"
     ),
 }
 # The instruction sets that compute in bfloat16, as /proc/cpuinfo names them on x86 and Arm.
@@ -35,7 +42,7 @@ class Tools:
 
     def allocator(self, name: str) -> str | None:
         """The library to preload."""
-        return ALLOCATORS[name][1]
+        return ALLOCATORS[name].usual_file
 
     def has_program(self, program: str, path: str | None) -> bool:
         return True
@@ -69,7 +76,7 @@ class LocalTools(Tools):
 
     def allocator(self, name: str) -> str | None:
         if name not in self._allocators:
-            found = map(ctypes.util.find_library, ALLOCATORS[name][0])
+            found = map(ctypes.util.find_library, ALLOCATORS[name].linker_names)
             self._allocators[name] = next(filter(None, found), None)
         return self._allocators[name]
 

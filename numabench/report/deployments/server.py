@@ -4,6 +4,7 @@ import platform
 from collections.abc import Iterator, Sequence
 
 from numabench.errors import NumabenchError
+from numabench.machine.discovery.tools import ALLOCATORS
 from numabench.model_server.config import EXAMPLE_FILE, SOCKET
 from numabench.plan.recipe import shell_line
 from numabench.plan.server_recipe import front_command, instance_command
@@ -12,7 +13,6 @@ from numabench.report.deployments.deployment import Deployment, Files, comments
 from numabench.scenario.secrets import export_advice
 
 RUN_SCRIPT, POD_SCRIPT = "run.sh", "run-in-pod.sh"
-_ALLOCATORS = {"jemalloc": "libjemalloc2", "tcmalloc": "libtcmalloc-minimal4"}
 _DOCKERFILE = """\
 FROM python:{python}-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends {packages} \\
@@ -70,5 +70,6 @@ def _launches(env: dict[str, str], bindings: Sequence[Sequence[str]]) -> Iterato
 def _dockerfile(deployment: Deployment) -> str:
     effect, allocator = deployment.measured.effect, deployment.planned.settings.allocator
     python = (effect.python if effect else platform.python_version()).rpartition(".")[0]
-    packages = " ".join(filter(None, ["numactl", _ALLOCATORS.get(allocator)]))
+    preloaded = ALLOCATORS.get(allocator)
+    packages = f"numactl {preloaded.debian_package}" if preloaded else "numactl"
     return _DOCKERFILE.format(python=python, packages=packages, script=RUN_SCRIPT)
