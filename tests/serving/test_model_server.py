@@ -75,7 +75,7 @@ def test_the_winners_rate_is_confirmed_through_the_server_and_every_export_gives
     confirmed = found["requests"]["confirmed"]
     assert (confirmed["through"], found["confirmed"]) == ("server", True)
     assert confirmed["tested_per_s"] > confirmed["rate_per_s"] > 0
-    promise = f"confirmed at {int(confirmed['rate_per_s'])} requests a second"
+    promise = f"The baseline is confirmed at {int(confirmed['rate_per_s'])} requests a second"
     for words in [
         ["report"],
         *(["export", f"--format={f}"] for f in ("systemd", "compose", "kubernetes", "markdown")),

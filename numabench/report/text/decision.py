@@ -155,8 +155,10 @@ def confirmed_rate(variant: VariantSummary, summary: Summary) -> str:
     if held.through == "queue":
         why = held.unservable or "a step function cannot be served"
         where = f"behind a queue and without a server's overhead ({why})"
+    # The sentence before this one may be about a rival, so "it" would not do.
+    subject = "The baseline" if variant.name == variant.baseline else f"The variant {variant.name}"
     return (
-        f"It is confirmed at {words.rate(held.rate_per_s)} requests a second with "
+        f"{subject} is confirmed at {words.rate(held.rate_per_s)} requests a second with "
         f"{_limits(summary)}, {where}: {held.requests} real requests at "
         f"{words.rate(held.tested_per_s)} a second had a p99 of {words.number(held.p99_ms)} ms."
     )
