@@ -8,7 +8,6 @@ import os
 import re
 import resource
 import sys
-import tempfile
 import time
 import traceback
 from dataclasses import replace
@@ -68,6 +67,8 @@ def main(channel: Channel) -> None:
             rank.join_network(setup.network_holder)
         os.environ.update(setup.env)
         if setup.side:
+            import tempfile  # Other trials are spared its memory.
+
             paths, tempfile.tempdir = revision.enter(setup.side), None  # It has a new TMPDIR.
             spec, command, server = paths.moved_within([setup.spec, setup.command, setup.server])
             setup = replace(setup, spec=spec, command=command, server=server)

@@ -11,7 +11,6 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 from random import Random
-from statistics import median_low
 
 from numabench.worker import readback
 from numabench.worker.messages import RequestsServed, ServeRequests, StepsDone
@@ -45,7 +44,8 @@ class Server:
 
     def time_sizes(self) -> StepsDone:
         repeats = range(_TIMINGS_OF_EACH_SIZE)
-        return StepsDone([median_low(_timed(step) for _ in repeats) for step in self._steps])
+        timings = [sorted(_timed(step) for _ in repeats) for step in self._steps]
+        return StepsDone([seconds[(len(seconds) - 1) // 2] for seconds in timings])  # The medians.
 
     def serve(self, order: ServeRequests) -> RequestsServed:
         if order.seed != self._arrivals.seed:

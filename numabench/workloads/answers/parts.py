@@ -7,7 +7,6 @@ smaller memory.
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
@@ -104,6 +103,8 @@ def _is_numpy_number(value: Any) -> bool:
 
 
 def _text_part(strings: Iterable[str | bytes], shape: Sequence[int]) -> Part:
+    import hashlib  # It loads OpenSSL, whose memory would count in every trial.
+
     encoded = (one.encode(errors="replace") if isinstance(one, str) else one for one in strings)
     hashes = b"".join(hashlib.blake2b(one, digest_size=8).digest() for one in encoded)
     return Part(TEXT, tuple(shape), hashes)
