@@ -125,6 +125,9 @@ class LiveGroup:
         for variant in [*slow, *(variant for variant in variants if variant not in slow)]:
             self.launch(variant, alone=len(variants) <= 1)
         self.finish_starting()
+        # The turns are shuffled from this order, so it must follow from the seed alone.
+        places = {variant.name: place for place, variant in enumerate(variants)}
+        self.live.sort(key=lambda trial: places.get(trial.variant.name, -1))
 
     def launch(self, variant: Planned, *, alone: bool) -> None:
         """Begin to start a trial, as soon as a CPU and its cards are free for that."""

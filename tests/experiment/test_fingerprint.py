@@ -15,6 +15,7 @@ from numabench.store.reading import read_run
 from tests.support.bench import BRIEF
 from tests.support.machines import machine
 from tests.support.project import save_with_external_weights
+from tests.support.shortcuts import shortcuts
 
 
 @pytest.mark.parametrize(
@@ -86,12 +87,25 @@ def test_the_external_weights_of_an_onnx_model_must_be_unchanged(bench):
         numabench.run("s.yaml", output="out", resume=True)
 
 
-def test_the_stored_seed_repeats_the_order_of_trials(bench):
-    def order(folder, seed):
-        scenario = {"base": {"model": "plain.py:fixed"}, "vary": {"args.ms": [5, 6, 7, 8]}}
-        numabench.run(scenario | {"measure": BRIEF | {"seed": seed}}, output=folder)
+def test_the_stored_seed_repeats_the_order_of_trials_however_long_they_take_to_start(bench):
+    bench.write(
+        "late.py",
+        """
+        import time, plain
+
+        def build(ms=10, late=()):
+            time.sleep(0.5 if ms in late else 0)
+            return plain.fixed(ms=ms)
+        """,
+    )
+
+    def order(folder, seed, late=()):
+        base = {"model": "late.py:build", "args": {"late": list(late)}}
+        scenario = {"base": base, "vary": {"args.ms": [5, 6, 7, 8]}}
+        with shortcuts():
+            numabench.run(scenario | {"measure": BRIEF | {"seed": seed}}, output=folder)
         run = read_run(Path(folder))
         return run.header.seed, [[trial.variant for trial in group.trials] for group in run.groups]
 
     seed, first = order("first", None)
-    assert order("second", seed) == (seed, first)
+    assert order("second", seed, late=[5, 8]) == (seed, first)
