@@ -19,10 +19,12 @@ from numabench.readback.background import repeating
 from numabench.store.records import Confinement
 
 _FEWEST_SAMPLES = 8
+_SAMPLES_IF_SUSPECT = 24
+"""On a busy machine, a thread may be caught between two tasks in each of the fewest samples."""
 _SHORTEST_PAUSE_S = 0.002
 """The least time between samples, which fits twice the fewest into the shortest warm-up."""
 _BUSY_S = 0.025
-"""The CPU time below which a workload is idle for half of even the shortest warm-up."""
+"""The runnable time below which a workload is idle for half of even the shortest warm-up."""
 _PAUSE_SHARE = 0.1
 """A pause is this share of the time so far, so that a long warm-up is disturbed less often."""
 
@@ -35,7 +37,7 @@ class ThreadWatch:
         masks = procfs.read_affinities(processes).values()
         self._cpus: Ids = frozenset().union(*masks)
         self._may_be_crowded = len(masks) > 1 and len(self._cpus) > 1
-        self._cpu_at_start_s = procfs.read_cpu_s(processes)
+        self._runnable_at_start_s = procfs.read_runnable_s(processes)
         self._samples, self._watched_s = 0, 0.0
         self._narrowed: list[tuple[dict[int, Ids], float]] = []
         """The running threads' masks in each sample in which any was narrow, and its weight."""
@@ -54,17 +56,22 @@ class ThreadWatch:
 
     def needs_more_steps(self) -> bool:
         """Whether several threads have been at work, and too few samples were taken of them."""
-        if self._samples >= _FEWEST_SAMPLES or not self._may_be_crowded:
+        if not self._may_be_crowded:
             return False
-        return procfs.read_cpu_s(self._processes) - self._cpu_at_start_s > _BUSY_S
+        if frozenset() < frozenset().union(*self._masks_in_tasks().values()) < self._cpus:
+            return self._samples < _SAMPLES_IF_SUSPECT
+        is_busy = procfs.read_runnable_s(self._processes) - self._runnable_at_start_s > _BUSY_S
+        return is_busy and self._samples < _FEWEST_SAMPLES
+
+    def _masks_in_tasks(self) -> dict[int, Ids]:
+        """The narrow mask of each thread that was seen to run with one."""
+        samples = (masks.items() for masks, _ in self._narrowed)
+        return {thread: mask for masks in samples for thread, mask in masks if mask < self._cpus}
 
     def confinement(self) -> Confinement | None:
         """The CPUs that the running threads were confined to for most of the time, if any."""
         # A thread that is caught between two tasks counts with the mask that it has in them.
-        samples = (masks.items() for masks, _ in self._narrowed)
-        in_tasks = {
-            thread: mask for masks in samples for thread, mask in masks if mask < self._cpus
-        }
+        in_tasks = self._masks_in_tasks()
         confined_s: dict[Ids, float] = defaultdict(float)
         counts: dict[Ids, list[int]] = defaultdict(list)
         for masks, seconds in self._narrowed:

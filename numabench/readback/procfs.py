@@ -14,6 +14,7 @@ import psutil
 from numabench.machine.ids import Ids, parse_list
 from numabench.machine.kernel.files import read_counters, read_text
 from numabench.plan.records import Memory
+from numabench.run_queue import queued_s
 from numabench.store.records import Pages, Placement
 from numabench.worker.processes.process_tree import descendants_of
 
@@ -67,6 +68,12 @@ def read_footprint(processes: list[psutil.Process]) -> Footprint:
 
 def read_cpu_s(processes: list[psutil.Process]) -> float:
     return sum(each(processes, lambda process: sum(process.cpu_times()[:4])))
+
+
+def read_runnable_s(processes: list[psutil.Process]) -> float:
+    """How long their threads have run on a CPU, or waited for one."""
+    threads = (thread for own in each(processes, _threads_of) for thread in own)
+    return read_cpu_s(processes) + sum(map(queued_s, threads))
 
 
 def read_placement(processes: list[psutil.Process]) -> Placement | None:

@@ -11,8 +11,8 @@ import signal
 import socket
 import sys
 import time
-from pathlib import Path
 
+from numabench.run_queue import queued_s
 from numabench.worker import trial
 from numabench.worker.devices import cuda
 from numabench.worker.messages import Channel, Exited, Started
@@ -40,12 +40,6 @@ def main() -> None:
     _Parent(control, preloaded=preload == "tensorflow").serve()
 
 
-def _queued_s() -> float:
-    """How long this process has waited for a CPU, as it does while other parents import."""
-    path = Path("/proc/self/schedstat")
-    return int(path.read_text().split()[1]) / 1e9 if path.exists() else 0
-
-
 def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
@@ -53,7 +47,7 @@ def _prctl(option: int, value: int) -> None:
 class _Parent:
     def __init__(self, control: socket.socket, preloaded: bool) -> None:
         self._ready_at = time.monotonic()
-        self._queued_s = _queued_s()
+        self._queued_s = queued_s()  # It waits for a CPU while other parents import.
         self._control = control
         self._resident = library_pages.resident_library_ranges() if preloaded else []
         self._trials: dict[int, Channel] = {}

@@ -69,13 +69,27 @@ def test_threads_are_confined_if_those_that_run_mostly_are(monkeypatch, samples,
 
 
 @pytest.mark.parametrize(
-    ("threads", "cpu_s", "samples", "needs_more"),
+    ("threads", "busy_s", "samples", "needs_more"),
     [(4, 1, 0, True), (4, 1, 7, True), (4, 1, 8, False), (1, 1, 0, False), (4, 0.01, 0, False)],
 )
-def test_a_busy_pool_is_not_passed_unseen(monkeypatch, threads, cpu_s, samples, needs_more):
+def test_a_busy_pool_is_not_passed_unseen(monkeypatch, threads, busy_s, samples, needs_more):
     monkeypatch.setattr(procfs, "read_affinities", lambda _: dict.fromkeys(range(threads), ALL))
     watch = ThreadWatch([])
-    monkeypatch.setattr(procfs, "read_cpu_s", lambda _: cpu_s)
+    monkeypatch.setattr(procfs, "read_runnable_s", lambda _: busy_s)
     for _ in range(samples):
         watch.sample(1)
     assert watch.needs_more_steps() is needs_more
+
+
+@pytest.mark.parametrize(("states", "samples"), [(CROWDED, 24), (PINNED, 8), (IDLE, 8)])
+def test_threads_that_may_be_crowded_are_watched_for_longer(monkeypatch, states, samples):
+    threads = list(IDLE)
+    monkeypatch.setattr(procfs, "read_affinities", lambda _: {n: threads[n][0] for n in range(4)})
+    monkeypatch.setattr(procfs, "is_running", lambda n: threads[n][1])
+    watch = ThreadWatch([])
+    monkeypatch.setattr(procfs, "read_runnable_s", lambda _: 1)
+    threads[:] = states
+    for _ in range(samples):
+        assert watch.needs_more_steps()
+        watch.sample(1)
+    assert not watch.needs_more_steps()

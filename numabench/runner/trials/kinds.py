@@ -1,6 +1,7 @@
 """How a trial is driven, and the kinds of trial whose steps run back to back."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import Protocol
 
@@ -44,21 +45,26 @@ class _BackToBack:
 
     def warm_up(self, least_s: float, least_steps: int) -> None:
         watches = [instance.sampler.watch_threads() for instance in self._instances]
+        began = time.monotonic()
         with confinement.sampling(watches):
             self._step_for(least_s, least_steps)
             while any(instance.sampler.needs_more_steps() for instance in self._instances):
-                self._step_for(least_s, 1)
+                # Threads are idle between two orders, so each order doubles the time so far.
+                self._warm_up_by(math.ceil((time.monotonic() - began) / self.pace_s))
 
     def _step_for(self, least_s: float, least_steps: int) -> None:
         count, done, spent_s = 1, 0, 0.0
         while (spent_s < least_s or done < least_steps) and not self._ran_out:
-            replies = self._run([count] * len(self._instances))
-            for instance, (times, _) in zip(self._instances, replies, strict=True):
-                instance.warmup += [times] if len(times) else []
+            self._warm_up_by(count)
             step_s = self.pace_s
             done, spent_s = done + count, spent_s + count * step_s
             wanted = max(least_steps - done, math.ceil((least_s - spent_s) / step_s))
             count = max(1, min(4 * count, wanted, MOST_STEPS_IN_TURN))
+
+    def _warm_up_by(self, steps: int) -> None:
+        replies = self._run([min(steps, MOST_STEPS_IN_TURN)] * len(self._instances))
+        for instance, (times, _) in zip(self._instances, replies, strict=True):
+            instance.warmup += [times] if len(times) else []
 
     @property
     def _ran_out(self) -> bool:

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from numabench.run_queue import queued_s
 from numabench.workloads.tensorflow import internals
 
 Call = Callable[[], object]
@@ -75,13 +75,8 @@ def holds_gil(call: Call) -> bool:
 
 def _blocked_share(call: Call) -> float:
     """Of the time in which this thread computes or is blocked, the share in which it is blocked."""
-    began, computed_s, queued_s = time.monotonic(), time.thread_time(), _queued_s()
+    began, computed_s, queued_before_s = time.monotonic(), time.thread_time(), queued_s()
     while time.monotonic() < began + _TEST_S:
         call()
-    not_queued_s = time.monotonic() - began - (_queued_s() - queued_s)
+    not_queued_s = time.monotonic() - began - (queued_s() - queued_before_s)
     return 1 - (time.thread_time() - computed_s) / not_queued_s
-
-
-def _queued_s() -> float:
-    """How long this thread has waited for a CPU so far."""
-    return int(Path("/proc/thread-self/schedstat").read_text().split()[1]) / 1e9
