@@ -174,6 +174,7 @@ HALF, NO_GAIN = [5, 5.1, 4.9], [10, 9.9, 10.1]
         (lambda: fed(0.5, HALF, stage="Map", busy=True), "cache() the dataset", "threads"),
         (lambda: fed(0.5, HALF, stage="Map", gil=True), "holds the GIL", "data."),
         (lambda: fed(0.5, HALF, stage="Map", gil=True, cache=True), "holds the GIL", "cache()"),
+        (lambda: fed(0.5, HALF), "no profile shows which stage", "no stage was found"),
         (lambda: fed(0.5, HALF, stage="Generator", source="PyDataset"), "'workers'", "map"),
         (lambda: fed(0.5, HALF, source="PyDataset", busy=True), "less work", "workers"),
         (lambda: fed(0.01, HALF, source="PyDataset"), "less work", "cache()"),

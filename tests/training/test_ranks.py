@@ -200,6 +200,10 @@ DISTRIBUTED = """
         tf.numpy_function(lambda: time.sleep(0.2), [], [])  # Far longer than any step.
         return tf.ones(4)
 
+    # As on a busy machine, the pipeline has time to fill its buffers while the profiler starts.
+    start_profiler = tf.profiler.experimental.start
+    tf.profiler.experimental.start = lambda folder: (time.sleep(1.5), start_profiler(folder))
+
     dataset = lambda context: tf.data.Dataset.range(9).repeat().map(read)
     batches = iter(strategy.distribute_datasets_from_function(dataset))
     average = lambda x: tf.distribute.get_replica_context().all_reduce("MEAN", x)

@@ -27,6 +27,10 @@ _ADVICE = {
     ),
 }
 _LESS_WORK = "do less work for each batch, such as by storing the items already decoded"
+_WITHOUT_PROFILE = (
+    "try --set vary.data.parallel_maps=auto --set vary.data.prefetch=auto, since no profile shows "
+    "which stage is slow"
+)
 _ADVICE_BY_SOURCE: dict[object, str] = {
     "PyDataset": "give the PyDataset more 'workers', and use_multiprocessing=True if it computes "
     "in Python",
@@ -82,8 +86,12 @@ def summarise_input(variant: Planned, samples: Sequence[Sample]) -> InputSummary
     stage = _slowest_stage(instances)
     if stage == "map" and any(series.replay and series.replay.holds_gil for series in instances):
         advice = _less_python(options)
+    elif needs_less_work:
+        advice = _less_work(options)
+    elif options and not any(series.profile for series in instances):
+        advice = _WITHOUT_PROFILE
     else:
-        advice = _less_work(options) if needs_less_work else _less_waiting(stage, options)
+        advice = _less_waiting(stage, options)
     return InputSummary(share, stage, advice, ceiling)
 
 
