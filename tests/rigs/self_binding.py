@@ -9,7 +9,7 @@ import time
 
 import plain
 
-_MPOL_BIND, _MPOL_MF_MOVE = 2, 2
+_MPOL_BIND = 2
 _WEIGHTS_MIB = 24
 _SPIN_S = 1
 _kept = []
@@ -18,7 +18,7 @@ _kept = []
 def placed(name="", mib=32, rebind=None, mempolicy=None, weights_on=None, pool_from=None):
     tick, indices = plain.placed(name, mib, rebind, mempolicy), itertools.count()
     if weights_on is not None:
-        _kept.append(_weights_moved_to(weights_on))
+        _kept.append(_weights_bound_to(weights_on))
 
     def step():
         if pool_from is not None and next(indices) == 1:  # That is the first step of the warm-up.
@@ -28,13 +28,13 @@ def placed(name="", mib=32, rebind=None, mempolicy=None, weights_on=None, pool_f
     return step
 
 
-def _weights_moved_to(node):
+def _weights_bound_to(node):
     weights = mmap.mmap(-1, _WEIGHTS_MIB << 20, flags=mmap.MAP_PRIVATE)
-    weights.write(b"x" * len(weights))
     start, size = ctypes.byref(ctypes.c_char.from_buffer(weights)), ctypes.c_ulong(len(weights))
     nodes, bits = ctypes.byref(ctypes.c_ulong(1 << node)), ctypes.c_ulong(64)
     mbind = ctypes.CDLL("libnuma.so.1").mbind
-    assert mbind(start, size, _MPOL_BIND, nodes, bits, _MPOL_MF_MOVE) == 0
+    assert mbind(start, size, _MPOL_BIND, nodes, bits, 0) == 0
+    weights.write(b"x" * len(weights))  # Moving pages that exist may leave some behind.
     return weights
 
 
