@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -94,15 +94,6 @@ class Job:
         start = datetime.fromisoformat(self.run.header.started).timestamp()
         going = self.listing.state == "RUNNING" and not self.finished and not self.ticket.closed
         return start, time.time() if going else start + self.run.elapsed_s
-
-
-def covered_s(spans: Iterable[tuple[float, float]]) -> float:
-    """The total time that is covered by at least one of these spans."""
-    total, reached = 0.0, -math.inf
-    for start, end in sorted(spans):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return total
 
 
 def describe_queue(listings: Sequence[Listing]) -> str:

@@ -10,9 +10,10 @@ from pathlib import Path
 
 from numabench.errors import NumabenchError
 from numabench.experiment.cluster.compute_node import SubmittedScenario, run_job
-from numabench.experiment.cluster.job_status import Job, covered_s, describe_queue
+from numabench.experiment.cluster.job_status import Job, describe_queue
 from numabench.experiment.cluster.slurm import Queue, SlurmError
 from numabench.plan.records import Notice
+from numabench.spans import covered_s
 from numabench.store.job_files import JobFolder, Ticket, job_folders, read_note, write_note
 
 # The longer the queue stays as it is, the less often it is asked: its server is everybody's.

@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from numabench.experiment.cluster.compute_node import SubmittedScenario
-from numabench.experiment.cluster.job_status import covered_s, describe_queue
+from numabench.experiment.cluster.job_status import describe_queue
 from numabench.experiment.cluster.slurm import Listing, SlurmError, sbatch_options
 from numabench.experiment.cluster.submission import JobSet, shares
 from numabench.scenario.reading import read_mapping
+from numabench.spans import covered_s
 from numabench.store.job_files import Ticket, job_folders
 
 

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from numabench.spans import covered_s
 from numabench.workloads.spec import Fields
 from numabench.workloads.tensorflow.profiles.recording import Event, Recording
 
@@ -27,13 +28,8 @@ class StepProfiler:
 
 def exchange_s(events: Iterable[Event]) -> float:
     """The time during which at least one collective op was under way, or waiting for a rank."""
-    total_s, reached_s = 0.0, -math.inf
     collectives = (event for event in events if event.op.startswith("Collective"))
-    for event in sorted(collectives, key=lambda event: event.start_s):
-        end_s = event.start_s + event.duration_s
-        total_s += max(0, end_s - max(event.start_s, reached_s))
-        reached_s = max(reached_s, end_s)
-    return total_s
+    return covered_s((event.start_s, event.start_s + event.duration_s) for event in collectives)
 
 
 def slowest_stage(events: Iterable[Event]) -> str | None:
