@@ -14,8 +14,7 @@ from pathlib import Path
 
 from numabench.scenario.settings import Settings
 from numabench.workloads.capabilities import Can
-from numabench.workloads.frameworks import ANY_PROGRAM, FRAMEWORKS, TENSORFLOW
-from numabench.workloads.runtimes.registry import is_installed
+from numabench.workloads.frameworks import ANY_PROGRAM, FRAMEWORKS, TENSORFLOW, is_installed
 
 _KERAS = {"keras", "keras_hub"}
 _BACKEND_IN_CODE = re.compile(r"""KERAS_BACKEND["']\s*(?:]\s*=|,)\s*["'](\w+)""")

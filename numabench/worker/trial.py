@@ -24,7 +24,6 @@ from numabench.worker.messages import (
     Answered,
     CaptureGraph,
     Channel,
-    Convert,
     CountWork,
     Export,
     Failed,
@@ -32,9 +31,7 @@ from numabench.worker.messages import (
     Message,
     Profile,
     Progressed,
-    Quantise,
     Ready,
-    Score,
     ServeRequests,
     ServerSetup,
     TimeSizes,
@@ -48,12 +45,10 @@ from numabench.worker.turns import Turns
 from numabench.workloads import backends
 from numabench.workloads.answers.recorder import Recorder
 from numabench.workloads.catalog import Source
-from numabench.workloads.frameworks import PYTORCH, TENSORFLOW
+from numabench.workloads.frameworks import PYTORCH, TENSORFLOW, is_installed
 from numabench.workloads.kinds import KINDS
-from numabench.workloads.runtimes.registry import is_installed
-from numabench.workloads.spec import LogProgress, Spec, UnsupportedError, Workload
+from numabench.workloads.spec import Spec, UnsupportedError, Workload
 from numabench.workloads.user_code import seed_pytorch
-from numabench.workloads.work import save_work
 
 _QUOTED_STACK = re.compile(r'^(  File ".*|Detected at node .*|<stack traces.*)$', re.MULTILINE)
 
@@ -253,31 +248,12 @@ def _inspect(workload: Workload, spec: Spec, channel: Channel, order: Message) -
 
             exported = workload.export(Path(order.folder), merges=order.merges)
             return Inspected(write_requests(exported, Path(order.folder)))
+        from numabench.worker.preparing import prepare_model
+
         return Inspected(
-            _prepare_model(workload, spec, order, lambda doing: channel.send(Progressed(doing)))
+            prepare_model(workload, spec, order, lambda doing: channel.send(Progressed(doing)))
         )
     except Exception as error:
         if not isinstance(error, NumabenchError):
             traceback.print_exc()
         return Inspected(error=quoted(error, 600) or type(error).__name__)
-
-
-def _prepare_model(
-    workload: Workload, spec: Spec, order: Message, log_progress: LogProgress
-) -> object:
-    """Carry out an order that comes before anything is timed. These import NumPy."""
-    if isinstance(order, Score):
-        from numabench.workloads.quality.scoring import Scoring, score_rows
-
-        return score_rows(workload, spec, Scoring(**order.scoring), log_progress)
-    if isinstance(order, Quantise):
-        from numabench.workloads.runtimes.quantising import quantise
-
-        cache = Path(order.cache)
-        return quantise(workload, spec, order.recipe, order.calibration, cache, log_progress)
-    assert isinstance(order, Convert)
-    specs = [spec.changed(runtime=order.runtime, batch=batch) for batch in order.batches]
-    folder = backends.convert(workload, specs, Path(order.cache), log_progress)
-    if not KINDS[Source(spec.source)].own_runtime:
-        save_work(folder, workload.count_work)
-    return str(folder)

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
-from numabench.errors import NumabenchError
 from numabench.workloads.catalog import Source
+from numabench.workloads.frameworks import TENSORFLOW
 from numabench.workloads.kinds import KINDS
-from numabench.workloads.runtimes.registry import RUNTIMES, TENSORFLOW, install_advice
-from numabench.workloads.spec import Backend, LogProgress, Spec, Workload
+from numabench.workloads.spec import Backend, Spec
 
 
 def backend_for(spec: Spec) -> Backend:
@@ -35,23 +32,3 @@ def backend_for(spec: Spec) -> Backend:
     from numabench.workloads.tensorflow import backend
 
     return backend
-
-
-def convert(model: Workload, specs: list[Spec], cache: Path, log_progress: LogProgress) -> Path:
-    """Make the folder that trials run from. `specs` are theirs, with one for each batch size."""
-    runtime, source = specs[0].runtime, Source(specs[0].source)
-    if model.has_own_step:
-        raise NumabenchError("the function returns a step of its own; return a Keras model")
-    if runtime == TENSORFLOW:
-        from numabench.workloads.aot.build import compile_model
-
-        return compile_model(model, cache, log_progress)
-    if advice := install_advice(runtime, source):
-        raise NumabenchError(advice)
-    if KINDS[source].own_runtime:
-        from numabench.workloads.runtimes.own_files import save_batches
-
-        return save_batches(specs, cache / "inputs")
-    from numabench.workloads.runtimes import from_tensorflow
-
-    return from_tensorflow.convert(model, specs, RUNTIMES[runtime], cache / runtime, log_progress)

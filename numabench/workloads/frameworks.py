@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,3 +68,7 @@ def pytorch_effect() -> dict[str, Any] | None:
         "inter_op": torch.get_num_interop_threads(),
         "precision": None,
     }
+
+
+def is_installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None

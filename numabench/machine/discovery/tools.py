@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from numabench.machine.kernel.private_network import NetworkDeniedError, PrivateNetwork
 from numabench.machine.topology import Topology
-from numabench.workloads.runtimes.registry import is_installed
+from numabench.workloads.frameworks import is_installed
 from numabench.workloads.tensorflow.installation import installed_builds
 
 

@@ -45,7 +45,7 @@ class Server:
     def time_sizes(self) -> StepsDone:
         repeats = range(_TIMINGS_OF_EACH_SIZE)
         timings = [sorted(_timed(step) for _ in repeats) for step in self._steps]
-        return StepsDone([seconds[(len(seconds) - 1) // 2] for seconds in timings])  # The medians.
+        return StepsDone([times[_TIMINGS_OF_EACH_SIZE // 2] for times in timings])  # The medians.
 
     def serve(self, order: ServeRequests) -> RequestsServed:
         if order.seed != self._arrivals.seed:

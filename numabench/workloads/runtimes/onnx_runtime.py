@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -132,8 +133,6 @@ def import_onnx_runtime() -> Any:
 
 def profiled_nodes(path: Path, options: Any, batches: list[Batch]) -> list[list[dict[str, Any]]]:
     """Run each batch in a new session, and return the profiler's events of the ops in each run."""
-    import tempfile  # Every trial imports this module, and few need this one.
-
     with tempfile.TemporaryDirectory(dir=os.environ.get(SCRATCH)) as folder:
         options.enable_profiling, options.profile_file_prefix = True, f"{folder}/profile"
         session = import_onnx_runtime().InferenceSession(path, options, ["CPUExecutionProvider"])

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Callable
 
 from numabench.workloads.capabilities import LOADING, Can, Capabilities
 from numabench.workloads.catalog import Source
-from numabench.workloads.frameworks import FRAMEWORKS
+from numabench.workloads.frameworks import FRAMEWORKS, is_installed
 from numabench.workloads.frameworks import TENSORFLOW as TENSORFLOW
 from numabench.workloads.kinds import KINDS
 from numabench.workloads.runtimes.int8 import INT8
@@ -51,10 +50,6 @@ def runtime_capabilities(name: str) -> Capabilities:
 def runs(name: str, source: Source) -> bool:
     """Whether a runtime other than TensorFlow's can run this kind of workload, converted or not."""
     return KINDS[source].can(Can.CONVERT) or source in RUNTIMES[name].reads
-
-
-def is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
 
 
 def install_advice(
