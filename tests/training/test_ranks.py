@@ -244,6 +244,6 @@ def test_a_rank_that_hangs_is_told_from_the_one_that_waits_for_it(bench):
             trial.kind.warm_up(0, 100)
         reason = str(trial.cause_of(hang.value))
         pids = [process.pid for one in trial.instances for process in one.process.processes()]
-    assert reason.startswith(f"rank 1, at {bench.folder}/train.py:21, made no progress")
+    assert reason.startswith(f"rank 1, at {bench.folder}/train.py:25, made no progress")
     assert reason.endswith("last words of rank 1")
     wait_until(lambda: all(map(is_gone, pids)))
