@@ -92,6 +92,39 @@ def test_accuracy_reads_the_usual_forms_of_outputs_and_labels(output, labels):
     assert metric.scores([]) == [1, 1, 0]
 
 
+def save_quantised_copy(name):
+    """The classifier with an output in uint8, whose zero point is far from 0."""
+    if name.endswith(".onnx"):
+        nodes = [("MatMul", "x w", "logits"), ("QuantizeLinear", "logits scale zero", "y")]
+        weights = {"w": CENTRES.T, "scale": np.abs(ROWS["x"] @ CENTRES.T).max() / 127}
+        inputs = {"x": ("float32", ["batch", CENTRES.shape[1]])}
+        return save_onnx(name, inputs, nodes, ["y"], zero=np.uint8(128), **weights)
+    import tensorflow as tf
+
+    step = tf.function(lambda x: x @ CENTRES.T).get_concrete_function(ROWS["x"][:1])
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([step])
+    converter.optimizations, converter.inference_output_type = [tf.lite.Optimize.DEFAULT], tf.uint8
+    converter.representative_dataset = lambda: ([row[None]] for row in ROWS["x"])
+    Path(name).write_bytes(converter.convert())
+    return name
+
+
+@pytest.mark.parametrize("runtime", [{}, {"runtime": "openvino"}], ids=["own", "openvino"])
+@pytest.mark.parametrize("name", ["q.onnx", "q.tflite"])
+def test_a_quantised_output_is_scored_as_the_numbers_that_it_stands_for(name, runtime):
+    scores("cosine", labels=None)
+    found = scores("cosine", save_quantised_copy(name), baseline=False, labels=None, **runtime)
+    assert np.mean(found) > 0.99
+
+
+def test_a_variant_cannot_pass_through_the_size_of_its_outputs(bench):
+    bench.write("score.py", "def true(y, labels): return y[range(len(y)), labels].clip(0)")
+    scores("score.py:true")
+    save_classifier("wrong.onnx", 100 * np.roll(CENTRES, 1, axis=0))
+    with pytest.raises(NumabenchError, match="even with shuffled labels"):
+        scores("score.py:true", "wrong.onnx", baseline=False)
+
+
 def test_a_users_metric_gets_each_batch_with_its_labels(bench):
     bench.write("score.py", "def hit(logits, labels): return logits.argmax(axis=1) == labels")
     assert scores("score.py:hit", batch=8) == IS_RIGHT

@@ -11,13 +11,19 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from numabench.errors import NumabenchError
-from numabench.workloads.files.onnx_uses import describe_uses, subgraphs_of
+from numabench.workloads.files.onnx_uses import describe_uses, quantisation_in, subgraphs_of
 from numabench.workloads.inputs.input_spec import InputSpec
 
 _NO_NAME = re.compile(r"\W*|-?\d+|none|null|unk(nown)?|dynamic", re.IGNORECASE)
 """What exporters write for any open size, so that two axes of this name need not agree."""
 _QUANTISED_OP = re.compile(r"[Qq]uantize|^Q[A-Z]|Integer|NBits")
 """The ops of a quantised model, such as DequantizeLinear, QLinearConv and MatMulInteger."""
+_SCALE_OPERANDS = {
+    "QuantizeLinear": slice(1, 3),
+    "QLinearConv": slice(6, 8),
+    "QLinearMatMul": slice(6, 8),
+}
+"""The operands that hold the scale and the zero point of each op's result."""
 _RANDOM_OP = re.compile(r"Random.*|Multinomial|Bernoulli")
 _HALF_TYPES = {onnx.TensorProto.BFLOAT16: "bfloat16", onnx.TensorProto.FLOAT16: "float16"}
 
@@ -45,8 +51,19 @@ def read_facts(path: Path) -> dict[str, Any]:
     ops = {node.op_type for one in graphs for node in one.node}
     return {
         "outputs": [output.name for output in graph.output],
+        "output_scales": _output_scales(graph),
         "precision": "int8" if any(map(_QUANTISED_OP.search, ops)) else precision,
         "random": any(map(_RANDOM_OP.fullmatch, ops)),
+    }
+
+
+def _output_scales(graph: Any) -> dict[str, tuple[float, int] | None]:
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    outputs = {output.name for output in graph.output}
+    return {
+        node.output[0]: quantisation_in([weights.get(n) for n in node.input[operands] if n])
+        for node in graph.node
+        if (operands := _SCALE_OPERANDS.get(node.op_type)) and node.output[0] in outputs
     }
 
 

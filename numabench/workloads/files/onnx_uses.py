@@ -89,12 +89,18 @@ def _read_tables_and_scales(
 
 
 def _read_scale(spec: InputSpec, tensors: list[Any]) -> None:
-    """Set an input's quantisation from its scale and any zero point, unless per channel."""
-    if "int" not in spec.dtype or any(one is None or one.external_data for one in tensors):
-        return
+    if "int" in spec.dtype:
+        spec.quantisation = quantisation_in(tensors) or spec.quantisation
+
+
+def quantisation_in(tensors: list[Any]) -> tuple[float, int] | None:
+    """The scale and any zero point that these weights hold, unless they are per channel."""
+    if any(one is None or one.external_data for one in tensors):
+        return None
     scale, *zero_point = (onnx.numpy_helper.to_array(one) for one in tensors)
-    if scale.size == 1 and scale.item():
-        spec.quantisation = (float(scale.item()), int(sum(one.item() for one in zero_point)))
+    if scale.size != 1 or not scale.item():
+        return None
+    return float(scale.item()), int(sum(one.item() for one in zero_point))
 
 
 def _deciding_inputs(graph: Any, sources: dict[str, frozenset[str]]) -> set[str]:

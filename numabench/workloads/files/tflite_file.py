@@ -35,9 +35,11 @@ def read_facts(path: Path, signature: str | None) -> dict[str, Any]:
     model = _open(path)
     scales = (one["quantization_parameters"]["scales"] for one in model.get_tensor_details())
     runner = _runner(model, signature)
-    tensors = [one["name"] for one in model.get_output_details()]
+    tensors = {one["name"]: one for one in model.get_output_details()}
+    outputs = runner.get_output_details() if runner else tensors
     return {
-        "outputs": list(runner.get_output_details()) if runner else tensors,
+        "outputs": list(outputs),
+        "output_scales": {name: _quantisation(one) for name, one in outputs.items()},
         "precision": "int8" if any(map(len, scales)) else "float32",
     }
 
@@ -70,9 +72,14 @@ def _input_spec(name: str, details: dict[str, Any]) -> InputSpec:
         raise NumabenchError(f"input '{name}' is not a tensor of numbers")
     shape = tuple(int(size) if size >= 0 else None for size in details["shape_signature"])
     spec = InputSpec(shape, dtype.name)
-    scale, zero_point = details["quantization"]
-    if scale and dtype.kind in "iu":
-        spec.quantisation = (float(scale), int(zero_point))
+    spec.quantisation = _quantisation(details)
     # The interpreter does not show the graph, so any lone integer may be a length or a count.
     spec.decides_work = dtype.kind in "iu" and spec.has_one_number_in_a_row
     return spec
+
+
+def _quantisation(details: dict[str, Any]) -> tuple[float, int] | None:
+    """The scale and zero point of a tensor whose integers stand for real numbers."""
+    scale, zero_point = details["quantization"]
+    is_quantised = scale and np.dtype(details["dtype"]).kind in "iu"
+    return (float(scale), int(zero_point)) if is_quantised else None

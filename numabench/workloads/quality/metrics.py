@@ -37,6 +37,9 @@ class Metric(ABC):
     def refuse_if_blind(self, keep: float) -> None:
         """Refuse a baseline of whose score a model that ignores its input would `keep` enough."""
 
+    def refuse_if_inflated(self, baseline: list[Any], keep: float) -> None:  # noqa: B027
+        """Refuse a variant that would keep enough with wrong answers, through its outputs' size."""
+
 
 class Agreement(Metric):
     """Whether a row has the baseline's top class. For a class per token or pixel, the share."""
@@ -145,6 +148,15 @@ class UsersMetric(Metric):
     def scores(self, baseline: list[Any]) -> list[float]:
         return self.rows
 
+    def refuse_if_inflated(self, baseline: list[Any], keep: float) -> None:
+        shuffled = np.mean(self._with_wrong_labels or [0])
+        if shuffled >= keep * np.mean(baseline):
+            raise NumabenchError(
+                f"{self._name} gives it {shuffled:.3g} even with shuffled labels, and the baseline "
+                f"{np.mean(baseline):.3g} with the right ones; make both return the same kind of "
+                "output, such as probabilities and not logits"
+            )
+
     def refuse_if_blind(self, keep: float) -> None:
         if not any(self.rows):
             raise NumabenchError(f"{self._name} scores every row 0; {_CHECK_THE_ROWS}")
@@ -188,7 +200,7 @@ def metric_named(name: str, labels: Labels) -> Metric:
 
 
 def _is_index(output: Any) -> bool:
-    """Whether it holds classes already. The 8-bit outputs of a quantised model are scores."""
+    """Whether it holds classes already. 8-bit outputs of an unknown scale are scores."""
     return bool(output.dtype.kind == "b" or (output.dtype.kind in "iu" and output.itemsize > 1))
 
 

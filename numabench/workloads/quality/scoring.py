@@ -67,7 +67,9 @@ def score_rows(workload: Workload, spec: Spec, asked: Scoring, log_progress: Log
     if asked.is_baseline:
         metric.refuse_if_blind(asked.keep)
         Path(asked.baseline_file).write_bytes(pickle.dumps(metric.rows))
-    scores = metric.scores(pickle.loads(Path(asked.baseline_file).read_bytes()))
+    baseline = pickle.loads(Path(asked.baseline_file).read_bytes())
+    metric.refuse_if_inflated(baseline, asked.keep)
+    scores = metric.scores(baseline)
     seen = workload.calibration_rows
     if not (fresh := [digest for digest in digests if digest not in seen]):
         raise NumabenchError("it was calibrated on every row; give others as 'quality.calibration'")

@@ -74,6 +74,7 @@ class RuntimeModel(Workload):
         self._ports = self._read(NAMES_FILE)
         facts = self._read(FACTS_FILE)
         self._outputs = _positions(facts.get("outputs", []), self._runtime.output_names(model))
+        self._output_scales = facts.get("output_scales", {})
         self.about_answer = About(
             named=bool(self._outputs),
             precision=facts.get("precision", "float32"),
@@ -187,7 +188,18 @@ class RuntimeModel(Workload):
 
     def named_outputs(self, batch: Batch) -> dict[str, Any]:
         arrays = self._run(self.feed(batch))
-        return {name: arrays[place] for name, place in self._output_places.items()}
+        return {
+            name: _dequantised(arrays[place], self._output_scales.get(name))
+            for name, place in self._output_places.items()
+        }
+
+
+def _dequantised(output: Any, quantisation: tuple[float, int] | None) -> Any:
+    """The real numbers that a quantised output stands for, or any other output as it is."""
+    if not quantisation or output.dtype.kind not in "iu":
+        return output
+    scale, zero_point = quantisation
+    return scale * (output.astype("float32") - zero_point)
 
 
 def _advice_on_inputs(pool: Pool) -> str:

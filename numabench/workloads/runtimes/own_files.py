@@ -39,7 +39,7 @@ def read_inputs(
 
 
 def read_facts(path: Path, signature: str | None = None) -> dict[str, Any]:
-    """The names of its outputs, its coarsest type, and whether it draws random numbers."""
+    """Its outputs' names and scales, its coarsest type, and whether it draws random numbers."""
     if source_of(str(path)) is Source.ONNX:
         from numabench.workloads.files import onnx_file
 
