@@ -144,8 +144,8 @@ def test_only_python_that_computes_holds_the_gil(call, holds):
     assert holds_gil(call) == holds
 
 
-def fed(share, replays_ms, *, stage=None, gil=None, busy=False, **options):
-    """The summary of a variant whose steps take 10 ms, with a round for each replay."""
+def fed(share, replays_ms, *, stage=None, gil=None, busy=False, last_ms=10, **options):
+    """The summary of a variant whose mean step is 10 ms, with a round for each replay."""
     run = SyntheticRun({})
     data = {"parallel_maps": 4, "prefetch": 2, "cache": False} | options
     state = TensorFlowEffect("2.22", "3", True, 0, 0, False, {}, data=data)
@@ -157,7 +157,8 @@ def fed(share, replays_ms, *, stage=None, gil=None, busy=False, **options):
             "replay": replay_ms and Replay(replay_ms / 1e3, gil),
         }
         cpus = len(run.header.host.topology.allowed_cpus) if busy else 1
-        run.add_round([run.trial("baseline", np.full((8, 10), 10), series=series, cpu_use=cpus)])
+        steps_ms = np.linspace(np.full(10, 20 - last_ms), last_ms, 8)
+        run.add_round([run.trial("baseline", steps_ms, series=series, cpu_use=cpus)])
     return run.summary()
 
 
@@ -212,3 +213,14 @@ def test_input_is_said_to_keep_up_only_if_the_ceiling_shows_it(share, replays_ms
     summary = fed(share, replays_ms)
     assert said in training.cost_of_input(summary.variants[0])
     assert any(warning.code == "input-bound" for warning in summary.warnings) == warns
+
+
+@pytest.mark.parametrize(
+    ("share", "replays_ms", "last_ms"),
+    [(0.24, [12.4, 12.5, 12.6], 10), (0.24, NO_GAIN, 13), (0.01, [7, 7.1, 6.9], 7)],
+    ids=["slower replay", "shortest first", "longest first"],
+)
+def test_a_replay_of_batches_that_hold_other_work_gives_no_ceiling(share, replays_ms, last_ms):
+    [variant] = fed(share, replays_ms, last_ms=last_ms).variants
+    assert variant.input.ceiling is None
+    assert bool(variant.input.advice) == (share > 0.1)

@@ -7,6 +7,7 @@ from numabench.analysis.checks.answers import check_output
 from numabench.analysis.checks.gpu_usage import summarise_gpus
 from numabench.analysis.checks.placement import judge_placement
 from numabench.analysis.checks.quality import quality_of
+from numabench.analysis.checks.trends import pace_change
 from numabench.analysis.checks.trust import is_confirmed, unheld_reason
 from numabench.analysis.evidence import QUANTILES, Evidence, percentiles_of
 from numabench.analysis.metrics import figures_of
@@ -181,7 +182,7 @@ def _training(variant: Planned, evidence: Evidence) -> Training:
         ranks=summarise_ranks(variant, samples),
         scaling_efficiency=scaling_efficiency(variant, evidence),
         scaling_references=tuple(one.name for one in scaling_references(variant, evidence)),
-        input=summarise_input(variant, samples),
+        input=summarise_input(variant, samples, pace_change(samples)),
     )
 
 

@@ -1,5 +1,6 @@
 """What a variant's input costs it, which stage is to blame, and what to try."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -62,8 +63,13 @@ class InputSummary:
         return _is_small(self.ceiling)
 
 
-def summarise_input(variant: Planned, samples: Sequence[Sample]) -> InputSummary | None:
-    """The wait for input of the instance that waits most, or `None` if nothing timed it."""
+def summarise_input(
+    variant: Planned, samples: Sequence[Sample], pace_change: float
+) -> InputSummary | None:
+    """The wait for input of the instance that waits most, or `None` if nothing timed it.
+
+    `pace_change` is the factor by which its steps lengthen within a trial.
+    """
     shares = [
         max(series.wait_share(sample.trial.steady_from) for series in sample.trial.instances)
         for sample in samples
@@ -71,7 +77,7 @@ def summarise_input(variant: Planned, samples: Sequence[Sample]) -> InputSummary
     share = fmean(shares, [max(sample.step_s) for sample in samples])
     if not share:
         return None
-    ceiling = _ceiling(samples)
+    ceiling = _ceiling(samples, pace_change)
     if not _holds_steps_back(share, ceiling):
         return InputSummary(share, None, "", ceiling)
     effect = samples[-1].trial.instances[0].effect
@@ -95,14 +101,23 @@ def summarise_input(variant: Planned, samples: Sequence[Sample]) -> InputSummary
     return InputSummary(share, stage, advice, ceiling)
 
 
-def _ceiling(samples: Sequence[Sample]) -> Interval | None:
-    """The speed-up of the replays, each of which is paired with its own trial's turns."""
+def _ceiling(samples: Sequence[Sample], pace_change: float) -> Interval | None:
+    """The speed-up of the replays, each of which is paired with its own trial's turns.
+
+    A replay takes the batches that come after the measured ones. If those hold other work, as when
+    they are sorted by length, its speed says nothing about input, and the result is `None`.
+    """
     pairs = []
     for sample in samples:
         replays = [series.replay for series in sample.trial.instances if series.replay]
         if replays:
             pairs.append((sample.item_s, 1 / sum(sample.items / one.step_s for one in replays)))
-    return ratio_of_means(*zip(*pairs, strict=True)).interval(RISK) if pairs else None
+    if not pairs:
+        return None
+    ceiling = ratio_of_means(*zip(*pairs, strict=True)).interval(RISK)
+    is_slower = ceiling.high is not None and ceiling.high < 1 / (1 + INPUT_BOUND)
+    may_be_trend = abs(math.log(pace_change)) > abs(math.log(ceiling.value)) / 2
+    return None if is_slower or may_be_trend else ceiling
 
 
 def _is_small(ceiling: Interval | None) -> bool:
@@ -162,7 +177,7 @@ def _less_waiting(stage: str | None, options: Options | None) -> str:
     if stage is None:
         return "try a larger batch, since no stage was found to be slow and each fetch takes time"
     if options.get("cache"):
-        return _ADVICE.get(stage, "batch before cache(), so that there are fewer items to fetch")
+        return _ADVICE.get(stage, "fetch fewer items: batch before cache(), or try a larger batch")
     return _ADVICE.get(stage, "cache() the dataset after its costly stages")
 
 
