@@ -20,7 +20,8 @@ def convolutional(width):
         ]
     )
     kernels = [3 * 3 * 3 * width, 3 * 3 * width, 2 * 2 * width * width]
-    return model, 8 * 8 * kernels[0] + 6 * 6 * (kernels[1] + kernels[2]), sum(kernels)
+    strided = 23 * 23 * 3 * width  # Of the 8 × 3 taps along each axis, the last meets the padding.
+    return model, strided + 6 * 6 * (kernels[1] + kernels[2]), sum(kernels)
 
 
 def attention(width, length=24):

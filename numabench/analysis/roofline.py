@@ -36,6 +36,31 @@ class Roofline:
 
 def roofline_of(variant: Planned, evidence: Evidence) -> Roofline | str:
     """A variant's roofline, or the reason why it has none."""
+    own = _against_peaks(variant, evidence)
+    if isinstance(own, str):
+        return own
+    if own.share > _MOST_CREDIBLE_SHARE:
+        return _beyond_the_peak("it", own)
+    # A roofline is a claim about every launch of the model, so any that beats it disproves it.
+    for other in evidence.run.variants.values():
+        if other.baseline == variant.baseline and other.settings.model == variant.settings.model:
+            found = _against_peaks(other, evidence)
+            if isinstance(found, Roofline) and found.share > _MOST_CREDIBLE_SHARE:
+                return _beyond_the_peak(other.name, found)
+    if _LEAST_BINDING_SHARE * _free_share(evidence) <= own.share < _LEAST_BINDING_SHARE:
+        return "other programs took so much of the CPUs that it cannot be told what binds it"
+    return own
+
+
+def _beyond_the_peak(name: str, roofline: Roofline) -> str:
+    return (
+        f"{name} ran faster than the measured peak of {roofline.roof} allows, so its runtime skips "
+        "some of the counted work, or the peak was measured too low"
+    )
+
+
+def _against_peaks(variant: Planned, evidence: Evidence) -> Roofline | str:
+    """A variant's counted work beside its peaks, however doubtful, or the reason why not."""
     run, binding = evidence.run, binding_of(variant)
     if reason := why_no_roof(variant, run.header.host.topology):
         return reason
@@ -61,13 +86,11 @@ def roofline_of(variant: Planned, evidence: Evidence) -> Roofline | str:
     of_memory = steps_per_s * work.read_bytes / 1e9 / peak_gb
     roof: Literal["compute", "memory"] = "compute" if of_compute >= of_memory else "memory"
     share = max(of_compute, of_memory)
-    if share > _MOST_CREDIBLE_SHARE:
+    if work.looked_up_bytes > work.read_bytes and of_compute < _LEAST_BINDING_SHARE:
         return (
-            f"it ran faster than the measured peak of {roof} allows, so its runtime skips some of "
-            "the counted work, or the peak was measured too low"
+            "most of what it reads are rows of embedding tables, which are not counted; the "
+            "placement of those tables may matter"
         )
-    if _LEAST_BINDING_SHARE * _free_share(evidence) <= share < _LEAST_BINDING_SHARE:
-        return "other programs took so much of the CPUs that it cannot be told what binds it"
     return Roofline(
         gflop_per_step=work.flop / 1e9,
         bound=roof if share >= _LEAST_BINDING_SHARE else "overhead",

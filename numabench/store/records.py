@@ -358,6 +358,7 @@ class Work:
     flop: float
     read_bytes: float
     types: tuple[str, ...]
+    looked_up_bytes: float = 0
 
     def read_mib(self, instances: int) -> float:
         """The MiB that so many instances read, rounded down so like amounts share a `Peak`."""

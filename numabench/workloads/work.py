@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -29,6 +30,23 @@ class Work(NamedTuple):
     """The weights of those ops, each counted once, and the step's inputs."""
     types: list[str]
     """The types that those ops compute in."""
+    looked_up_bytes: float = 0
+    """The rows that it takes from embedding tables. They may repeat, so they are not counted."""
+
+
+def unpadded_share(image: Sequence[int], kernel: Sequence[int], result: Sequence[int]) -> float:
+    """The share of a convolution's products that meet its image, and not the padding around it.
+
+    The arguments are the spatial sizes. The stride is taken to be the least that fits them.
+    """
+    share = 1.0
+    for size, width, places in zip(image, kernel, result):
+        stride = next(s for s in count(1) if (size - width) // s < places)
+        before = max(0, (places - 1) * stride + width - size) // 2
+        starts = (place * stride - before for place in range(places))
+        inside = sum(max(0, min(start + width, size) - max(start, 0)) for start in starts)
+        share *= inside / (places * width or 1)
+    return share
 
 
 def only_batch(pool: Pool) -> Batch:
@@ -38,10 +56,10 @@ def only_batch(pool: Pool) -> Batch:
     return pool.batch(0)
 
 
-def save_work(folder: Path, count: Callable[[], Work]) -> None:
+def save_work(folder: Path, count_work: Callable[[], Work]) -> None:
     """Keep a model's count beside its converted form, in which the ops are no longer to be seen."""
     try:
-        content: Work | str = count()
+        content: Work | str = count_work()
     except Exception as error:  # A model that cannot be counted can still be timed.
         content = " ".join(str(error).split())
     partial = folder / f".{os.urandom(16).hex()}"

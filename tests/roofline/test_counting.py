@@ -1,9 +1,13 @@
 """The work of a step, against counts made on paper."""
 
+import math
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from numabench.workloads.work import UncountedError
+from numabench.workloads.work import UncountedError, unpadded_share
 from tests.support.workloads import load_workload
 
 BATCH, WIDTH = 2, 32
@@ -33,7 +37,7 @@ def counted(step, *arrays, open_batch=False):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_keras_model_is_counted_exactly(kind):
     model, batch, expected = on_paper(kind)
-    assert counted(lambda x: model(x), batch) == (*expected, ["float32"])
+    assert counted(lambda x: model(x), batch)[:3] == (*expected, ["float32"])
 
 
 @pytest.mark.parametrize("kind", KINDS[:3])
@@ -99,6 +103,48 @@ def test_what_a_runtime_may_skip_is_not_counted_and_a_shared_weight_counts_once(
         return x @ weight @ (weight @ weight)
 
     assert counted(step, batch)[:2] == (2 * 2 * 64, 4 * 64 + batch.nbytes)
+
+
+def counted_in_both_formats(model, batch, folder):
+    import tensorflow as tf
+
+    from numabench.workloads.runtimes import onnx_counting
+    from numabench.workloads.runtimes.onnx_runtime import OnnxRuntime
+    from numabench.workloads.tensorflow import internals
+
+    frozen = internals.freeze(tf.function(lambda x: model(x)).get_concrete_function(batch))
+    OnnxRuntime().convert(frozen, ["x"], folder / "model.onnx")
+    in_onnx = onnx_counting.count_work(folder / "model.onnx", {"x": batch}, "float32")
+    return counted(lambda x: model(x), batch), in_onnx
+
+
+def test_products_with_padding_and_a_repeated_trunk_are_not_counted(tmp_path):
+    import keras
+
+    image, trunk = keras.Input((2, 2, 4)), keras.layers.Conv2D(4, 5, padding="same")
+    model = keras.Model(image, [keras.ops.tanh(trunk(image)), keras.ops.exp(trunk(image))])
+    for work in counted_in_both_formats(model, np.ones((1, 2, 2, 4), "float32"), tmp_path):
+        assert work.flop == 2 * 4 * 4 * 4 * 4  # Each of four pixels meets all four, not 25.
+
+
+def test_the_rows_that_are_taken_from_a_table_are_counted_apart(tmp_path):
+    import keras
+
+    layers = [keras.layers.Embedding(900, 8), keras.layers.Dense(2)]
+    model = keras.Sequential([keras.Input((50,), dtype="int32"), *layers])
+    for work in counted_in_both_formats(model, np.ones((2, 50), "int32"), tmp_path):
+        assert work.looked_up_bytes == pytest.approx(2 * 50 * 8 * 4, rel=0.01)
+
+
+@given(st.integers(1, 40), st.integers(1, 7), st.integers(1, 3))
+def test_the_share_without_padding_is_that_of_a_convolution_over_ones(size, width, stride):
+    places = math.ceil(size / stride)
+    padding = max(0, (places - 1) * stride + width - size)
+    image = np.pad(np.ones(size), (padding // 2, padding - padding // 2))
+    share = np.convolve(image, np.ones(width), "valid")[::stride].mean() / width
+    found = unpadded_share([size], [width], [places])
+    # Sizes alone leave the stride of a tiny image open.
+    assert found == pytest.approx(share) if stride == 1 or size > 20 else share <= found + 1e-9
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,7 @@ def test_the_lower_roof_binds(work, step_ms, bound, share, said):
         (CONVOLUTIONS, "faster than the measured peak of compute"),
         (replace(MATRICES, types=("float32", "int8")), "it computes in int8"),
         (Work(0, 100, ()), "no matrix product"),
+        (Work(1e6, 5e5, ("float32",), looked_up_bytes=6e7), "rows of embedding tables"),
         ("it has a loop", "it has a loop"),
     ],
 )
@@ -61,6 +62,17 @@ def test_a_figure_that_would_be_wrong_gives_way_to_the_reason(work, reason):
     [variant] = invented(work, 70).summary().variants
     assert (variant.roofline, limit_of(variant)) == (None, "")
     assert reason in variant.no_roofline
+
+
+def test_a_launch_that_beats_the_roof_withdraws_the_limit_from_all_of_that_model():
+    run = SyntheticRun({"vary": {"intra_op": [1]}})
+    fields = {name: {"work": CONVOLUTIONS} for name in run.variants}
+    run.add_rounds(lambda variant: 130 if variant.is_baseline else 40, fields=fields)
+    for variant in run.variants.values():
+        read_mib = CONVOLUTIONS.read_mib(1)
+        run.peaks.append(Peak(binding_of(variant), read_mib, GFLOP_PER_S, GB_PER_S, 1))
+    baseline, _ = run.summary().variants
+    assert baseline.no_roofline.startswith("intra_op=1 ran faster than the measured peak")
 
 
 def test_other_load_is_not_taken_for_the_models_overhead():

@@ -8,7 +8,11 @@ from numabench.report.text.names import listed
 from numabench.report.text.words import UNKNOWN, figure, number
 
 HEADINGS = ("variant", "bound by", "share of roof", "GFLOP a step", "MiB read", "GFLOP/s")
-_PEAKS = {"compute": "its CPUs' peak arithmetic", "memory": "its memory's peak bandwidth"}
+_PEAKS = {
+    "compute": "its CPUs' peak arithmetic",
+    "memory": "its memory's peak bandwidth",
+    "cache": "its cache's peak bandwidth",
+}
 _LEAST_GAIN = 1.05
 """The least gain worth stating. The peak is itself a measurement, so less says nothing."""
 
@@ -19,11 +23,12 @@ def limit_of(variant: VariantSummary) -> str:
     if roofline is None:
         return ""
     name = "The baseline" if variant.name == "baseline" else variant.name
-    reached = f"{_percent(roofline.share)} of {_PEAKS[roofline.roof]}"
+    peak = "cache" if roofline.roof == "memory" and roofline.fits_in_cache else roofline.roof
+    reached = f"{_percent(roofline.share)} of {_PEAKS[peak]}"
     if roofline.bound == "overhead":
         return (
-            f"{name} is bound by overhead, at {reached}. The usual causes are small ops, calls "
-            "and idle CPUs, which a larger batch or more instances may spread."
+            f"{name} is bound by overhead, at {reached}. Its time goes to small ops, calls, idle "
+            "CPUs, or ops other than matrix products and convolutions."
         )
     gain = 1 / roofline.share
     left = f"more than {gain:.2f}×" if gain >= _LEAST_GAIN else "noticeably"

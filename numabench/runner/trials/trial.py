@@ -285,8 +285,8 @@ class LiveTrial:
 
     def count_work(self) -> None:
         try:
-            flop, read_bytes, types = self.inspect(CountWork(), doing="count")
-            self.work = Work(flop, read_bytes, tuple(types))
+            flop, read_bytes, types, looked_up_bytes = self.inspect(CountWork(), doing="count")
+            self.work = Work(flop, read_bytes, tuple(types), looked_up_bytes)
         except InspectionError as error:
             self.work = str(error)
 

@@ -13,7 +13,7 @@ from typing import Any
 from numabench.workloads.files.parts import parts_of
 from numabench.workloads.inputs.pool import Batch
 from numabench.workloads.runtimes.onnx_runtime import import_onnx_runtime, profiled_nodes
-from numabench.workloads.work import UncountedError, Work
+from numabench.workloads.work import UncountedError, Work, unpadded_share
 
 _RECURRENT = ("LSTM", "GRU", "RNN")
 _OTHER_ARITHMETIC = re.compile(r"Conv|MatMul|Gemm|Attention|Einsum|LSTM|DFT|STFT|MoE|SVM|Linear")
@@ -41,7 +41,16 @@ def count_work(path: Path, batch: Batch, precision: str) -> Work:
             types |= {_TYPES.get(name, name) for name in facts["input_type_shape"][0]}
     # Ops that share a weight each report it.
     weight_bytes = min(sum(weights.values()), sum(part.stat().st_size for part in parts_of(path)))
-    return Work(flop, weight_bytes + sum(array.nbytes for array in batch.values()), sorted(types))
+    read_bytes = weight_bytes + sum(array.nbytes for array in batch.values())
+    return Work(flop, read_bytes, sorted(types), sum(_looked_up_bytes(n["args"]) for n in nodes))
+
+
+def _looked_up_bytes(facts: dict[str, Any]) -> int:
+    """The size of an op's result if it takes rows from a table, which is larger than its ids."""
+    is_lookup = facts["op_name"] == "Gather" and (
+        int(facts["parameter_size"]) > int(facts["activation_size"])
+    )
+    return int(facts["output_size"]) if is_lookup else 0
 
 
 def _weight_bytes(facts: dict[str, Any], *, is_in_loop: bool) -> int:
@@ -62,7 +71,9 @@ def _multiply_adds(facts: dict[str, Any]) -> int:
     if op == "Gemm":
         return math.prod([*inputs[0], outputs[0][-1]])
     if op in ("Conv", "ConvTranspose"):
-        return math.prod([*(outputs if op == "Conv" else inputs)[0], *inputs[1][1:]])
+        image, result = (inputs[0], outputs[0]) if op == "Conv" else (outputs[0], inputs[0])
+        share = unpadded_share(image[2:], inputs[1][2:], result[2:])
+        return round(math.prod([*result, *inputs[1][1:]]) * share)
     if op in _RECURRENT:  # Each position of each sequence meets both matrices of weights.
         return math.prod(inputs[0][:2]) * (math.prod(inputs[1]) + math.prod(inputs[2]))
     if _OTHER_ARITHMETIC.search(op):

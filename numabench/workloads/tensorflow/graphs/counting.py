@@ -14,16 +14,19 @@ from typing import Any, NamedTuple, Optional
 import tensorflow as tf
 
 from numabench.workloads.tensorflow import internals
-from numabench.workloads.work import UncountedError, Work
+from numabench.workloads.work import UncountedError, Work, unpadded_share
 
 _MATMUL = re.compile(r"(Batch)?MatMul(V\d)?")
 _CONVOLUTION = re.compile(r"(Conv([23]D)?|DepthwiseConv2dNative)(Backprop(Input|Filter)(V2)?)?")
 _OTHER_ARITHMETIC = re.compile(
     r"Conv[23]D|MatMul|LSTM|GRU|RNN|FFT|Quant|^Xla|PyFunc|Matrix.*(Solve|Inverse)|Cholesky|Svd|Eig"
 )
+_LOOKUPS = ("Gather", "GatherV2", "ResourceGather")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _LOOPS = ("While", "StatelessWhile")
 _BRANCHES = ("If", "StatelessIf", "Case", "StatelessCase")
+_LARGEST_COMPARED_BYTES = 1024
+"""Constants up to this size, such as shapes, are compared by value. Larger ones are weights."""
 
 
 class _Weight(NamedTuple):
@@ -42,6 +45,8 @@ class _Product(NamedTuple):
     weights: frozenset[_Weight] = frozenset()
     weight_bytes: int = 0
     """The size of the operand that is made from those weights, which may be only a part of them."""
+    looked_up_bytes: int = 0
+    """The size of the result of a lookup in a table, which is listed as a product of no FLOP."""
 
 
 def count_work(function: Any, arguments: Any) -> Work:
@@ -58,7 +63,8 @@ def count_work(function: Any, arguments: Any) -> Work:
     return Work(
         flop=sum(product.flop for product in products),
         read_bytes=weight_bytes + sum(map(_bytes_of, given)),
-        types=sorted({product.type for product in products}),
+        types=sorted({product.type for product in products if product.flop}),
+        looked_up_bytes=sum(product.looked_up_bytes for product in products),
     )
 
 
@@ -66,7 +72,9 @@ def _walk(graph: Any, given: Sequence[Origin]) -> tuple[list[_Product], list[Ori
     """The products that a function computes, and the origin of each of its results."""
     origins = {tensor.name: origin for tensor, origin in zip(graph.inputs, given)}
     products: list[_Product] = []
-    for op in _needed_ops(graph):
+    ops = _needed_ops(graph)
+    repeats = _repeated_ops(ops)
+    for op in ops:
         if op.type == "Placeholder":
             continue
         inputs = [origins.get(tensor.name) for tensor in op.inputs]
@@ -80,7 +88,8 @@ def _walk(graph: Any, given: Sequence[Origin]) -> tuple[list[_Product], list[Ori
             _refuse_branches(op, inputs)
         elif op.type == "NextIteration":
             raise UncountedError("it has a TensorFlow 1 loop, whose length is not known")
-        elif None in inputs:  # A runtime may work out beforehand what weights alone give.
+        elif None in inputs and op not in repeats:
+            # A runtime may work out beforehand what weights alone give, and merge repeated ops.
             products += _own_product(op, inputs)
         origins.update(zip((tensor.name for tensor in op.outputs), outputs))
     return products, [origins.get(tensor.name) for tensor in graph.outputs]
@@ -101,6 +110,21 @@ def _needed_ops(graph: Any) -> list[Any]:
     return order
 
 
+def _repeated_ops(ops: list[Any]) -> set[Any]:
+    """The ops that compute what an earlier one has, as when each head calls a shared trunk."""
+    first_with: dict[object, Any] = {}
+    original: dict[Any, Any] = {}
+    for op in ops:
+        is_large = op.type == "Const" and _bytes_of(op.outputs[0]) > _LARGEST_COMPARED_BYTES
+        key: object = op
+        if not (is_large or op.type == "Placeholder" or "Random" in op.type):
+            inputs = tuple((original.get(one.op, one.op), one.value_index) for one in op.inputs)
+            attributes = {(name, one.SerializeToString()) for name, one in op.node_def.attr.items()}
+            key = op.type, inputs, frozenset(attributes)
+        original[op] = first_with.setdefault(key, op)
+    return {op for op in ops if original[op] is not op}
+
+
 def _origin_of(op: Any, inputs: list[Origin]) -> Origin:
     if op.type == "Const":
         return frozenset({_Weight(op, _bytes_of(op.outputs[0]))})
@@ -119,6 +143,8 @@ def _own_product(op: Any, inputs: list[Origin]) -> Iterator[_Product]:
             if origin and tensor.dtype.is_floating:
                 product = product._replace(weights=origin, weight_bytes=_bytes_of(tensor))
         yield product
+    elif op.type in _LOOKUPS and inputs[0]:
+        yield _Product(0, op.outputs[0].dtype.name, looked_up_bytes=_bytes_of(op.outputs[0]))
 
 
 def _multiply_adds(op: Any) -> int:
@@ -131,12 +157,23 @@ def _multiply_adds(op: Any) -> int:
         kernel = op.outputs[0] if match[4] == "Filter" else op.inputs[1]
         result = op.inputs[2] if match[4] else op.outputs[0]
         taps = _shape_of(kernel)[: -2 if op.type.startswith("Depthwise") else -1]
-        return math.prod(_shape_of(result)) * math.prod(taps)
+        image = op.outputs[0] if match[4] == "Input" else op.inputs[0]
+        share = _unpadded_share(op, *map(_shape_of, (image, kernel, result)))
+        return round(math.prod(_shape_of(result)) * math.prod(taps) * share)
     if op.type == "Einsum":
         return _einsum_multiply_adds(op)
     if _OTHER_ARITHMETIC.search(op.type):
         raise UncountedError(f"it has the op {op.type}, whose arithmetic is not counted")
     return 0
+
+
+def _unpadded_share(op: Any, image: list[int], kernel: list[int], result: list[int]) -> float:
+    if op.get_attr("padding") == b"VALID":
+        return 1
+    axes = len(kernel) - 2
+    has_channels_last = op.get_attr("data_format").endswith((b"C", b"LAST"))
+    spatial = slice(-1 - axes, -1) if has_channels_last else slice(-axes, None)
+    return unpadded_share(image[spatial], kernel[:axes], result[spatial])
 
 
 def _einsum_multiply_adds(op: Any) -> int:
@@ -156,8 +193,8 @@ def _loop_products(loop: Any, inputs: list[Origin]) -> list[_Product]:
     body = _function_of(loop, loop.get_attr("body"), loop.inputs)
     is_fixed = [_source_of(after) is before for before, after in zip(body.inputs, body.outputs)]
     products = _walk(body, [one if fixed else None for one, fixed in zip(inputs, is_fixed)])[0]
-    if not products:
-        return []
+    if not any(product.flop for product in products):
+        return products
     if not all(
         new.shape.is_subtype_of(old.shape)
         for old, new in zip(body.inputs, body.outputs)
@@ -194,7 +231,8 @@ def _counts_up(body: Any, place: int) -> bool:
 def _refuse_branches(op: Any, inputs: list[Origin]) -> None:
     sides = ("then_branch", "else_branch")
     branches = map(op.get_attr, sides) if op.type.endswith("If") else op.get_attr("branches")
-    if any(_walk(_function_of(op, one, op.inputs[1:]), inputs[1:])[0] for one in branches):
+    inside = (_walk(_function_of(op, one, op.inputs[1:]), inputs[1:])[0] for one in branches)
+    if any(product.flop for products in inside for product in products):
         raise UncountedError("its arithmetic depends on a branch that is chosen when it runs")
 
 
