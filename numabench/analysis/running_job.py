@@ -19,7 +19,7 @@ _BUSY_SHARE = 0.25
 _REMOTE_SHARE, _REMOTE_MIB = 0.3, 16
 """The least remote memory to report. A smaller share is usual, and less size fits a cache."""
 _CROWDING = 1.25
-"""The most busy threads for each CPU. One more than there are CPUs may always feed a pool."""
+"""The most busy threads for each CPU."""
 _THROTTLED_SHARE = 0.2
 """The least share of throttled periods to report. One in the ten watched may be a burst."""
 _MOST_NAMED = 4
@@ -241,6 +241,8 @@ def _merged(findings: Iterable[JobFinding]) -> Iterator[JobFinding]:
 def _oversubscription(job: Job) -> Iterator[JobFinding]:
     """Each set of CPUs to which more threads are confined than it has CPUs, most of the time."""
     samples = [Counter(thread.allowed for thread in sample) for sample in job.samples]
+    in_use = {thread.cpu for sample in job.samples for thread in sample}
+    has_idle_cpu = any(process.placement.cpus - in_use for process in job.processes)
     reported: list[Ids] = []
     for cpus in sorted(
         {mask for sample in samples for mask in sample}, key=lambda m: (len(m), min(m))
@@ -250,15 +252,19 @@ def _oversubscription(job: Job) -> Iterator[JobFinding]:
             return mask <= cpus and not any(mask <= part for part in reported)
 
         busy = median_low(sum(n for mask, n in one.items() if counts(mask)) for one in samples)
-        if busy <= max(_CROWDING * len(cpus), len(cpus) + 1):
-            continue
         seen = Counter(t.pid for sample in job.samples for t in sample if counts(t.allowed))
+        pids = sorted(pid for pid in seen if seen[pid] >= _BUSY_SHARE * len(samples))
+        # One thread more than there are CPUs may feed a pool. A whole process could move instead.
+        feeders = 0 if len(pids) > len(cpus) and has_idle_cpu else 1
+        if busy <= max(_CROWDING * len(cpus), len(cpus) + feeders):
+            continue
         reported.append(cpus)
-        pids = sorted(pid for pid in seen if seen[pid] >= _BUSY_SHARE * len(samples)) or sorted(
-            seen
-        )
+        pids = pids or sorted(seen)
         if len(pids) > len(cpus):
-            advice = f"Try {counted(len(cpus), 'worker')} there, with {_threads(1)}"
+            advice = (
+                f"Give each worker a CPU of its own, or try {counted(len(cpus), 'worker')} there, "
+                f"with {_threads(1)}"
+            )
         else:
             advice = f"Try {_threads(len(cpus) // len(pids), each=len(pids) > 1)}"
         message = (

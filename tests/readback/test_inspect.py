@@ -224,6 +224,14 @@ def test_a_servers_front_may_share_the_one_cpu_of_an_instance():
     assert not judged(*both, running_on=[0]).findings
 
 
+def test_two_workers_may_not_share_a_cpu_while_their_job_leaves_another_idle():
+    workers = [process(frozenset({0}), {}, pid=pid) for pid in (2, 3)]
+    sample = tuple(RunningThread(one.pid, one.pid, one.placement.cpus, 0) for one in workers)
+    [finding] = summarise_job(Job((process(FIRST, {}), *workers), (sample,) * 10), TWO).findings
+    assert (finding.code, finding.pids) == ("oversubscribed", (2, 3))
+    assert "Give each worker a CPU of its own" in finding.message
+
+
 def test_processes_that_each_fill_the_cpus_are_told_to_share_them():
     workers = [process(FIRST, {}, pid=pid) for pid in (1, 2)]
     assert not judged(workers[0], running_on=[0, 1, 2, 3, 0]).findings
