@@ -4,6 +4,7 @@ import json
 import shlex
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import kubernetes_validate
@@ -13,9 +14,14 @@ import pytest
 import tritonclient.http as triton
 import yaml
 
+from numabench.analysis.evidence import Evidence
+from numabench.analysis.stats.intervals import Interval
+from numabench.analysis.summary.summarise import summarise
 from numabench.cli import app
 from numabench.model_server.batching import Batcher
 from numabench.model_server.config import Config, Input
+from numabench.report.text.decision import conclusions
+from numabench.store.reading import read_run
 from tests.support.bench import BRIEF, Bench, by_name, is_gone, require_two_cpus, wait_until
 from tests.support.exported_server import ask, started
 from tests.support.own_files import save_onnx
@@ -85,6 +91,16 @@ def test_the_winners_rate_is_confirmed_through_the_server_and_every_export_gives
         assert "your_script" not in said
     for form in ("csv", "junit", "bmf", "github"):
         assert "confirmed" in command(capsys, "export", ran.out, f"--format={form}").out
+
+
+@pytest.mark.parametrize(("times_the_rate", "is_said"), [(2, False), (50, True)])
+def test_a_rate_that_the_server_sets_is_not_passed_off_as_the_models(ran, times_the_rate, is_said):
+    summary = summarise(Evidence(read_run(ran.out)))
+    [found] = summary.variants
+    capacity = Interval(times_the_rate * found.requests.confirmed.rate_per_s)
+    found = replace(found, requests=replace(found.requests, capacity_per_s=capacity))
+    [(said, _)] = conclusions(replace(summary, variants=[found]))
+    assert ("the server or its client sets that rate" in said) == is_said
 
 
 @pytest.mark.parametrize("binary", [False, True], ids=["json", "binary"])

@@ -14,12 +14,14 @@ from numabench.store.folder import SCENARIO_FILE, SEARCH_FOLDER
 from numabench.store.job_files import MANIFEST_FILE, Manifest, read_note
 from numabench.store.run import Run
 
-MORE_ADVICE = "To settle that, measure for longer:"
+MORE_ADVICE = "For a surer answer, measure for longer:"
 _LEAST_MORE_S = 30
 _STARTING_S = 10
 """About how long a resumed run spends on imports and on its report."""
 _MOST_BUDGETS = 3
 """The most time to advise, in multiples of the run so far, since the estimate is rough."""
+_SET_BY_SERVER = 0.2
+"""A confirmed rate below this share of the model's own capacity is more than headroom explains."""
 
 
 def conclusions(summary: Summary) -> Iterator[tuple[str, VariantSummary | None]]:
@@ -133,7 +135,7 @@ def _service(winner: VariantSummary, summary: Summary) -> str:
     """What the winner does for its requests, if it has any."""
     requests = winner.requests
     if requests and requests.confirmed:
-        return confirmed_rate(winner, summary)
+        return confirmed_rate(winner, summary) + _cost_of_server(winner)
     if requests and requests.capacity_per_s:
         whose = "the baseline" if winner.name == winner.baseline else "it"
         return (
@@ -143,6 +145,22 @@ def _service(winner: VariantSummary, summary: Summary) -> str:
     if requests and (p99 := winner.intervals.get("p99_ms")):
         return f"At {winner.settings.rate} requests a second, its p99 is {words.figure(p99)} ms."
     return ""
+
+
+def _cost_of_server(winner: VariantSummary) -> str:
+    """A further sentence if the server, and not the model that was ranked, has set the rate."""
+    assert winner.requests
+    held, capacity = winner.requests.confirmed, winner.requests.capacity_per_s
+    is_ranked_in_process = held and held.through == "server" and not winner.settings.server
+    if not (held and capacity and is_ranked_in_process):
+        return ""
+    if held.rate_per_s > _SET_BY_SERVER * capacity.value:
+        return ""
+    return (
+        f" Its steps alone could serve {words.figure(capacity)} a second, so the server or its "
+        "client sets that rate, and may hide any gain; to rank the variants behind it, add "
+        "--set base.server=true."
+    )
 
 
 def confirmed_rate(variant: VariantSummary, summary: Summary) -> str:
