@@ -22,6 +22,7 @@ from numabench.store.run import Run
 from numabench.workloads.runtimes.registry import RUNTIMES
 
 _UNCOMMITTED = "the uncommitted changes"
+_SECTIONS = ("measure", "goal", "quality")
 
 
 def make_header(scenario: Scenario, plan: Plan, topology: Topology) -> Header:
@@ -75,6 +76,14 @@ def is_same_machine(one: Header, other: Header) -> bool:
 def pooling_key(header: Header) -> str:
     spelt = json.dumps(pooling_aspects(header), sort_keys=True, default=sorted)
     return hashlib.sha256(spelt.encode()).hexdigest()[:16]
+
+
+def refuse_changed_scenario(folder: Path, stored: Header, scenario: Scenario, plan: Plan) -> None:
+    """Refuse the changes that show before any model is prepared, which can take minutes."""
+    sections = [name for name in _SECTIONS if getattr(stored, name) != getattr(scenario, name)]
+    files = workload_files(scenario, plan)
+    edited = changed_files(stored.files, stored.files | files)
+    refuse_changed(folder, "scenario", sections + edited)
 
 
 def refuse_changes(run: Run, now: Header, directory: Path) -> None:
@@ -131,5 +140,5 @@ def _machine(header: Header) -> dict[str, object]:
 
 def _plan(header: Header) -> dict[str, object]:
     variants = {v.name: (v.asked, v.status, [gpu.uuid for gpu in v.gpus]) for v in header.variants}
-    names = ["measure", "goal", "quality", "commit", *(["gate"] if header.check else [])]
+    names = [*_SECTIONS, "commit", *(["gate"] if header.check else [])]
     return {name: getattr(header, name) for name in names} | variants

@@ -15,7 +15,12 @@ from numabench.analysis.scheduling.scheduler import shortest_round_s
 from numabench.analysis.summary.fields import Summary
 from numabench.errors import NumabenchError
 from numabench.experiment.clock import Clock
-from numabench.experiment.header import EditedError, make_header, refuse_changes
+from numabench.experiment.header import (
+    EditedError,
+    make_header,
+    refuse_changed_scenario,
+    refuse_changes,
+)
 from numabench.experiment.loop import Progress, RoundLoop, Strategy
 from numabench.experiment.prepare import Preparer
 from numabench.machine.discovery.tools import LocalTools
@@ -106,7 +111,7 @@ def open_run(
     plan = experiment.plan
     refuse_without_baseline(plan)
     if options.resume:  # Preparing can take minutes, so a wrong folder is refused before that.
-        options = replace(options, output=_folder_to_resume(scenario, options))
+        options = replace(options, output=_folder_to_resume(scenario, plan, options))
     elif options.output:
         folders.refuse_used(options.output, searched=options.searched)
     preparing_since = time.monotonic()  # That takes nothing from the budget.
@@ -143,11 +148,11 @@ def refuse_without_baseline(plan: Plan) -> None:
         raise NumabenchError(f"the baseline cannot run here: {baselines[0].reason}")
 
 
-def _folder_to_resume(scenario: Scenario, options: RunOptions) -> Path:
+def _folder_to_resume(scenario: Scenario, plan: Plan, options: RunOptions) -> Path:
     folder = options.output or folders.latest_folder(scenario.name)
     if (folder / MANIFEST_FILE).exists():
         raise NumabenchError(f"{folder}: this run is measured by Slurm jobs; add --slurm")
-    read_header(folder)  # Refuses what is no run.
+    refuse_changed_scenario(folder, read_header(folder), scenario, plan)
     return folder
 
 
