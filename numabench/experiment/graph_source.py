@@ -27,6 +27,7 @@ from numabench.store.reading import HEADER_FILE, read_run
 from numabench.worker.messages import Profile
 from numabench.workloads.capabilities import Can
 
+_OTHER_RUNTIME = "only TensorFlow's graphs can be read; for its ops, use 'numabench graph profile'"
 _STAGES = ("before", "after")
 _PROFILES, _STEPS = 5, 3
 
@@ -93,8 +94,11 @@ class GraphSource:
         if (folder := self.unchanged_run) and not weights:
             kept = graph_files(folder, name := self.name_in(folder))[index]
             if not kept.exists():
-                why = read_run(folder).reason_of(name)
-                raise NumabenchError(f"{folder} has no graph of {name}: {why or 'it ran none'}")
+                run = read_run(folder)
+                why = "it ran none" if run.variants[name].settings.in_tensorflow else _OTHER_RUNTIME
+                raise NumabenchError(
+                    f"{folder} has no graph of {name}: {run.reason_of(name) or why}"
+                )
             return _read(kept)
         return self._capture(weights)[index]
 

@@ -130,6 +130,8 @@ def read_tree(root: YamlNode, name: str, folder: Path, overrides: Sequence[str] 
         if key[0] not in (*TEXT_KEYS, *SECTIONS):
             if key[0] in Settings.model_fields:
                 raise leaf.error(f"'{key[0]}' is a setting; indent it under 'base:'")
+            if key[0] in Measure.model_fields:
+                raise leaf.error(f"'{key[0]}' belongs under 'measure', as 'measure.{key[0]}'")
             raise leaf.error(unknown("section", key[0], (*TEXT_KEYS, *SECTIONS)))
     if not any(key[0] == "base" for key in leaves):
         raise root.error("'base' is missing; add one, such as 'base: {model: resnet50}'")

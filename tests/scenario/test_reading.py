@@ -124,6 +124,7 @@ REFUSED = [
     ("base:\nvariants:\n  baseline: {}", 3, "another name"),
     ("base:\nvariants: [a, b]", 2, "key: value"),
     ("model: mlp", 1, "indent it under 'base:'"),
+    ("budget: 1m", 1, "as 'measure.budget'"),
     ("vary: {batch: [2]}", 1, "'base' is missing"),
     ("", 1, "expected a scenario"),
     ("base:\n\tbatch: 1", 2, "not tabs"),
