@@ -80,9 +80,7 @@ def test_scores_are_those_of_a_plain_loop_and_each_model_is_scored_once(ranked):
     assert variants["auto, one thread"]["quality"] == variants["auto"]["quality"]
 
 
-def test_a_changed_scenario_is_refused_before_a_model_is_scored(
-    ranked, monkeypatch, capsys
-):
+def test_a_changed_scenario_is_refused_before_a_model_is_scored(ranked, monkeypatch, capsys):
     monkeypatch.chdir(ranked[0].folder)
     monkeypatch.setattr(scoring, "ask_alone", lambda *_: pytest.fail("a model was scored"))
     resume = ["run", "s.yaml", "-o", ranked[0].out, "--resume", "--set", "quality.keep=99.9%"]
