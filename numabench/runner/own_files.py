@@ -1,6 +1,7 @@
 """Of the files that trials have used, those that are the user's own code and data."""
 
 import os
+import sys
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -12,6 +13,7 @@ from numabench.store.run import Run
 from numabench.worker.files.used_files import UsedFiles
 
 _OF_THE_SYSTEM = ("/etc/", "/lib", "/run/", "/usr/", "/var/cache/", "/var/lib/")
+_INTERPRETER = os.path.realpath(sys.executable)
 _MOST_DATA_FILES = 1000
 """The most files of a data set that are digested. They stand for the rest."""
 
@@ -54,7 +56,7 @@ class OwnFiles:
         }
 
     def _is_users(self, file: str) -> bool:
-        if "-packages/" in file:
+        if "-packages/" in file or file == _INTERPRETER:
             return False
         is_library = file.startswith(_OF_THE_SYSTEM) or ".so" in Path(file).suffixes
         return not is_library or file.startswith((f"{self._directory}/", f"{scratch_folder()}/"))
