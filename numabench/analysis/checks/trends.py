@@ -100,8 +100,8 @@ def _change(trials: Sequence[np.ndarray], busy_share: float) -> float:
     # Where there are a few long trials, each of them has to show it. Drift changes only the time
     # that a step spends computing.
     least = math.log1p(_CHANGE_IN_ONE) * (1 + busy_share)
-    changes = [_steady_change(*one) for one in thirds]
-    return in_all.value if min(changes) > least or max(changes) < -least else 1
+    sign = math.copysign(1, math.log(in_all.value))
+    return in_all.value if all(sign * _steady_change(*one) > least for one in thirds) else 1
 
 
 def _steady_change(start: list[float], middle: list[float], end: list[float]) -> float:
