@@ -5,6 +5,8 @@
 - The first trial of a user's function or script imports TensorFlow itself, as it does for a user.
   If the test is marked `preloads_tensorflow`, that trial is forked as the later ones are.
 - A run's plots are not drawn, unless the test is marked `renders_plots`.
+- A lone trial that computes on the real clock is not searched for a trend, since its pace follows
+  the tests that start and end beside it. Tests of trends use a clock of their own.
 
 A process really starts whenever that could matter: under a prefix such as numactl, in another
 interpreter, or with another value of a variable that libraries read when they are loaded.
@@ -40,6 +42,8 @@ _PARENT_VARIABLES = {
 }
 """What the runner adds to the environment of a parent."""
 _NOT_RENDERED = b"This plot was not rendered; mark the test with pytest.mark.renders_plots"
+_COMPUTING = 0.1
+"""The share of a step's time on a CPU above which it computes. On its own clock, it is near 0."""
 marks = {"renders_plots"}
 """The markers of the test that is running."""
 _servers = {}
@@ -115,6 +119,7 @@ def shortcuts():
     with ExitStack() as patches:
         forking = SimpleNamespace(**vars(subprocess) | {"Popen": _start_parent})
         patches.enter_context(patch.object(parents, "subprocess", forking))
+        patches.enter_context(_no_trend_from_other_tests())
         if "preloads_tensorflow" in marks:
             patches.enter_context(_forkable_from_the_start())
         if "renders_plots" not in marks:
@@ -124,6 +129,17 @@ def shortcuts():
             patches.enter_context(patch(layout, lambda *_: None))
             patches.enter_context(patch("matplotlib.figure.Figure.savefig", _save_no_picture))
         yield
+
+
+def _no_trend_from_other_tests():
+    from numabench.analysis.checks import trends
+
+    change = trends._change
+
+    def unless_lone_and_busy(trials, busy_share):
+        return 1 if len(trials) == 1 and busy_share > _COMPUTING else change(trials, busy_share)
+
+    return patch.object(trends, "_change", unless_lone_and_busy)
 
 
 def _forkable_from_the_start():
