@@ -30,6 +30,15 @@ COSTLY_TO_PROBE = """
 """
 
 
+@pytest.fixture
+def threads(monkeypatch):
+    """The mask of each of four threads and whether it runs, which a test changes in place."""
+    threads = list(IDLE)
+    monkeypatch.setattr(procfs, "read_affinities", lambda _: {n: threads[n][0] for n in range(4)})
+    monkeypatch.setattr(procfs, "is_running", lambda n: threads[n][1])
+    return threads
+
+
 def test_reading_back_what_took_effect_is_not_the_workloads_cpu_use(bench):
     bench.write("work.py", COSTLY_TO_PROBE)
     summary = bench.run(base={"model": "work.py:build"}, measure=BRIEF | {"rounds": 1})
@@ -57,10 +66,7 @@ def test_reading_back_what_took_effect_is_not_the_workloads_cpu_use(bench):
         "one is free",
     ],
 )
-def test_threads_are_confined_if_those_that_run_mostly_are(monkeypatch, samples, found):
-    threads = list(IDLE)
-    monkeypatch.setattr(procfs, "read_affinities", lambda _: {n: threads[n][0] for n in range(4)})
-    monkeypatch.setattr(procfs, "is_running", lambda n: threads[n][1])
+def test_threads_are_confined_if_those_that_run_mostly_are(threads, samples, found):
     watch = ThreadWatch([])
     for states, seconds in samples:
         threads[:] = states
@@ -82,10 +88,7 @@ def test_a_busy_pool_is_not_passed_unseen(monkeypatch, threads, busy_s, samples,
 
 
 @pytest.mark.parametrize(("states", "samples"), [(CROWDED, 24), (PINNED, 8), (IDLE, 8)])
-def test_threads_that_may_be_crowded_are_watched_for_longer(monkeypatch, states, samples):
-    threads = list(IDLE)
-    monkeypatch.setattr(procfs, "read_affinities", lambda _: {n: threads[n][0] for n in range(4)})
-    monkeypatch.setattr(procfs, "is_running", lambda n: threads[n][1])
+def test_threads_that_may_be_crowded_are_watched_for_longer(monkeypatch, threads, states, samples):
     watch = ThreadWatch([])
     monkeypatch.setattr(procfs, "read_runnable_s", lambda _: 1)
     threads[:] = states

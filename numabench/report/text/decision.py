@@ -151,10 +151,9 @@ def _cost_of_server(winner: VariantSummary) -> str:
     """A further sentence if the server, and not the model that was ranked, has set the rate."""
     assert winner.requests
     held, capacity = winner.requests.confirmed, winner.requests.capacity_per_s
-    is_ranked_in_process = held and held.through == "server" and not winner.settings.server
-    if not (held and capacity and is_ranked_in_process):
+    if not held or not capacity or winner.settings.server:  # Its ranking had the server in it.
         return ""
-    if held.rate_per_s > _SET_BY_SERVER * capacity.value:
+    if held.through != "server" or held.rate_per_s > _SET_BY_SERVER * capacity.value:
         return ""
     return (
         f" Its steps alone could serve {words.figure(capacity)} a second, so the server or its "

@@ -6,7 +6,7 @@ That shows what its input costs, both in waiting and in the CPU time that a pipe
 import math
 
 from numabench.runner.trials import backlog
-from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.instance import LiveInstance, run_steps
 from numabench.runner.trials.kinds import MOST_STEPS_IN_TURN
 from numabench.runner.trials.steady_state import is_waiting
 from numabench.store.records import Replay
@@ -56,9 +56,7 @@ def _steps_in(seconds: float, step_s: float) -> int:
 
 def _take_turn(instances: list[LiveInstance], steps: int) -> list[tuple[float, float]]:
     """Each instance's mean step and its mean wait for input, or nothing if a loop has ended."""
-    for instance in instances:
-        instance.order(steps)
-    turns = [instance.collect() for instance in instances]
+    turns = run_steps(instances, steps)
     if any(instance.exhausted for instance in instances):
         return []
     return [(float(times.mean()), reply.waited_ns / 1e9 / len(times)) for times, reply in turns]

@@ -286,3 +286,10 @@ class LiveInstance:
             profile=self.profile,
             replay=self.replay,
         )
+
+
+def run_steps(instances: list[LiveInstance], steps: int) -> list[tuple[Seconds, StepsDone]]:
+    """Have the instances take this many steps side by side, which no turn counts."""
+    for instance in instances:
+        instance.order(steps)
+    return [instance.collect() for instance in instances]

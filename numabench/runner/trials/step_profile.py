@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.instance import LiveInstance, run_steps
 from numabench.store.records import StepProfile
 from numabench.worker.messages import Inspected, Message, StartProfile, StopProfile
 
@@ -37,9 +37,7 @@ def _step_until_input_is_awaited(instances: list[LiveInstance]) -> list[float]:
     usual_waits_s = [steps * one.step_s * one.wait_share * one.waits_for_input for one in instances]
     stepped_s, waited_s = np.zeros((2, len(instances)))
     for _ in range(_MOST_TURNS):
-        for instance in instances:
-            instance.order(steps)
-        turns = [instance.collect() for instance in instances]
+        turns = run_steps(instances, steps)
         stepped_s += [times.sum() for times, _ in turns]
         waited_s += [reply.waited_ns / 1e9 for _, reply in turns]
         if waited_s.sum() >= sum(usual_waits_s) / 2 or any(one.exhausted for one in instances):

@@ -28,7 +28,7 @@ from numabench.runner.processes.rank_failures import blame_rank
 from numabench.runner.processes.trial_process import Reply
 from numabench.runner.trials import backlog, steady_state
 from numabench.runner.trials.input_replay import replay_input
-from numabench.runner.trials.instance import LiveInstance
+from numabench.runner.trials.instance import LiveInstance, run_steps
 from numabench.runner.trials.kinds import IndependentInstances, StepCounts, TrialKind, back_to_back
 from numabench.runner.trials.requests import ArrivingRequests, Traffic
 from numabench.runner.trials.step_profile import profile_steps
@@ -257,9 +257,8 @@ class LiveTrial:
         if self.exhausted:
             return
         with self.awake("telemetry"), telemetry.sampling(self.meters) as samples:
-            for instance in self.instances:
-                instance.order(math.ceil(telemetry.STRETCH_S / self.step_s))
-            stretches = [instance.collect()[0] for instance in self.instances]
+            steps = math.ceil(telemetry.STRETCH_S / self.step_s)
+            stretches = [times for times, _ in run_steps(self.instances, steps)]
         if all(map(len, stretches)):
             steps_per_s = sum(len(times) / float(times.sum()) for times in stretches)
             for meter, own in zip(self.meters, samples, strict=True):

@@ -149,7 +149,7 @@ class UsersMetric(Metric):
         return self.rows
 
     def refuse_if_inflated(self, baseline: list[Any], keep: float) -> None:
-        shuffled = np.mean(self._with_wrong_labels or [0])
+        shuffled = self._shuffled_score()
         if shuffled >= keep * np.mean(baseline):
             raise NumabenchError(
                 f"{self._name} gives it {shuffled:.3g} even with shuffled labels, and the baseline "
@@ -160,13 +160,17 @@ class UsersMetric(Metric):
     def refuse_if_blind(self, keep: float) -> None:
         if not any(self.rows):
             raise NumabenchError(f"{self._name} scores every row 0; {_CHECK_THE_ROWS}")
-        shuffled = np.mean(self._with_wrong_labels or [0])
+        shuffled = self._shuffled_score()
         if shuffled >= keep * np.mean(self.rows):
             raise NumabenchError(
                 f"{self._name} gives {np.mean(self.rows):.3g} with the right labels and "
                 f"{shuffled:.3g} with shuffled ones; make it return a "
                 "score that is higher for a better answer, not a loss"
             )
+
+    def _shuffled_score(self) -> float:
+        """The mean score with other rows' labels, which is what guessing would get."""
+        return float(np.mean(self._with_wrong_labels or [0]))
 
     def _call(self, output: Any, rows: Any) -> list[float]:
         labels: Any = None if self.labels is None else [self.labels[row] for row in rows]
