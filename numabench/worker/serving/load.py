@@ -104,10 +104,12 @@ class Load:
         self._is_wanted_back.clear()
 
     def drain(self) -> None:
-        """Wait for the requests that were posted ahead, and forget them."""
+        """Forget the requests that were posted ahead, and wait for those that the server has."""
         self._stop_running_ahead()
-        while self._posted:
-            self._posted.pop().result()
+        under_way = [request for request in self._posted if not request.cancel()]
+        for request in under_way:
+            request.result()
+        self._posted.clear()
         self._due_ns = 0
 
     def _post(self, order: ServeRequests, count: int) -> None:
