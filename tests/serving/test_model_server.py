@@ -25,6 +25,7 @@ from numabench.store.reading import read_run
 from tests.support.bench import BRIEF, Bench, by_name, is_gone, require_two_cpus, wait_until
 from tests.support.exported_server import ask, started
 from tests.support.own_files import save_onnx
+from tests.support.shortcuts import short_load_tests
 from tests.support.stored import command
 
 TABLE = np.random.default_rng(0).normal(size=(50, 4)).astype("f4")
@@ -59,8 +60,9 @@ def ran(tmp_path_factory):
     bench.write("r.jsonl", "\n".join(json.dumps({"ids": list(range(n))}) for n in range(2, 9)))
     base = {"model": "m.onnx", "inputs": "r.jsonl", "rate": "max", "instances": 2}
     base["batching"] = {"size": 4, "wait": "20ms"}
-    measure = {"rounds": 1, "min_time": 0.2, "confirm": True, "budget": "25s"}
-    bench.run(name="embed", base=base, goal=WIDE_LIMIT, measure=measure)
+    measure = {"rounds": 1, "min_time": 0.2, "confirm": True}
+    with short_load_tests(1000):
+        bench.run(name="embed", base=base, goal=WIDE_LIMIT, measure=measure)
     return bench
 
 

@@ -10,6 +10,7 @@ import yaml
 
 from numabench import NumabenchError
 from tests.support.bench import BRIEF, Bench, by_name, is_gone, require_two_cpus, warnings_of
+from tests.support.shortcuts import short_load_tests
 from tests.support.stored import command
 from tests.support.synthetic import plan_of
 
@@ -103,10 +104,11 @@ def test_one_that_is_never_ready_says_what_it_lacked(bench):
 
 def test_the_winner_gets_a_confirmed_rate_and_the_gate_compares_servers(bench, caplog):
     caplog.set_level("INFO", "numabench")
-    measure = {"rounds": 2, "min_time": 0.2, "confirm": True, "budget": "30s"}
+    measure = {"rounds": 2, "min_time": 0.2, "confirm": True}
     base = BASE | {"rate": 30, "args": {"kind": "plain", "ms": 1}, "network": "host"}
     goal = {"optimize": "throughput", "limits": {"p50_ms": 1e9}}
-    [found] = furnished(bench).run(base=base, goal=goal, measure=measure)["variants"]
+    with short_load_tests(200):
+        [found] = furnished(bench).run(base=base, goal=goal, measure=measure)["variants"]
     confirmed = found["requests"]["confirmed"]
     assert (confirmed["rate_per_s"], confirmed["through"]) == (30, "server")
     assert "load-testing baseline" in caplog.messages

@@ -131,6 +131,14 @@ def shortcuts():
         yield
 
 
+def short_load_tests(requests):
+    """End each attempt of a load test after about so many requests, so that it needs no budget.
+
+    A short budget would end it too, but without a rate whenever other tests keep the CPUs busy.
+    """
+    return patch.multiple("numabench.runner.load_test", _AMPLE_S=0, _AMPLE_REQUESTS=requests)
+
+
 def _no_trend_from_other_tests():
     from numabench.analysis.checks import trends
 
