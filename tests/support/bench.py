@@ -49,8 +49,9 @@ def wait_until(condition):
 
 
 def heed_interrupts():
-    """A shell makes its background jobs ignore SIGINT, and the suite may be one."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    """The suite may be a background job, which ignores SIGINT, or under nohup, SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
 
 
 def is_gone(pid):

@@ -62,7 +62,10 @@ def _show_findings(job: "JobSummary", topology: Topology) -> None:
     for finding in job.findings:
         print_line(f"{finding.code}: {finding.message}", "yellow")
     if not job.findings:
-        print_line("Found no remote memory, crowded CPUs, throttling or far card.")
+        print_line(
+            "Found no remote memory, crowded CPUs, throttling or far card. Mapped files and shared "
+            "memory are not counted."
+        )
     if job.busy_threads < _IDLE_THREADS:
         print_line("It was idle. Inspect it under load to judge its threads and its quota.")
     if not topology.numa:
