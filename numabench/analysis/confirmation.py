@@ -20,9 +20,9 @@ _RISK = 0.002
 _LEAST_DRIFT = 0.05
 """A busy CPU's speed is taken to wander by this much at least, as it does on cloud machines."""
 _CPU_TIME_ERROR = 0.1
-"""How far CPU time can be off, since it is counted in ticks and includes spinning threads."""
+"""How far CPU time can be off, since it includes spinning threads."""
 _IDLE_CPUS = 0.02
-"""The CPUs that a sleeping step can seem to use, through the kernel's clock ticks."""
+"""The CPUs that a sleeping step can seem to use, through the cost of waking and timing it."""
 _FEWEST_ROUNDS = 4
 """The fewest rounds that an interval assumes. With fewer, Student's t would excuse any gap."""
 

@@ -1,7 +1,9 @@
 """Reading the memory, CPU time and placement of processes from `/proc`."""
 
+import ctypes
 import os
 import re
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from numabench.worker.processes.process_tree import descendants_of
 MIB = 2**20
 T = TypeVar("T")
 P = TypeVar("P", psutil.Process, int)
+_LIBC = ctypes.CDLL(None)
 _CPU_FIELD = 36
 """The index of the CPU among the fields of `stat` after the name. It is field 39 in proc(5)."""
 _POLICY = re.compile(r"(bind|interleave|prefer)[^:]*:([\d,-]+)")
@@ -67,7 +70,16 @@ def read_footprint(processes: list[psutil.Process]) -> Footprint:
 
 
 def read_cpu_s(processes: list[psutil.Process]) -> float:
-    return sum(each(processes, lambda process: sum(process.cpu_times()[:4])))
+    """The CPU time of these processes, and of the children that they have waited for."""
+    return sum(each(processes, _cpu_s_of))
+
+
+def _cpu_s_of(process: psutil.Process) -> float:
+    """`/proc` counts in ticks of 10 ms, so only the ended children's time is taken from there."""
+    times, clock = process.cpu_times(), ctypes.c_int()
+    if error := _LIBC.clock_getcpuclockid(process.pid, ctypes.byref(clock)):
+        raise OSError(error, os.strerror(error))
+    return time.clock_gettime(clock.value) + times.children_user + times.children_system
 
 
 def read_runnable_s(processes: list[psutil.Process]) -> float:

@@ -1,5 +1,9 @@
 """What is counted as a workload's own."""
 
+import subprocess
+import sys
+
+import psutil
 import pytest
 
 from numabench.readback import procfs
@@ -28,6 +32,15 @@ COSTLY_TO_PROBE = """
         os.sched_getaffinity = costly
         return lambda: time.sleep(0.005)
 """
+COMPUTES_FOR_EACH_LINE = """
+import sys, time
+
+for _ in sys.stdin:
+    end = time.process_time() + 0.003
+    while time.process_time() < end:
+        pass
+    print(time.clock_gettime(time.CLOCK_PROCESS_CPUTIME_ID), flush=True)
+"""
 
 
 @pytest.fixture
@@ -43,6 +56,23 @@ def test_reading_back_what_took_effect_is_not_the_workloads_cpu_use(bench):
     bench.write("work.py", COSTLY_TO_PROBE)
     summary = bench.run(base={"model": "work.py:build"}, measure=BRIEF | {"rounds": 1})
     assert summary["variants"][0]["cpu_use"] < 0.5
+
+
+def test_cpu_time_is_read_more_finely_than_the_kernels_ticks():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-S", "-c", COMPUTES_FOR_EACH_LINE], **pipes) as child:
+        process, readings = psutil.Process(child.pid), []
+        for _ in range(5):
+            print(file=child.stdin, flush=True)
+            own_s = float(child.stdout.readline())
+            readings += [own_s, procfs.read_cpu_s([process])]
+    assert readings == sorted(readings)
+    assert procfs.read_cpu_s([process]) == 0
+
+
+def test_a_step_that_hardly_computes_has_its_items_for_a_cpu_second(bench):
+    [variant] = bench.run(base={"model": "plain.py:fixed"})["variants"]
+    assert variant["items_per_cpu_s"]["value"] > 0
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,9 @@ import time
 from numabench.runner.trials.instance import LiveInstance
 
 _LOOK_S = 0.05
-"""The time between looks, in which a busy process gets at least one 10 ms tick of CPU time."""
+"""The time between looks."""
+_IDLE_CPU_S = 0.005
+"""An instance rests if it uses less CPU time than this between two looks, as a slow poll does."""
 _LONGEST_USUAL_S = 2
 """How long a process may stay busy before it is taken never to rest, as if a thread polled."""
 _LEAST_BACKLOG_S = 0.5
@@ -35,6 +37,7 @@ def _seconds_until_idle(instances: list[LiveInstance], limit_s: float) -> float 
     while (waited_s := time.monotonic() - began) < limit_s:
         before_s = [instance.sampler.total_cpu_s() for instance in instances]
         time.sleep(_LOOK_S)
-        if before_s == [instance.sampler.total_cpu_s() for instance in instances]:
+        after_s = [instance.sampler.total_cpu_s() for instance in instances]
+        if all(abs(now - then) < _IDLE_CPU_S for then, now in zip(before_s, after_s, strict=True)):
             return waited_s
     return None
