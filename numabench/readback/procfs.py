@@ -38,6 +38,13 @@ class Footprint:
     shared_mib: float = 0
 
 
+@dataclass(frozen=True)
+class Activity:
+    cpu_s: float
+    running: frozenset[tuple[int, int]]
+    """Each thread that is on a CPU or is waiting for one, with how often it has slept so far."""
+
+
 def each(processes: Iterable[P], read: Callable[[P], T]) -> Iterator[T]:
     """Read each process, and pass over those that have ended meanwhile."""
     for process in processes:
@@ -82,10 +89,19 @@ def _cpu_s_of(process: psutil.Process) -> float:
     return time.clock_gettime(clock.value) + times.children_user + times.children_system
 
 
+def read_activity(processes: list[psutil.Process]) -> Activity:
+    running = filter(is_running, _threads_of(processes))
+    return Activity(read_cpu_s(processes), frozenset((one, _sleeps_of(one)) for one in running))
+
+
+def _sleeps_of(thread: int) -> int:
+    status = read_counters(Path(f"/proc/{thread}/task/{thread}/status"))
+    return status.get("voluntary_ctxt_switches", 0)
+
+
 def read_runnable_s(processes: list[psutil.Process]) -> float:
     """How long their threads have run on a CPU, or waited for one."""
-    threads = (thread for own in each(processes, _threads_of) for thread in own)
-    return read_cpu_s(processes) + sum(map(queued_s, threads))
+    return read_cpu_s(processes) + sum(map(queued_s, _threads_of(processes)))
 
 
 def read_placement(processes: list[psutil.Process]) -> Placement | None:
@@ -115,12 +131,13 @@ def pages_by_policy(placement: Placement) -> list[Pages]:
 
 def read_affinities(processes: list[psutil.Process]) -> dict[int, Ids]:
     """The CPUs that each thread of these processes may run on, by the thread's id."""
-    threads = [thread for own in each(processes, _threads_of) for thread in own]
+    threads = _threads_of(processes)
     return dict(each(threads, lambda thread: (thread, frozenset(os.sched_getaffinity(thread)))))
 
 
-def _threads_of(process: psutil.Process) -> list[int]:
-    return [int(thread.name) for thread in Path(f"/proc/{process.pid}/task").iterdir()]
+def _threads_of(processes: list[psutil.Process]) -> list[int]:
+    listings = each(processes, lambda process: list(Path(f"/proc/{process.pid}/task").iterdir()))
+    return [int(thread.name) for listing in listings for thread in listing]
 
 
 def running_on(thread: int) -> int | None:

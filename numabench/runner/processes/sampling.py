@@ -7,7 +7,7 @@ import psutil
 
 from numabench.readback import procfs
 from numabench.readback.confinement import ThreadWatch
-from numabench.readback.procfs import MIB, Footprint
+from numabench.readback.procfs import MIB, Activity, Footprint
 from numabench.runner.processes.trial_process import TrialProcess
 from numabench.store.records import Placement
 
@@ -34,7 +34,7 @@ class Sampler:
 
     def start(self) -> None:
         self._processes = self._worker.processes()
-        self._cpu_at_start_s = self.total_cpu_s()
+        self._cpu_at_start_s = procfs.read_cpu_s(self._processes)
 
     def watch_threads(self) -> ThreadWatch:
         """Begin a watch, whose finding becomes part of `placement`."""
@@ -54,10 +54,10 @@ class Sampler:
         self.read_cpu()
 
     def read_cpu(self) -> None:
-        self.cpu_s = max(self.cpu_s, self.total_cpu_s() - self._cpu_at_start_s)
+        self.cpu_s = max(self.cpu_s, procfs.read_cpu_s(self._processes) - self._cpu_at_start_s)
 
-    def total_cpu_s(self) -> float:
-        return procfs.read_cpu_s(self._processes)
+    def activity(self) -> Activity:
+        return procfs.read_activity(self._processes)
 
     def read_memory(self, *, passing: bool = True) -> None:
         """Read the footprint. If the processes are starting or soon gone, keep the largest."""

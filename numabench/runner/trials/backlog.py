@@ -4,13 +4,15 @@ An idle thread pool that spins, or a prefetcher that tops up its buffer, also co
 Those take no longer after the last step than after the first. A backlog grows with the steps.
 """
 
+import math
 import time
 
+from numabench.readback.procfs import Activity
 from numabench.runner.trials.instance import LiveInstance
 
 _LOOK_S = 0.05
 """The time between looks."""
-_IDLE_CPU_S = 0.005
+_IDLE_CPU_S = 0.01
 """An instance rests if it uses less CPU time than this between two looks, as a slow poll does."""
 _LONGEST_USUAL_S = 2
 """How long a process may stay busy before it is taken never to rest, as if a thread polled."""
@@ -33,11 +35,15 @@ def backlog_s(instances: list[LiveInstance], usual_s: float) -> float:
 
 
 def _seconds_until_idle(instances: list[LiveInstance], limit_s: float) -> float | None:
-    began = time.monotonic()
-    while (waited_s := time.monotonic() - began) < limit_s:
-        before_s = [instance.sampler.total_cpu_s() for instance in instances]
+    """The time is counted in looks, so a stall of the whole machine is not taken for work."""
+    for look in range(math.ceil(limit_s / _LOOK_S)):
+        before = [instance.sampler.activity() for instance in instances]
         time.sleep(_LOOK_S)
-        after_s = [instance.sampler.total_cpu_s() for instance in instances]
-        if all(abs(now - then) < _IDLE_CPU_S for then, now in zip(before_s, after_s, strict=True)):
-            return waited_s
+        if all(map(_has_rested, before, (instance.sampler.activity() for instance in instances))):
+            return look * _LOOK_S
     return None
+
+
+def _has_rested(before: Activity, after: Activity) -> bool:
+    """A thread that never slept has work, even if other programs kept it from the CPUs."""
+    return abs(after.cpu_s - before.cpu_s) < _IDLE_CPU_S and not before.running & after.running
