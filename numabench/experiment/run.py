@@ -71,6 +71,8 @@ class Experiment:
     reserve_s: float = 0
     """The part of the budget that is not for rounds. By default, it is the report's time."""
     writer_type: type[Writer] = Writer
+    seed_offset: int = 0
+    """Added to the seed, so that jobs whose rounds are pooled do not repeat the same arrivals."""
 
 
 def run_scenario(
@@ -124,6 +126,7 @@ def open_run(
         described = pool.submit(make_header, scenario, plan, topology)
         import_module("numabench.report.folder")
     header = replace(described.result(), check=experiment.check, only=tuple(options.only))
+    header = replace(header, seed=header.seed + experiment.seed_offset)
     with closing(_open_folder(scenario, header, options, experiment.writer_type)) as writer:
         run = writer.run
         clock = Clock(run.measure, began - run.elapsed_s, experiment.reserve_s or _report_s(run))

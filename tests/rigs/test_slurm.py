@@ -119,6 +119,8 @@ def test_a_run_spreads_over_both_nodes_and_survives_a_cancelled_job(bench, clust
     assert cluster.hosts().keys() == {"node1", "node2"}
     assert [len(group["trials"]) for group in bench.records("group")] == [2] * 4
     assert json.loads(Path("out/jobs/3/ticket.json").read_text())["rounds"] == 1
+    seeds = [json.loads(path.read_text())["seed"] for path in bench.out.glob("jobs/*/run/run.json")]
+    assert len(set(seeds)) == len(seeds) == 3
     steps = numabench.load("out").steps.groupby("variant")["step_ms"]
     assert steps.max().to_dict() == pytest.approx({"baseline": 10, "quick": 5})
 

@@ -70,7 +70,9 @@ def _measure(submitted: SubmittedScenario, folder: Path, job: JobFolder) -> None
     ticket, orders = read_note(job.ticket, Ticket), read_note(folder / ORDERS_FILE, Orders)
     if orders.budget_s:
         scenario = replace(scenario, measure=scenario.measure.with_budget(orders.budget_s))
-    experiment = Experiment(plan, reserve_s=orders.spent_s, writer_type=_JobWriter)
+    experiment = Experiment(
+        plan, reserve_s=orders.spent_s, writer_type=_JobWriter, seed_offset=job.number
+    )
     options = RunOptions(job.run, submitted.only)
     # It shows no progress, since the login node reads that from its records.
     with open_run(experiment, scenario, topology, options, Progress()) as loop:
