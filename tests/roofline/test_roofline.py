@@ -124,9 +124,10 @@ def test_probes_beyond_those_that_decide_the_run_keep_to_their_share_of_it(monke
 
 @pytest.fixture(scope="module")
 def in_each_runtime(tmp_path_factory):
+    """The model is so small that it is bound by overhead, however busy the machine is."""
     bench = Bench(tmp_path_factory.mktemp("roofline"))
     bench.scenario(
-        base={"model": "mlp", "batch": 4, "args": {"features": 64, "width": 128, "depth": 1}},
+        base={"model": "mlp", "batch": 4, "args": {"features": 16, "width": 32, "depth": 1}},
         vary={"runtime": ["onnxruntime", "openvino"]},
         measure=BRIEF | {"rounds": 1},
     )
@@ -139,7 +140,7 @@ def in_each_runtime(tmp_path_factory):
 def test_every_runtime_gets_the_models_count_and_one_probe_serves_all(in_each_runtime):
     bench, printed = in_each_runtime
     for variant in by_name(bench.summary()).values():
-        assert variant["roofline"]["gflop_per_step"] == 2 * 4 * (64 * 128 + 128 * 10) / 1e9
+        assert variant["roofline"]["gflop_per_step"] == 2 * 4 * (16 * 32 + 32 * 10) / 1e9
         assert variant["items_per_cpu_s"]["value"] > 0
     assert sum(len(group["peaks"]) for group in bench.records("group")) == 1
     assert "The baseline is bound by" in printed

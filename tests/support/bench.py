@@ -74,7 +74,9 @@ class Bench:
         return path
 
     def scenario(self, **sections):
-        return self.write("s.yaml", json.dumps({"measure": BRIEF} | sections, ensure_ascii=False))
+        """The seed is fixed, so that no test depends on the turns or the arrivals that it draws."""
+        measure = {"seed": 1} | sections.get("measure", BRIEF)
+        return self.write("s.yaml", json.dumps(sections | {"measure": measure}, ensure_ascii=False))
 
     def cli(self, *arguments, prefix=(), env=None, **options):
         """Run a command in a process of its own, which is a fork unless it must really start."""
