@@ -192,7 +192,7 @@ def test_resuming_takes_secrets_from_the_scenario_or_the_environment(bench, monk
 
     refused = command(capsys, "run", "out/scenario.yaml", "-o", "out", "--resume")
     assert refused.status == 2
-    assert "out/scenario.yaml:9: the secret API_KEY" in refused.err
+    assert "out/scenario.yaml:5: the secret API_KEY" in refused.err
     assert "export API_KEY=" in refused.err
     assert resumed("s.yaml", set=[f"base.env.SET_SECRET={S['old']}"]) == [2, 2, 2]
     for name, value in EXPORTED.items():
