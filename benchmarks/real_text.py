@@ -81,7 +81,8 @@ def main():
     print("milliseconds in numabench, and by hand:", pairs.round(2).tolist())
     logs = np.log(pairs[:, 0] / pairs[:, 1])
     interval = stats.t.interval(0.95, len(logs) - 1, logs.mean(), stats.sem(logs))
-    print("numabench's step over the loop's:", np.exp([logs.mean(), *interval]).round(3))
+    ratio, low, high = np.exp([logs.mean(), *interval])
+    print(f"numabench's step over the loop's: {ratio:.3f} ({low:.3f} to {high:.3f})")
 
 
 if __name__ == "__main__":

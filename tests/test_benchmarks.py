@@ -17,7 +17,7 @@ from tests.support import shortcuts
 from tests.support.bench import REPOSITORY, require, require_two_cpus
 from tests.support.driver import MockHost
 
-NUMBER = r"[-+]?\d[\d.,]*(?:e-\d+)?"
+NUMBER = r"[-+]?\d[\d.,]*(?:e[-+]\d+)?"
 
 # The arguments of a benchmark, and patterns of what it prints, in which # stands for a number.
 SMOKE_TESTS = {
@@ -57,7 +57,7 @@ SMOKE_TESTS = {
     ],
     "pauses throttling --runs 1": ["throttling, run: {.*: 1}, speed-up #", "check: {.*: 1}"],
     "quality simulation 2": [r"5000 \| #% \| #% \| #%"],
-    "real_text": [r"step over the loop's: \[ *# +# +# *\]"],
+    "real_text": [r"step over the loop's: # \(# to #\)"],
     "report --case usual --repeats 1": ["usual: 14 variants, 4,200 steps", "# MiB of page"],
     "roofline counts": [r"\w+: # of # GFLOP"],
     "runtimes steps": ["onnxruntime over the loop by hand: {'value': #, 'low': #"],
