@@ -16,7 +16,7 @@ from tests.support.stored import command
 from tests.support.synthetic import plan_of
 
 MODEL = {"model": "plain.py:serving"}
-AMPLE = {"rounds": 4, "min_time": 150, "confirm": False, "seed": 1}
+AMPLE = {"rounds": 4, "min_time": 150, "confirm": False}
 LIMIT = {"limits": {"p99_ms": 50}}
 
 

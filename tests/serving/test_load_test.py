@@ -85,7 +85,7 @@ def test_the_replay_of_several_lanes_is_near_a_real_queue_of_them():
 
 def test_a_step_function_is_confirmed_near_what_a_slower_machine_holds(bench):
     """Its clock does not drift, so the headroom is the least one, of 15%."""
-    measure = {"rounds": 3, "min_time": 5, "confirm": True, "seed": 1}
+    measure = {"rounds": 3, "min_time": 5, "confirm": True}
     base = {"model": "plain.py:serving", "rate": "max"}
     bench.scenario(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
     done = bench.cli("run", "s.yaml", "-o", "out", "--strict")
@@ -103,7 +103,7 @@ def test_a_winner_that_does_not_hold_its_rate_gives_way_to_the_next_best(bench):
             return lambda: os._exit(3) if next(count) == lasts else step()
     """
     bench.write("work.py", source)
-    measure = {"rounds": 3, "min_time": 5, "confirm": True, "long_trial": 100, "seed": 1}
+    measure = {"rounds": 3, "min_time": 5, "confirm": True, "long_trial": 100}
     variants = {"brittle": {"args": {"ms": 5, "lasts": 4000}}}
     base, goal = {"model": "work.py:build", "rate": "max"}, {"limits": {"p99_ms": 50}}
     summary = bench.run(base=base, variants=variants, goal=goal, measure=measure)
@@ -114,7 +114,7 @@ def test_a_winner_that_does_not_hold_its_rate_gives_way_to_the_next_best(bench):
 
 
 def test_a_fixed_rate_without_room_for_drift_has_no_winner(bench):
-    measure = {"rounds": 6, "min_time": 300, "confirm": True, "seed": 1}
+    measure = {"rounds": 6, "min_time": 300, "confirm": True}
     rate = round(0.96 * queue_theory.capacity(0.01, 0.05))
     base = {"model": "plain.py:serving", "rate": rate}
     summary = bench.run(base=base, goal={"limits": {"p99_ms": 50}}, measure=measure)
