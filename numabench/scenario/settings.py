@@ -321,7 +321,8 @@ class Measure(Section):
     """Whether a winner or a pass must also hold alone, without pauses. By default it must, unless
     `rounds` and `min_time` fix every trial."""
     seed: Annotated[int | None, count(least=0, most=2**32 - 1)] = None
-    """The seed of the order of turns and of arrivals. By default it is drawn; `run.json` has it."""
+    """The seed of the order of trials and turns, and of the requests' arrivals. By default it is
+    drawn, and kept in `run.json`."""
     timeout: Annotated[float | None, DURATION] = None
     """How long a trial may make no progress, not counting its waits. The default is a quarter of
     the budget and at least `1m`, or less where the baseline is quick and the budget short."""
